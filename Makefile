@@ -1,16 +1,46 @@
-EXTENSION = backfill
-MODULE_big = backfill
+# Builds the extension with PGXS, in this directory or (make -f) in another.
 
 top := $(dir $(firstword $(MAKEFILE_LIST)))
+
+EXTENSION = backfill
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)backfill.control)
 
-OBJS = $(patsubst $(top)%.c,%.o,$(wildcard $(top)src/*.c $(top)src/*/*.c))
+MODULE_big = backfill
+OBJS := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
+PG_CPPFLAGS = -I$(top)src -Isrc
+PG_CFLAGS = -MMD -MP
+
+# src/x/page.css becomes "x/page.css.inc": its bytes and a zero, for an array's initializer.
+embedded := $(foreach type,html css js,$(wildcard $(top)src/*/*.$(type) $(top)src/*/*/*.$(type)))
+embedded := $(patsubst $(top)%,%.inc,$(embedded))
+
 DATA_built = backfill--$(EXTVERSION).sql
-PG_CPPFLAGS = -I$(top)src
+DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/updates/backfill--*--*.sql))
+
+REGRESS = $(sort $(basename $(notdir $(wildcard $(top)sql/*.sql))))
+REGRESS_OPTS = --load-extension=backfill --encoding=UTF8
+
+EXTRA_CLEAN = $(OBJS:.o=.d) $(embedded) build
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-backfill--$(EXTVERSION).sql: $(sort $(wildcard $(top)sql/schema/*.sql))
+# Look for sources only: objects left beside them may be for another server version.
+VPATH :=
+vpath %.c $(top)
+vpath %.control $(top)
+
+$(OBJS): | $(sort $(dir $(OBJS))) $(embedded)
+$(OBJS:.o=.bc): %.bc: %.o
+-include $(OBJS:.o=.d)
+
+$(sort $(dir $(OBJS))):
+	@mkdir -p $@
+
+$(embedded): %.inc: $(top)%
+	@mkdir -p $(@D)
+	{ od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g"; echo 0; } > $@
+
+$(DATA_built): $(sort $(wildcard $(top)sql/schema/*.sql))
 	cat $^ > $@

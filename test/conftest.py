@@ -1,0 +1,105 @@
+"""Fixtures for every Python test, and the watch kept on each: time, crashes, the server's log."""
+
+import os
+import signal
+from contextlib import suppress
+
+import psycopg
+import pytest
+
+from tools.cluster import Server, exit_on_signals
+from tools.installation import Installation, NotStaged
+
+TEST_SECONDS = 120
+LOG_LINES = 40
+
+# The servers that a test uses, each with the size of its log when the test began.
+LOGS = pytest.StashKey[list]()
+
+
+def pytest_configure():
+    exit_on_signals()
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One server for each pytest process, not preloaded. Leave it as you found it."""
+    with Server() as shared:
+        yield shared
+
+
+@pytest.fixture
+def db(server):
+    """A fresh database with the extension, on the shared server."""
+    database = server.create_database()
+    yield database
+    server.wait_until_ready()
+    database.drop()
+
+
+@pytest.fixture
+def make_server(request):
+    """make_server(version=None, start=True, **settings) gives a server for this test alone."""
+
+    def make(version=None, start=True, **settings):
+        try:
+            own = Server(Installation.staged(version), **settings)
+        except NotStaged as reason:
+            pytest.skip(str(reason))
+        request.addfinalizer(own.destroy)
+        request.node.stash.setdefault(LOGS, []).append((own, 0))
+        return own.start() if start else own.init()
+
+    return make
+
+
+@pytest.fixture(autouse=True)
+def _watch_shared_server(request):
+    """Fail a test that crashed the shared server, and drop the roles that it made there."""
+    if "server" not in request.fixturenames:
+        yield
+        return
+    shared = request.getfixturevalue("server")
+    if not shared.running:
+        shared.start()
+    offset = shared.log_size()
+    request.node.stash.setdefault(LOGS, []).append((shared, offset))
+    roles = shared.value("SELECT array_agg(oid) FROM pg_roles")
+
+    yield
+
+    shared.wait_until_ready()
+    with shared.connect() as connection:
+        made = "SELECT oid::regrole::text FROM pg_roles WHERE oid <> ALL (%s::oid[])"
+        for role in connection.column(made, roles):
+            # It may own something in a database that outlives the test.
+            with suppress(psycopg.errors.DependentObjectsStillExist):
+                connection.run(f"DROP OWNED BY {role}; DROP ROLE {role}")
+    if crashes := shared.crashes(offset):
+        pytest.fail("the server crashed:\n" + "\n".join(crashes), pytrace=False)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def _limit_time(item):
+    marker = item.get_closest_marker("timeout")
+    seconds = float(
+        os.environ.get("BACKFILL_TEST_TIMEOUT", marker.args[0] if marker else TEST_SECONDS)
+    )
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not finished after {seconds:g} s"))
+    # It repeats, because unwinding can block again, in joining a thread for one.
+    signal.setitimer(signal.ITIMER_REAL, seconds, 5)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = _limit_time
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        for used, offset in item.stash.get(LOGS, []):
+            if used.logfile.exists():
+                tail = used.log(offset).splitlines()[-LOG_LINES:]
+                report.sections.append((f"log of {used.directory}", "\n".join(tail)))

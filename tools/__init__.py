@@ -1,0 +1,1 @@
+"""Private PostgreSQL servers for the tests, the demo and the benchmarks."""

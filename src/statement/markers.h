@@ -28,7 +28,7 @@
 #include "statement/tokens.h"
 
 /* The most SQL that an asset may have, in bytes. */
-#define MAX_SQL_BYTES (1024 * 1024)
+#define MAX_SQL_BYTES ((size_t) 1024 * 1024)
 
 /* The built-in values. Those of the interval come first, and those of checks last. */
 typedef enum Builtin
@@ -71,9 +71,9 @@ typedef struct Marker
 	const char *name;
 	Builtin builtin;  /* for a params entry that is a reference, what it refers to */
 	bool from_params; /* defined by params */
-	Oid type;		  /* UNKNOWNOID if text-valued: it takes the type that its place needs */
+	Oid type;         /* UNKNOWNOID if text-valued: it takes the type that its place needs */
 	const char *text; /* a constant's value as text, or NULL for null */
-	Datum value;	  /* a constant's value, unless it is text-valued */
+	Datum value;      /* a constant's value, unless it is text-valued */
 } Marker;
 
 /* Which built-in markers a text may use. Each scope includes those before it. */
@@ -101,8 +101,8 @@ typedef struct MarkedText
 {
 	MarkerSet *set;
 	const char *source; /* as the user wrote it */
-	const char *sql;	/* with $n for each marker, and no byte-order mark */
-	Tokens *tokens;		/* of sql */
+	const char *sql;    /* with $n for each marker, and no byte-order mark */
+	Tokens *tokens;     /* of sql */
 	int use_count;
 	MarkerUse *uses; /* in order */
 } MarkedText;
@@ -117,6 +117,9 @@ extern MarkerSet *markers_create(Jsonb *params);
  * CREATE FUNCTION or PROCEDURE, where markers are refused instead.)
  */
 extern MarkedText *markers_replace(MarkerSet *set, const char *source, MarkerScope scope);
+
+/* Refuse more than MAX_SQL_BYTES. */
+extern void markers_check_length(size_t bytes);
 
 /* The marker that $n stands for, or NULL. */
 extern const Marker *markers_get(const MarkerSet *set, int number);
@@ -154,6 +157,15 @@ extern MarkerSet *markers_make_current(MarkerSet *set);
 
 /* What backfill_param returns. With missing_ok, NULL outside a run and for an unknown name. */
 extern const char *markers_current_value(const char *name, bool missing_ok);
+
+/* The index of the first use that ends after this offset in text->sql; text->use_count if none. */
+extern int markers_first_use(const MarkedText *text, int offset);
+
+/* The use that covers this offset in text->sql, or NULL. */
+extern const MarkerUse *markers_use_at(const MarkedText *text, int offset);
+
+/* The marker as the user wrote it there. */
+extern char *markers_spelling(const MarkedText *text, const MarkerUse *use);
 
 /* A byte offset in text->sql as one in text->source. */
 extern int markers_source_offset(const MarkedText *text, int offset);

@@ -7,13 +7,13 @@
 
 typedef enum TokenKind
 {
-	TOKEN_END,		   /* before the first token or after the last */
-	TOKEN_WORD,		   /* a keyword or an unquoted name; value is in lower case */
+	TOKEN_END,         /* before the first token or after the last */
+	TOKEN_WORD,        /* a keyword or an unquoted name; value is in lower case */
 	TOKEN_QUOTED_NAME, /* value is the name without its quotes */
-	TOKEN_STRING,	   /* any quoting; value is the contents */
-	TOKEN_NUMBER,	   /* or a bit string */
-	TOKEN_PARAM,	   /* $n; number is n */
-	TOKEN_SYMBOL	   /* punctuation or an operator */
+	TOKEN_STRING,      /* any quoting; value is the contents */
+	TOKEN_NUMBER,      /* or a bit string */
+	TOKEN_PARAM,       /* $n; number is n */
+	TOKEN_SYMBOL       /* punctuation or an operator */
 } TokenKind;
 
 typedef struct Token
@@ -21,7 +21,7 @@ typedef struct Token
 	TokenKind kind;
 	int start; /* byte offsets, [start, end) */
 	int end;
-	int depth;	 /* how many ( and [ enclose it; a bracket is outside its own pair */
+	int depth;   /* how many ( and [ enclose it; a bracket is outside its own pair */
 	int partner; /* for a bracket, the index of the other of its pair; otherwise, or if none, -1 */
 	int number;
 	int keyword; /* for a keyword, its category (RESERVED_KEYWORD and so on); otherwise -1 */

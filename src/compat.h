@@ -15,6 +15,14 @@
 
 /* Calendar */
 
+#if PG_VERSION_NUM >= 160000
+#define compat_make_range(type, lower, upper) make_range(type, lower, upper, false, NULL)
+#define compat_decode_datetime(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
+#else
+#define compat_make_range(type, lower, upper) make_range(type, lower, upper, false)
+#define compat_decode_datetime(...) DecodeDateTime(__VA_ARGS__)
+#endif
+
 /* Markers and validation */
 
 /* Statements */

@@ -1,0 +1,132 @@
+
+-- The calendar: bounds, and the intervals between them.
+
+-- backfill_bound lets one signature take a date, a time or text, and still tell a day from its
+-- first instant. Nothing casts implicitly from it and it has no operators, so it cannot change
+-- how any other query is resolved.
+--
+-- Its functions are public, unlike other helpers, because every caller executes the casts.
+CREATE TYPE backfill_bound;
+
+CREATE FUNCTION backfill_bound_in(cstring) RETURNS backfill_bound
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textin';
+CREATE FUNCTION backfill_bound_out(backfill_bound) RETURNS cstring
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textout';
+CREATE FUNCTION backfill_bound_recv(internal) RETURNS backfill_bound
+    LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'textrecv';
+CREATE FUNCTION backfill_bound_send(backfill_bound) RETURNS bytea
+    LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'textsend';
+
+CREATE TYPE backfill_bound (
+    INPUT = backfill_bound_in,
+    OUTPUT = backfill_bound_out,
+    RECEIVE = backfill_bound_recv,
+    SEND = backfill_bound_send,
+    LIKE = pg_catalog.text
+);
+
+CREATE FUNCTION backfill_bound_from(date) RETURNS backfill_bound
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+    AS 'MODULE_PATHNAME', 'backfill_bound_from_date';
+CREATE FUNCTION backfill_bound_from(timestamp) RETURNS backfill_bound
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+    AS 'MODULE_PATHNAME', 'backfill_bound_from_timestamp';
+CREATE FUNCTION backfill_bound_from(timestamptz) RETURNS backfill_bound
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+    AS 'MODULE_PATHNAME', 'backfill_bound_from_timestamptz';
+
+CREATE CAST (text AS backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (varchar AS backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (date AS backfill_bound) WITH FUNCTION backfill_bound_from(date) AS IMPLICIT;
+CREATE CAST (timestamp AS backfill_bound) WITH FUNCTION backfill_bound_from(timestamp) AS IMPLICIT;
+CREATE CAST (timestamptz AS backfill_bound)
+    WITH FUNCTION backfill_bound_from(timestamptz) AS IMPLICIT;
+CREATE CAST (backfill_bound AS text) WITHOUT FUNCTION AS ASSIGNMENT;
+
+COMMENT ON TYPE backfill_bound IS
+    'The start or end of a range: a date, which means that whole day, or a time.';
+COMMENT ON FUNCTION backfill_bound_in(cstring) IS 'Text input of backfill_bound.';
+COMMENT ON FUNCTION backfill_bound_out(backfill_bound) IS 'Text output of backfill_bound.';
+COMMENT ON FUNCTION backfill_bound_recv(internal) IS 'Binary input of backfill_bound.';
+COMMENT ON FUNCTION backfill_bound_send(backfill_bound) IS 'Binary output of backfill_bound.';
+COMMENT ON FUNCTION backfill_bound_from(date) IS 'A whole day as a bound.';
+COMMENT ON FUNCTION backfill_bound_from(timestamp) IS 'A local time as a bound.';
+COMMENT ON FUNCTION backfill_bound_from(timestamptz) IS 'An instant as a bound.';
+
+CREATE FUNCTION backfill_intervals(
+    start_at backfill_bound DEFAULT NULL,
+    end_at backfill_bound DEFAULT NULL,
+    step interval DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align bool DEFAULT true,
+    ranges tstzmultirange DEFAULT NULL)
+    RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz)
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME';
+
+COMMENT ON FUNCTION backfill_intervals IS
+    'Splits a range into half-open intervals by a step or a cron schedule, as a backfill does.';
+
+-- The rows of backfill_intervals, without its notice.
+CREATE FUNCTION backfill_catalog.intervals(
+    start_at text DEFAULT NULL,
+    end_at text DEFAULT NULL,
+    ranges tstzmultirange DEFAULT NULL,
+    step interval DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align bool DEFAULT NULL)
+    RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz)
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_intervals';
+
+-- Describes the intervals that start at or before the horizon, and refuses more than max_runs of
+-- them. If there are none, ranges, first_start, first_end and range are NULL. The columns are
+-- explained in src/calendar/survey.h.
+CREATE FUNCTION backfill_catalog.survey(
+    start_at text DEFAULT NULL,
+    end_at text DEFAULT NULL,
+    ranges tstzmultirange DEFAULT NULL,
+    step interval DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align bool DEFAULT NULL,
+    horizon timestamptz DEFAULT NULL,
+    max_runs bigint DEFAULT NULL,
+    OUT timezone text,
+    OUT runs bigint,
+    OUT left_out bigint,
+    OUT ranges tstzmultirange,
+    OUT first_start timestamptz,
+    OUT first_end timestamptz,
+    OUT widened bool,
+    OUT split text,
+    OUT range text,
+    OUT within text,
+    OUT aligned_to text)
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_survey';
+
+-- The range between two bounds, not widened.
+CREATE FUNCTION backfill_catalog.span(
+    start_at text DEFAULT NULL, end_at text DEFAULT NULL, timezone text DEFAULT NULL)
+    RETURNS tstzrange
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_span';
+
+-- A bound read as a start; NULL for NULL.
+CREATE FUNCTION backfill_catalog.instant(bound text DEFAULT NULL, timezone text DEFAULT NULL)
+    RETURNS timestamptz
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_instant';
+
+-- The schedule's interval that holds an instant, or the one so many intervals after or before it.
+-- A NULL instant gives NULL, once the schedule and the zone have been checked.
+CREATE FUNCTION backfill_catalog.interval_at(
+    at timestamptz DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    shift int DEFAULT 0)
+    RETURNS tstzrange
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_interval_at';
+
+-- The name to store for a zone. Both TimeZone and the functions above accept it later.
+CREATE FUNCTION backfill_catalog.zone(timezone text DEFAULT NULL)
+    RETURNS text
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_zone';

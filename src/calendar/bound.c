@@ -100,19 +100,25 @@ remove_field(Fields *fields, int position)
 	}
 }
 
-/* The parser gives "mar-08-2025", "europe/paris" and "utc+3" the same type. */
+/*
+ * The parser gives "mar-08-2025", "europe/paris" and "utc+3" one type, and "march", "est" and
+ * "cuba" another.  Abbreviations stand for offsets, and are left to the server.
+ */
 static bool
 is_zone_name(const Fields *fields, int position)
 {
 	static const char letters[] = "abcdefghijklmnopqrstuvwxyz";
-	const char *text = fields->text[position];
+	char *text = fields->text[position];
 	size_t word = strspn(text, letters);
-	int month;
+	int value;
 
+	if (fields->type[position] == DTK_STRING)
+		return DecodeSpecial(position, text, &value) == UNKNOWN_FIELD &&
+			   !compat_is_zone_abbreviation(position, text, &value) && pg_tzset(text) != NULL;
 	if (fields->type[position] != DTK_DATE || word == 0)
 		return false;
 	return strpbrk(text + word, letters) != NULL ||
-		   DecodeSpecial(position, pnstrdup(text, word), &month) != MONTH;
+		   DecodeSpecial(position, pnstrdup(text, word), &value) != MONTH;
 }
 
 /* Takes out the name of a zone and returns that zone, or NULL if there is none. */

@@ -1,6 +1,12 @@
 # Builds the extension with PGXS, in this directory or (make -f) in another.
+# The targets of tools/targets.mk bring their own server, so they need no pg_config.
 
 top := $(dir $(firstword $(MAKEFILE_LIST)))
+
+.DEFAULT_GOAL := all
+include $(top)tools/targets.mk
+
+ifneq ($(filter-out $(tool_targets),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = backfill
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)backfill.control)
@@ -24,6 +30,9 @@ EXTRA_CLEAN = $(OBJS:.o=.d) $(embedded) build
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PGXS was not found: install PostgreSQL's server development files, or set PG_CONFIG)
+endif
 include $(PGXS)
 
 # Look for sources only: objects left beside them may be for another server version.
@@ -44,3 +53,5 @@ $(embedded): %.inc: $(top)%
 
 $(DATA_built): $(sort $(wildcard $(top)sql/schema/*.sql))
 	cat $^ > $@
+
+endif

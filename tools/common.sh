@@ -10,9 +10,27 @@ python=${PYTHON:-/usr/bin/python3}
 # PostgreSQL refuses to run as root, and the user it runs as instead cannot enter /root.
 if [ "$(id -u)" = 0 ]; then
     cache=${BACKFILL_CACHE:-/var/cache/backfill}
-else
+elif [ -w "${HOME:-}" ]; then
     cache=${BACKFILL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/backfill}
+else
+    cache=${BACKFILL_CACHE:-$top/build/cache}
 fi
+
+# Where tools/with puts the packages that it does not install.
+unpacked=$cache/packages
+unpacked_server=$cache/postgresql-15
+
+use_unpacked_packages() {
+    [[ -d $unpacked && $PATH != "$unpacked"/* ]] || return 0
+    local usr=$unpacked/usr arch
+    arch=$(gcc -print-multiarch)
+    export PATH=$usr/bin:$PATH
+    export LD_LIBRARY_PATH=$usr/lib/$arch:$unpacked/lib/$arch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export C_INCLUDE_PATH=$usr/include:$usr/include/$arch
+    export PYTHONPATH=$usr/lib/python3/dist-packages PERL5LIB=$usr/share/perl5
+    [ ! -d "$usr/lib/git-core" ] || export GIT_EXEC_PATH=$usr/lib/git-core
+}
+use_unpacked_packages
 
 say() {
     echo "$*" >&2
@@ -27,4 +45,13 @@ die() {
 quietly() {
     local output
     output=$("$@" 2>&1) || { say "$output"; return 1; }
+}
+
+# Runs a command, and then prints how it went and how long it took.
+timed() {
+    local name=$1 start=$SECONDS status=0 outcome=passed
+    shift
+    "$@" || { status=$? outcome=FAILED; }
+    echo "--- $name: $outcome in $((SECONDS - start)) s"
+    return $status
 }

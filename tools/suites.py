@@ -106,7 +106,8 @@ def pgtap(args: list[str]) -> None:
 
 def pytest(suite: str, args: list[str]) -> None:
     directory = Path("test", suite)
-    select(str(directory), ".py", [])
+    if not any((TOP / directory).glob("test_*.py")):
+        raise LeftOut(f"{directory} has no tests")
     args = [as_test_path(directory, arg, before) for before, arg in zip(["", *args], args)]
     if not any(Path(arg.partition("::")[0]).is_relative_to("test") for arg in args):
         args.append(str(directory))
@@ -132,10 +133,21 @@ def as_test_path(directory: Path, arg: str, before: str) -> str:
     return arg
 
 
-def only_on_15(reason: str, suite: str, args: list[str]) -> None:
+def only_on_15(reason: str) -> None:
     if Installation.staged().version != 15:
         raise LeftOut(f"{reason}, so it runs on 15 only")
-    pytest(suite, args)
+
+
+def browser(args: list[str]) -> None:
+    only_on_15("the page is the same on every version")
+    if not shutil.which("chromedriver"):
+        raise LeftOut("it needs the packages chromium and chromium-driver")
+    pytest("browser", args)
+
+
+def package(args: list[str]) -> None:
+    only_on_15("the demo and the Debian package use Debian's server")
+    pytest("package", args)
 
 
 SUITES: dict[str, Callable[[list[str]], None]] = {
@@ -145,7 +157,8 @@ SUITES: dict[str, Callable[[list[str]], None]] = {
         compare_output, "isolation/pg_isolation_regress", "test/isolation", "specs", ".spec"
     ),
     "cluster": partial(pytest, "cluster"),
-    "browser": partial(only_on_15, "the page is the same on every version", "browser"),
+    "browser": browser,
+    "package": package,
 }
 
 

@@ -1,0 +1,25 @@
+# Targets that get what they need and work on private servers. See docs/development.md.
+
+tool_targets := test test-all lint demo bench dist deb
+.PHONY: $(tool_targets)
+
+test:
+	@$(top)tools/with test $(top)tools/test 15
+
+test-all:
+	@$(top)tools/with test $(top)tools/test-all
+
+lint:
+	@$(top)tools/with lint $(top)tools/lint
+
+demo:
+	@$(top)tools/with demo $(top)tools/demo
+
+bench:
+	@$(top)tools/with demo $(top)bench/run
+
+dist:
+	@$(top)tools/dist
+
+deb:
+	@$(top)tools/with deb $(top)tools/deb

@@ -55,3 +55,17 @@ timed() {
     echo "--- $name: $outcome in $((SECONDS - start)) s"
     return $status
 }
+
+# The directory that holds Debian's PostgreSQL 15 under usr/. Empty, if it is installed.
+debian_server_root() {
+    if [ -d "$unpacked_server" ]; then
+        echo "$unpacked_server"
+    elif [ ! -d /usr/include/postgresql/15/server ]; then
+        die "PostgreSQL 15's packages are missing: \"tools/with test\" gets them"
+    fi
+}
+
+# Reads backfill.control, the one source of the version number, from standard input.
+extension_version() {
+    sed -n "s/^default_version = '\(.*\)'/\1/p"
+}

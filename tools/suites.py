@@ -180,6 +180,8 @@ def main(version: str, suite: str = "", *args: str) -> int:
             outcome = f"FAILED: {reason}"
             status = 1
         outcomes.append(f"PostgreSQL {version} {name:<10} {outcome}")
+    if not suite and not Installation.staged().has_extension("pg_cron"):
+        outcomes.append(f"PostgreSQL {version} pg_cron    left out: no package for this server")
     print(*outcomes, sep="\n")
     return status
 

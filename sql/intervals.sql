@@ -37,6 +37,8 @@ SELECT backfill_intervals('2024-01-01', ranges => '{[2024-01-01,2024-01-02)}');
 SELECT backfill_intervals('last week', '2024-01-01');
 SELECT backfill_intervals('', '2024-01-01');
 SELECT backfill_intervals('10:00', '2024-01-01');
+SELECT backfill_intervals('1000 yesterday', 'tomorrow');
+SELECT backfill_intervals('2023-01-01 epoch', '2024-01-01');
 SELECT backfill_intervals('2023-02-29', '2024-01-01');
 SELECT backfill_intervals('16/03/2023', '2024-01-01');
 SELECT backfill_intervals('2023-01-01 10:00 UTC+3', '2024-01-01');

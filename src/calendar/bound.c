@@ -131,7 +131,7 @@ take_zone(Fields *fields, const char *text)
 	{
 		if (!is_zone_name(fields, i))
 			continue;
-		if (i == 0 || zone != NULL)
+		if ((i == 0 && fields->type[i] == DTK_DATE) || zone != NULL)
 			check_syntax(DTERR_BAD_FORMAT, text);
 		zone = zone_lookup(fields->text[i]);
 		remove_field(fields, i);
@@ -200,19 +200,27 @@ written_time(Decoded *decoded, const char *text)
 static Bound
 parse_bound(const char *text, Zone *zone, bool *is_date)
 {
-	Fields fields = split_fields(text);
+	Fields written = split_fields(text);
+	Fields fields = written;
 	Zone *named = take_zone(&fields, text);
 	Decoded decoded;
 	Timestamp local;
 	bool has_offset;
 
+	/* Moving or removing a field can give nonsense a meaning, so judge the text as written too. */
+	check_syntax(decode(written, &decoded), text);
 	spell_out_relative_day(&fields, zone);
 	check_syntax(decode(fields, &decoded), text);
 	local = written_time(&decoded, text);
 
 	*is_date = false;
 	if (decoded.kind == DTK_EPOCH)
+	{
+		/* PostgreSQL 15 would ignore a date beside it. */
+		if (written.count > 1)
+			check_syntax(DTERR_BAD_FORMAT, text);
 		return bound_at(local, zone);
+	}
 
 	has_offset = !lacks(fields, DTK_TZ, "+00");
 	if (has_offset && named != NULL)

@@ -71,21 +71,22 @@ read_ranges(Split *split, const SplitRequest *request)
 static void
 widen_ranges(Split *split)
 {
-	SpanSet asked = split->ranges;
+	int count = split->ranges.count;
 
-	split->ranges = (SpanSet){0};
-	for (int i = 0; i < asked.count; i++)
+	/* The set is refilled in place, which never overtakes the reading. */
+	split->ranges.count = 0;
+	for (int i = 0; i < count; i++)
 	{
-		Span first = interval_holding(&split->cron, split->zone, asked.spans[i].start, 0);
-		Span last = interval_holding(&split->cron, split->zone, asked.spans[i].end - 1, 0);
+		Span asked = split->ranges.spans[i];
+		Span first = interval_holding(&split->cron, split->zone, asked.start, 0);
+		Span last = interval_holding(&split->cron, split->zone, asked.end - 1, 0);
 
-		if (first.start < asked.spans[i].start)
+		if (first.start < asked.start)
 			split->widened_at = Min(split->widened_at, first.start);
-		if (last.end > asked.spans[i].end)
+		if (last.end > asked.end)
 			split->widened_at = Min(split->widened_at, last.start);
 		span_set_append(&split->ranges, (Span){first.start, last.end});
 	}
-	pfree(asked.spans);
 }
 
 /* Raises every error that the arguments deserve.  The result points into the request's strings. */

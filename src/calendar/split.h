@@ -25,8 +25,7 @@ typedef struct Split
 	Zone *zone;
 	const char *description; /* the step in words, or the schedule */
 	SpanSet ranges;          /* what the intervals cover, after widening */
-	TimestampTz
-		widened_at; /* start of the first interval that was not all asked for, or DT_NOEND */
+	TimestampTz widened_at;  /* start of the first interval not all asked for, or DT_NOEND */
 
 	/* Boundaries are either counted in steps or are the ticks of a schedule. */
 	bool counted;

@@ -73,7 +73,7 @@ SELECT is(boundaries('2023-05-01', '2023-05-31', schedule => '0 0 1,15 * 5'),
 SELECT is(boundaries('2023-05-05', '2023-05-31', schedule => '0 0 */2 * 5'), '05-05, 05-19, 06-09',
           'both must match if one begins with a star');
 SELECT is(boundaries('2024-01-07', '2024-01-13', schedule => schedule), '01-07, 01-14',
-          format('%L is Sunday to Sunday', schedule))
+          format('%s is Sunday to Sunday', to_json(schedule)))
 FROM unnest(ARRAY['weekly', '@WEEKLY', '0 0 * * 0', '0 0 * * 7', E' 0\t0 * jan-Dec Sunday\r\n'])
     AS schedule;
 SELECT is(boundaries('2024-01-06', '2024-01-12', schedule => '0 0 * * sat-sun'),
@@ -118,7 +118,7 @@ SELECT is_empty(
 -- Spellings of a bound
 
 SELECT is(boundaries(day, day, zone => 'Asia/Tokyo'), '03-15 15:00, 03-16 15:00',
-          format('%L is that whole day in the zone', day))
+          format('%s is that whole day in the zone', to_json(day)))
 FROM unnest(ARRAY['2025-03-16', '20250316', 'March 16, 2025', 'Sun 16 Mar 2025', 'mar-16-2025',
                   '16-Mar-2025', '3/16/2025', '2025.075', 'J2460751', E' 2025-03-16\n',
                   '2025-03-16 +01', '2025-03-16 -08:00', '2025-03-16 Europe/Paris']) AS day;

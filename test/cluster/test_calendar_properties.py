@@ -163,9 +163,24 @@ def random_case(rng, zones):
     return arguments, model.intervals(zone, ranges, split, arguments["align"])
 
 
+def server_misreads_zone(db, zone, instants):
+    """PostgreSQL misreads a few years of a few "slim" zone files, such as Tallinn's in 2000."""
+    with db.connection.transaction():
+        db.execute("SELECT set_config('TimeZone', %s, true)", zone.key)
+        shown = db.column("SELECT unnest(%s)::timestamp", instants)
+    return shown != [model.local_time(zone, at) for at in instants]
+
+
+def assert_whole(rows, ranges, case):
+    """No interval is empty or overlaps the next, and gaps are only between ranges."""
+    assert all(start < end for _, start, end in rows), case
+    assert all(one[2] <= following[1] for one, following in pairwise(rows)), case
+    assert sum(one[2] != following[1] for one, following in pairwise(rows)) < ranges, case
+
+
 def test_intervals_are_those_of_an_independent_calculation(db):
     zones = Zones(db)
-    compared = 0
+    compared = misread = 0
     for number in range(CASES):
         arguments, expected = random_case(random.Random(f"{SEED}/{number}"), zones)
         case = f"case {number} of seed {SEED}: {arguments}"
@@ -175,11 +190,14 @@ def test_intervals_are_those_of_an_independent_calculation(db):
             continue
 
         rows = db.connection.execute(INTERVALS, arguments, binary=True).fetchall()
-        assert rows == [(n, *interval) for n, interval in enumerate(expected, 1)], case
-        assert all(start < end for _, start, end in rows), case
-        assert all(one[2] <= following[1] for one, following in pairwise(rows)), case
-        gaps = sum(one[2] != following[1] for one, following in pairwise(rows))
-        assert gaps < len(arguments["ranges"] or ["one range"]), case
+        assert_whole(rows, len(arguments["ranges"]) if arguments["ranges"] else 1, case)
+        expected_rows = [(n, *interval) for n, interval in enumerate(expected, 1)]
+        if rows != expected_rows:
+            instants = [at for _, *interval in rows + expected_rows for at in interval]
+            if server_misreads_zone(db, zones.load(arguments["timezone"]), instants):
+                misread += 1
+                continue
+        assert rows == expected_rows, case
         compared += len(rows)
-    print(f"{CASES} cases, {compared} intervals")
-    assert compared > CASES
+    print(f"{CASES} cases, {compared} intervals; {misread} cases in a zone the server misreads")
+    assert compared > CASES and misread <= CASES / 100

@@ -17,8 +17,8 @@ typedef struct RunValues
 {
 	TimestampTz interval_start;
 	TimestampTz interval_end;
-	int64 backfill_id;	  /* 0, shown as NULL, where nothing is stored */
-	int64 run_id;		  /* likewise */
+	int64 backfill_id;    /* 0, shown as NULL, where nothing is stored */
+	int64 run_id;         /* likewise */
 	const char *pipeline; /* NULL for bare SQL */
 	const char *asset;
 } RunValues;
@@ -54,12 +54,12 @@ typedef enum TimeUnit
 /* How the SQL is going to be used, which decides the guards and warnings that apply. */
 typedef struct ScriptUse
 {
-	RunValues first;	 /* the first run */
-	int64 runs;			 /* how many there are */
-	TimeUnit within;	 /* the smallest local unit that holds each interval, or NONE */
+	RunValues first;     /* the first run */
+	int64 runs;          /* how many there are */
+	TimeUnit within;     /* the smallest local unit that holds each interval, or NONE */
 	TimeUnit aligned_to; /* the largest local unit that every boundary starts, or NONE */
 	int parallelism;
-	List *allow;		 /* names of guards to switch off, as char * */
+	List *allow;         /* names of guards to switch off, as char * */
 	bool after_upstream; /* an earlier asset may yet create the objects that the SQL names */
 } ScriptUse;
 

@@ -74,6 +74,9 @@ extern Statement *statement_parse_query(const MarkedText *text, const char *what
  */
 extern Node *range_parse_expression(const MarkedText *text, TokenRange range);
 
+/* For use in ereport(): point at one of the statement's tokens in the user's text. */
+extern int statement_errposition(const Statement *statement, int token);
+
 /* What a query does for its statement. */
 typedef enum StepKind
 {

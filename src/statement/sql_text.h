@@ -31,11 +31,15 @@ typedef struct SqlText
 } SqlText;
 
 extern SqlText *sql_text_create(const MarkedText *text);
+extern SqlText *sql_text_of_range(const MarkedText *text, TokenRange range);
 extern void sql_add(SqlText *sql, const char *format, ...) pg_attribute_printf(2, 3);
 
 /* Add the user's words, between "before" and "after". An empty range adds nothing at all. */
 extern void sql_add_range(SqlText *sql, const char *before, TokenRange range, const char *after);
 extern void sql_add_text(SqlText *sql, const SqlText *other);
+
+/* Do the user's words in it have a marker for which markers_need_analysis_per_run holds? */
+extern bool sql_text_needs_analysis_per_run(const SqlText *sql);
 
 /* An offset in the buffer as one in text->sql; -1 within our own words. It is an OffsetMap. */
 extern int sql_text_origin(const void *sql, int offset);

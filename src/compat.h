@@ -31,6 +31,22 @@
 
 /* Markers and validation */
 
+#if PG_VERSION_NUM >= 160000
+#define compat_function_aclcheck(function, role, mode)                                             \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#define compat_is_named_in_query(entry) ((entry)->perminfoindex != 0)
+#else
+#define compat_function_aclcheck(function, role, mode) pg_proc_aclcheck(function, role, mode)
+#define compat_is_named_in_query(entry) ((entry)->requiredPerms != 0)
+#endif
+
+/* The expressions that the columns of a range table entry for GROUP BY stand for, or NIL. */
+#if PG_VERSION_NUM >= 180000
+#define compat_group_expressions(entry) ((entry)->groupexprs)
+#else
+#define compat_group_expressions(entry) NIL
+#endif
+
 /* Statements */
 
 /* Catalog and runner */

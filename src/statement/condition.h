@@ -1,0 +1,18 @@
+/*
+ * condition.h
+ *		Queries that return one boolean.
+ */
+#ifndef BACKFILL_CONDITION_H
+#define BACKFILL_CONDITION_H
+
+#include "statement/parse.h"
+
+/* Parse the query, with a set of markers of its own that is bound to the values, if any. */
+extern const Statement *condition_parse(const char *what, const char *sql, Jsonb *params,
+										const RunValues *values);
+
+/* Refuse a query that does not return one boolean column. */
+extern void condition_check_columns(const Statement *statement, const char *what,
+									const Query *query);
+
+#endif

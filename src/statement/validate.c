@@ -1,0 +1,212 @@
+/*
+ * validate.c
+ *		Finding what is wrong with users' SQL before any of it runs.
+ *
+ * Analysis locks the tables that the SQL names. It happens in a subtransaction that is rolled
+ * back, so that a caller whose transaction stays open blocks nobody.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "statement/access.h"
+#include "statement/condition.h"
+#include "statement/guards.h"
+#include "statement/leniency.h"
+#include "statement/trial.h"
+#include "statement/warnings.h"
+
+typedef struct Validation
+{
+	const ScriptSource *source;
+	const RunValues *values; /* or NULL */
+	const char *what;        /* a condition's name */
+	Leniency leniency;
+	Review review;
+	List *warnings;
+} Validation;
+
+typedef struct Attempt
+{
+	const Validation *validation;
+	const Statement *statement;
+	AnalyzedStatement *analysis;
+} Attempt;
+
+static void
+attempt_analysis(void *arg)
+{
+	Attempt *attempt = arg;
+	const Validation *validation = attempt->validation;
+
+	attempt->analysis =
+		access_analyze(attempt->statement, validation->source->skip_unchanged, validation->values);
+}
+
+/* NULL if the statement needs something that may be there when it runs. */
+static const AnalyzedStatement *
+analyze(const Validation *validation, const Statement *statement)
+{
+	Attempt attempt = {.validation = validation, .statement = statement};
+	ErrorData *error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+
+	if (error != NULL && !leniency_forgives(&validation->leniency, statement, error))
+		ReThrowError(error);
+	if (error != NULL)
+		FreeErrorData(error);
+	return attempt.analysis;
+}
+
+static const Query *
+analyze_boolean(const Validation *validation, const Statement *statement, const char *what)
+{
+	const AnalyzedStatement *analysis = analyze(validation, statement);
+	const Query *query;
+
+	if (analysis == NULL)
+		return NULL;
+	query = ((AnalyzedStep *) linitial(analysis->steps))->query;
+	condition_check_columns(statement, what, query);
+	return query;
+}
+
+static void
+check_total_length(const ScriptSource *source)
+{
+	size_t bytes = strlen(source->sql);
+	ListCell *cell;
+
+	foreach (cell, source->checks)
+		bytes += strlen(lfirst(cell));
+	markers_check_length(bytes);
+}
+
+static List *
+parse_checks(const ScriptSource *source, MarkerSet *set)
+{
+	List *checks = NIL;
+	ListCell *cell;
+
+	foreach (cell, source->checks)
+	{
+		const MarkedText *text = markers_replace(set, lfirst(cell), MARKER_SCOPE_CHECK);
+
+		checks = lappend(checks, statement_parse_query(text, "check"));
+	}
+	return checks;
+}
+
+static void
+analyze_statements(Validation *validation, const List *statements)
+{
+	ListCell *cell;
+
+	foreach (cell, statements)
+	{
+		ReviewedStatement *reviewed = palloc0(sizeof(ReviewedStatement));
+
+		CHECK_FOR_INTERRUPTS();
+		reviewed->statement = lfirst(cell);
+		reviewed->analysis = analyze(validation, reviewed->statement);
+		leniency_note(&validation->leniency, reviewed->statement, reviewed->analysis);
+		validation->review.statements = lappend(validation->review.statements, reviewed);
+	}
+}
+
+static void
+validate_script(void *arg)
+{
+	Validation *validation = arg;
+	Review *review = &validation->review;
+	MarkerSet *set = markers_create(validation->source->params);
+	List *statements;
+	List *checks;
+	ListCell *cell;
+
+	review->text = markers_replace(set, validation->source->sql, MARKER_SCOPE_RUN);
+	statements = statements_parse(review->text);
+	checks = parse_checks(validation->source, set);
+
+	/* The planner calls stable functions for its estimates, backfill_param among them. */
+	markers_bind(set, validation->values);
+	markers_make_current(set);
+	analyze_statements(validation, statements);
+	foreach (cell, checks)
+		analyze_boolean(validation, lfirst(cell), "check");
+
+	review_read(review);
+	guards_apply(review);
+	validation->warnings = warnings_collect(review);
+}
+
+static void
+validate_condition(void *arg)
+{
+	const Validation *validation = arg;
+	const Statement *statement = condition_parse(validation->what, validation->source->sql,
+												 validation->source->params, validation->values);
+	const Query *query;
+
+	markers_make_current(statement->text->set);
+	query = analyze_boolean(validation, statement, validation->what);
+	if (query != NULL && (query->hasModifyingCTE || query->rowMarks != NIL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s must not change or lock rows", validation->what),
+						errdetail("It is asked again and again, outside any run's transaction.")));
+}
+
+/* Do the work, and keep nothing of it but the warnings. */
+static List *
+validate(void (*work)(void *), Validation *validation)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill validation", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	MarkerSet *previous = markers_make_current(NULL);
+	List *warnings = NIL;
+	ListCell *cell;
+
+	PG_TRY();
+	{
+		ErrorData *error = trial_run(work, validation, TRIAL_ROLL_BACK);
+
+		if (error != NULL)
+			ReThrowError(error);
+	}
+	PG_FINALLY();
+	{
+		markers_make_current(previous);
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(caller);
+	foreach (cell, validation->warnings)
+		warnings = lappend(warnings, pstrdup(lfirst(cell)));
+	MemoryContextDelete(scratch);
+	return warnings;
+}
+
+List *
+script_validate(const ScriptSource *source, const ScriptUse *use)
+{
+	Validation validation = {.source = source,
+							 .values = &use->first,
+							 .leniency.any_object = use->after_upstream,
+							 .review.use = use};
+
+	guards_check_names(use->allow);
+	check_total_length(source);
+	return validate(validate_script, &validation);
+}
+
+void
+condition_validate(const char *what, const char *sql, Jsonb *params, const RunValues *values,
+				   bool after_upstream)
+{
+	ScriptSource source = {.sql = sql, .params = params};
+	Validation validation = {
+		.source = &source, .values = values, .what = what, .leniency.any_object = after_upstream};
+
+	validate(validate_condition, &validation);
+}

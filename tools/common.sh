@@ -69,3 +69,12 @@ debian_server_root() {
 extension_version() {
     sed -n "s/^default_version = '\(.*\)'/\1/p"
 }
+
+# Usage: conda_create DIRECTORY PACKAGE
+conda_create() {
+    command -v micromamba > /dev/null ||
+        die "$2 comes from conda-forge: install micromamba and put it on PATH"
+    say "Installing $2 from conda-forge in $1"
+    MAMBA_ROOT_PREFIX=$cache/conda MAMBA_REGISTER_ENVS=false quietly micromamba create --yes \
+        --prefix "$1" --override-channels --channel conda-forge "$2"
+}

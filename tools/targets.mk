@@ -13,7 +13,7 @@ lint:
 	@$(top)tools/with lint $(top)tools/lint
 
 demo:
-	@$(top)tools/with demo $(top)tools/demo
+	@$(top)tools/with demo $(top)tools/demo "$(PAGE)"
 
 bench:
 	@$(top)tools/with demo $(top)bench/run

@@ -49,6 +49,31 @@
 
 /* Statements */
 
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_EXPLAIN_STATE_H "commands/explain_state.h"
+#define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define COMPAT_EXPLAIN_STATE_H "commands/explain.h"
+#define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_merge_condition(query) ((query)->mergeJoinCondition)
+#else
+#define compat_merge_condition(query) ((query)->jointree->quals)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define compat_sorted_datum(sort, value, isnull)                                                   \
+	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
+#define compat_may_use_schema(schema)                                                              \
+	(object_aclcheck(NamespaceRelationId, schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
+#else
+#define compat_sorted_datum(sort, value, isnull) tuplesort_getdatum(sort, true, value, isnull, NULL)
+#define compat_may_use_schema(schema)                                                              \
+	(pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
+#endif
+
 /* Catalog and runner */
 
 #endif

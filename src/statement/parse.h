@@ -82,7 +82,7 @@ typedef enum StepKind
 {
 	STEP_PLAIN,   /* it is the statement */
 	STEP_SOURCE,  /* reads the source into the relation backfill_source, which later steps read */
-	STEP_CHECK,   /* looks for source rows outside the predicate of REPLACE WHERE */
+	STEP_CHECK,   /* reads the stored rows, as for any outside the predicate of REPLACE WHERE */
 	STEP_COMPARE, /* reads the target, to find the rows that would not change */
 	STEP_REMOVE,  /* the DELETE of a REPLACE, or the BY SOURCE clauses of a MERGE */
 	STEP_WRITE    /* the INSERT of a REPLACE, or the rest of a MERGE */

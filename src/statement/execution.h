@@ -1,0 +1,68 @@
+/*
+ * execution.h
+ *		Running the queries that one statement becomes, and counting the rows that they write.
+ */
+#ifndef BACKFILL_EXECUTION_H
+#define BACKFILL_EXECUTION_H
+
+#include "executor/tuptable.h"
+
+#include "statement/parse.h"
+#include "statement/prepared.h"
+
+/* What a statement keeps from run to run. It starts zeroed, but for its first two members. */
+typedef struct KeptStatement
+{
+	const Statement *statement;
+	PreparedSet prepared;
+	struct Shape *shape; /* of a MERGE or a REPLACE */
+} KeptStatement;
+
+/* One statement in one run. */
+typedef struct Execution
+{
+	const Statement *statement;
+	KeptStatement *kept;
+	const RunValues *values;
+	bool skip_unchanged;
+	Bindings bindings;
+	bool in_group;
+	RowCounts counts;
+	AnalyzedStatement *analyzed; /* if set, steps are added to it instead of being run */
+} Execution;
+
+typedef void (*RowCallback)(TupleTableSlot *row, void *arg);
+
+typedef struct Step
+{
+	StepKind kind;
+	const SqlText *sql;
+	bool joins_source;  /* it joins the target with the stored source on keys */
+	RowCallback on_row; /* or NULL, to discard what it returns */
+	void *arg;
+} Step;
+
+/* Call markers_bind first, and end with execution_end unless there is an error. */
+extern Execution execution_begin(KeptStatement *kept, const RunValues *values);
+extern void execution_end(Execution *execution);
+
+/* Returns the number of rows processed, or when only analysing the planner's estimate. */
+extern uint64 execute_step(Execution *execution, Step step);
+
+/* Execute the statement as the user wrote it. */
+extern uint64 execute_as_written(Execution *execution, RowCallback on_row, void *arg);
+
+/*
+ * The steps of a group act as one statement: they share a snapshot, so that none sees what another
+ * wrote, and AFTER triggers and foreign keys wait for the last of them.
+ */
+extern void execution_begin_group(Execution *execution);
+extern void execution_end_group(Execution *execution);
+
+/* The stored source of the step that is running, or NULL. */
+extern EphemeralNamedRelation execution_current_rows(void);
+
+/* Add a parameter for later steps, and return its number. Without a value it stays unknown. */
+extern int execution_bind(Execution *execution, Oid type, const NullableDatum *value);
+
+#endif

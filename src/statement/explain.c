@@ -1,0 +1,237 @@
+/*
+ * explain.c
+ *		The SQL that a script really executes for one interval, and its plans.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "commands/explain.h"
+#include "executor/executor.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include COMPAT_EXPLAIN_STATE_H
+#include "statement/script.h"
+
+typedef struct Explainer
+{
+	Script *script;
+	const RunValues *values;
+	StringInfoData out;
+	bool passed_command; /* a command that could create or alter something has not been run */
+} Explainer;
+
+static const char *const step_titles[] = {
+	[STEP_PLAIN] = "as written",           [STEP_SOURCE] = "store the source",
+	[STEP_CHECK] = "read the stored rows", [STEP_COMPARE] = "compare the old rows with the new",
+	[STEP_REMOVE] = "act on the old rows", [STEP_WRITE] = "write the new rows",
+};
+
+static void
+add_parameter(Explainer *explainer, const AnalyzedStep *step, int number)
+{
+	const Marker *marker = markers_get(explainer->script->markers, number);
+	const char *value = NULL;
+
+	if (marker != NULL)
+		value = markers_value_text(explainer->script->markers, number);
+	else if (number >= 1 && number <= step->params->numParams &&
+			 !step->params->params[number - 1].isnull)
+	{
+		const ParamExternData *param = &step->params->params[number - 1];
+		Oid output;
+		bool varlena;
+
+		getTypeOutputInfo(param->ptype, &output, &varlena);
+		value = OidOutputFunctionCall(output, param->value);
+	}
+	if (marker != NULL)
+		appendStringInfo(&explainer->out, "-- $%d is :%s, %s\n", number, marker->name,
+						 value != NULL ? quote_literal_cstr(value) : "NULL");
+	else
+		appendStringInfo(&explainer->out, "-- $%d is a key found in the source%s%s\n", number,
+						 value != NULL ? ", taken to be " : "",
+						 value != NULL ? quote_literal_cstr(value) : "");
+}
+
+static void
+add_parameters(Explainer *explainer, const AnalyzedStep *step)
+{
+	const Tokens *tokens = tokens_scan(step->sql->buffer.data);
+	Bitmapset *numbers = NULL;
+
+	/* There, $n is the user's own. */
+	if (tokens_start_routine(tokens, 0) || token_is_word(tokens, 0, "prepare"))
+		return;
+	for (int i = 0; i < tokens->count; i++)
+	{
+		if (tokens->items[i].kind == TOKEN_PARAM)
+			numbers = bms_add_member(numbers, tokens->items[i].number);
+	}
+	for (int n = bms_next_member(numbers, -1); n >= 0; n = bms_next_member(numbers, n))
+		add_parameter(explainer, step, n);
+}
+
+/* Starting the executor checks privileges, as EXPLAIN does. */
+static void
+add_plan(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
+{
+	ExplainState *state = NewExplainState();
+	QueryDesc *query =
+		CreateQueryDesc(plan, step->sql->buffer.data, GetActiveSnapshot(), InvalidSnapshot,
+						None_Receiver, step->params, step->environment, 0);
+
+	ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
+	ExplainPrintPlan(state, query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	appendStringInfoString(&explainer->out, state->str->data);
+}
+
+/* Later statements may need these to be planned. They touch no existing table. */
+static bool
+sets_the_scene(const Node *node)
+{
+	if (IsA(node, CreateTableAsStmt))
+		return ((const CreateTableAsStmt *) node)->into->rel->relpersistence == RELPERSISTENCE_TEMP;
+	if (IsA(node, CreateStmt))
+		return ((const CreateStmt *) node)->relation->relpersistence == RELPERSISTENCE_TEMP;
+	return IsA(node, VariableSetStmt);
+}
+
+static void
+pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
+{
+	Node *command = plan->utilityStmt;
+	QueryCompletion completion;
+
+	if (!sets_the_scene(command))
+	{
+		explainer->passed_command = true;
+		return;
+	}
+	if (IsA(command, CreateTableAsStmt))
+	{
+		Query *query = copyObjectImpl(((CreateTableAsStmt *) command)->query);
+
+		if (query->commandType == CMD_SELECT)
+			add_plan(explainer, step,
+					 pg_plan_query(linitial(QueryRewrite(query)), step->sql->buffer.data,
+								   CURSOR_OPT_PARALLEL_OK, step->params));
+		((CreateTableAsStmt *) command)->into->skipData = true;
+	}
+	ProcessUtility(plan, step->sql->buffer.data, false, PROCESS_UTILITY_QUERY, step->params, NULL,
+				   None_Receiver, &completion);
+}
+
+static void
+add_step(Explainer *explainer, const char *title, const AnalyzedStep *step)
+{
+	MarkedErrorContext context;
+	ListCell *cell;
+
+	appendStringInfo(&explainer->out, "\n-- %s: %s\n%s;\n", title, step_titles[step->kind],
+					 step->sql->buffer.data);
+	add_parameters(explainer, step);
+	sql_text_push_error_context(&context, step->sql);
+	foreach (cell, step->plans)
+	{
+		if (lfirst_node(PlannedStmt, cell)->commandType == CMD_UTILITY)
+			pass_command(explainer, step, lfirst(cell));
+		else
+			add_plan(explainer, step, lfirst(cell));
+	}
+	markers_pop_error_context(&context);
+}
+
+static bool
+names_missing_object(int code)
+{
+	return code == ERRCODE_UNDEFINED_TABLE || code == ERRCODE_UNDEFINED_COLUMN ||
+		   code == ERRCODE_UNDEFINED_FUNCTION || code == ERRCODE_UNDEFINED_OBJECT ||
+		   code == ERRCODE_UNDEFINED_SCHEMA || code == ERRCODE_DUPLICATE_TABLE;
+}
+
+static void
+add_statements(Explainer *explainer, const List *statements, const char *noun)
+{
+	for (int i = 0; i < list_length(statements); i++)
+	{
+		const Statement *statement = ((KeptStatement *) list_nth(statements, i))->statement;
+		const AnalyzedStatement *analyzed =
+			statement_analyze(statement, explainer->script->skip_unchanged, explainer->values);
+		ListCell *cell;
+
+		foreach (cell, analyzed->steps)
+			add_step(explainer, psprintf("%s %d", noun, i + 1), lfirst(cell));
+	}
+}
+
+/* Returns the error that stopped it, if any. */
+static ErrorData *
+explain_and_roll_back(Explainer *explainer)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	MarkerSet *outer = markers_make_current(explainer->script->markers);
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		add_statements(explainer, explainer->script->statements, "statement");
+		add_statements(explainer, explainer->script->checks, "check");
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	markers_make_current(outer);
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+static List *
+split_lines(const char *text)
+{
+	List *lines = NIL;
+
+	while (*text != '\0')
+	{
+		size_t length = strcspn(text, "\r\n");
+
+		lines = lappend(lines, pnstrdup(text, length));
+		text += length + (strncmp(text + length, "\r\n", 2) == 0 ? 2 : 1);
+	}
+	return lines;
+}
+
+List *
+script_explain(Script *script, const RunValues *values)
+{
+	Explainer explainer = {.script = script, .values = values};
+	ErrorData *error;
+
+	initStringInfo(&explainer.out);
+	markers_bind(script->markers, values);
+	error = explain_and_roll_back(&explainer);
+	if (error != NULL && !(explainer.passed_command && names_missing_object(error->sqlerrcode)))
+		ReThrowError(error);
+	if (error != NULL)
+		appendStringInfo(&explainer.out,
+						 "\n-- The rest cannot be planned without running the commands above: %s\n",
+						 error->message);
+	return split_lines(explainer.out.data + 1);
+}

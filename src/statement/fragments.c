@@ -1,0 +1,93 @@
+/*
+ * fragments.c
+ *		Pieces of SQL that the steps of both MERGE and REPLACE are made of.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_operator.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "statement/fragments.h"
+
+#define PAIRS_IN_A_CALL (FUNC_MAX_ARGS / 2)
+
+SqlText *
+sql_start_step(const Statement *statement, const Shape *shape)
+{
+	SqlText *sql = sql_text_create(statement->text);
+
+	if (shape->needs_with)
+		sql_add_range(sql, "", statement->with, "\n");
+	return sql;
+}
+
+void
+sql_add_list(SqlText *sql, const List *items)
+{
+	ListCell *cell;
+
+	foreach (cell, items)
+		sql_add(sql, "%s%s", cell == list_head(items) ? "" : ", ", (const char *) lfirst(cell));
+}
+
+const char *
+key_operator(const Key *key, const char *name)
+{
+	HeapTuple row;
+	Oid schema;
+
+	if (OperatorIsVisible(key->equality))
+		return name;
+	row = SearchSysCache1(OPEROID, ObjectIdGetDatum(key->equality));
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for operator %u", key->equality);
+	schema = ((Form_pg_operator) GETSTRUCT(row))->oprnamespace;
+	ReleaseSysCache(row);
+	return psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(schema)), name);
+}
+
+static void
+add_bound(SqlText *sql, Execution *execution, const KeyValues *values, const char *operator,
+		  Datum value, int *param)
+{
+	if (*param == 0)
+		*param = execution_bind(execution, values->type, &(NullableDatum){.value = value});
+	sql_add(sql, " AND %s %s $%d", values->key->column, key_operator(values->key, operator),
+			*param);
+}
+
+void
+sql_add_narrowing(SqlText *sql, Execution *execution, KeyValues *values)
+{
+	if (values->key->column == NULL || values->unknown)
+		return;
+	if (!values->any_value)
+		sql_add(sql, " AND false");
+	else if (!values->several)
+		add_bound(sql, execution, values, "=", values->least, &values->least_param);
+	else if (values->key->ranged)
+	{
+		add_bound(sql, execution, values, ">=", values->least, &values->least_param);
+		add_bound(sql, execution, values, "<=", values->greatest, &values->greatest_param);
+	}
+}
+
+void
+sql_add_unchanged(SqlText *sql, const Target *target, const List *columns, const List *values)
+{
+	sql_add(sql, "backfill_catalog.count_unchanged(");
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		if (i % PAIRS_IN_A_CALL == 0)
+			sql_add(sql, "%sbackfill_catalog.same_values(", i > 0 ? ") AND " : "");
+		else
+			sql_add(sql, ", ");
+		sql_add(sql, "%s.%s, %s", target->name, (const char *) list_nth(columns, i),
+				(const char *) list_nth(values, i));
+	}
+	sql_add(sql, "))");
+}

@@ -1,0 +1,26 @@
+/*
+ * fragments.h
+ *		Pieces of SQL that the steps of both MERGE and REPLACE are made of.
+ */
+#ifndef BACKFILL_FRAGMENTS_H
+#define BACKFILL_FRAGMENTS_H
+
+#include "statement/shape.h"
+
+/* A new step's text: empty, or the statement's WITH clause if the shape says that it is needed. */
+extern SqlText *sql_start_step(const Statement *statement, const Shape *shape);
+
+/* Add a list of char *, with commas between. */
+extern void sql_add_list(SqlText *sql, const List *items);
+
+/* How to write one of the key's comparison operators, such as "=", under this search_path. */
+extern const char *key_operator(const Key *key, const char *name);
+
+/* Add " AND ...", if anything is known, to confine a column to its key's values other than NULL. */
+extern void sql_add_narrowing(SqlText *sql, Execution *execution, KeyValues *values);
+
+/* Add a test, which also counts, that the target's columns already hold the values. */
+extern void sql_add_unchanged(SqlText *sql, const Target *target, const List *columns,
+							  const List *values);
+
+#endif

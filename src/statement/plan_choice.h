@@ -1,0 +1,36 @@
+/*
+ * plan_choice.h
+ *		Deciding, run by run, whether a query is planned afresh or keeps its plan.
+ */
+#ifndef BACKFILL_PLAN_CHOICE_H
+#define BACKFILL_PLAN_CHOICE_H
+
+#include "utils/plancache.h"
+
+/* What one query's past runs have shown. It starts zeroed. Times are in seconds. */
+typedef struct PlanHistory
+{
+	double planning;     /* what the last fresh plan took to make */
+	double cost;         /* its estimated cost */
+	bool could_keep;     /* it is of a shape that suits any interval */
+	bool quick;          /* planning was a good part of the last run */
+	double credit;       /* execution time until the choice is made again */
+	int kept_generation; /* which plan is kept, or 0 */
+} PlanHistory;
+
+typedef struct PlanRequest
+{
+	ParamListInfo params;
+	QueryEnvironment *environment;
+	double joined_rows; /* how many stored source rows the query joins on keys, or -1 */
+} PlanRequest;
+
+/* The plan belongs to CurrentResourceOwner. */
+extern CachedPlan *plan_choose(CachedPlanSource *source, PlanHistory *history,
+							   const PlanRequest *request);
+extern void plan_note_execution(PlanHistory *history, double seconds);
+
+/* A steady clock, in seconds. */
+extern double plan_clock(void);
+
+#endif

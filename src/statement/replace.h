@@ -1,0 +1,27 @@
+/*
+ * replace.h
+ *		Executing INSERT ... REPLACE USING and REPLACE WHERE.
+ */
+#ifndef BACKFILL_REPLACE_H
+#define BACKFILL_REPLACE_H
+
+#include "statement/shape.h"
+
+extern void replace_execute(Execution *execution);
+
+/*
+ * Conditions, as SqlText, that between them select the target rows with the keys of some source
+ * row, each row once. The keys of USING are the first of the layout's.
+ */
+extern List *replace_key_conditions(Execution *execution, SourceRows *rows);
+
+/* Would those conditions read the stored rows? */
+extern bool replace_keys_need_join(const Execution *execution, const SourceRows *rows);
+
+/* Delete the same rows with statements that name the keys' values, and read no other relation. */
+extern void replace_delete_by_values(Execution *execution, const SourceRows *rows);
+
+/* The quoted name of the stored column that a key of a REPLACE is. */
+extern const char *replace_key_name(const RowLayout *layout, const Key *key);
+
+#endif

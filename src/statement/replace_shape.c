@@ -1,0 +1,377 @@
+/*
+ * replace_shape.c
+ *		Which columns a REPLACE fills, and which keys select and identify its rows.
+ *
+ * Rows are stored as they will be inserted, after their casts, so that keys and predicates see the
+ * same values on a rerun as the target does.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "statement/fragments.h"
+
+/* A stored column: one of the target's, and how its value is found from a source row. */
+typedef struct StoredColumn
+{
+	const FormData_pg_attribute *column;
+	Node *value;
+} StoredColumn;
+
+static List *
+target_column_names(const Target *target, bool only_writable)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < target->columns->natts; i++)
+	{
+		FormData_pg_attribute *column = TupleDescAttr(target->columns, i);
+
+		if (only_writable ? column_is_writable(column) : !column->attisdropped)
+			names = lappend(names, NameStr(column->attname));
+	}
+	return names;
+}
+
+static List *
+names_by_name(const Shape *shape, const Statement *statement)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < shape->layout.read->natts; i++)
+	{
+		char *name = NameStr(TupleDescAttr(shape->layout.read, i)->attname);
+
+		if (column_find(shape->target->columns, name) < 0)
+			ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+							errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+								   statement->relation->relname),
+							errdetail("With BY NAME, each column of the query fills the column "
+									  "of that name."),
+							statement_errposition(statement, statement->source.first)));
+		names = lappend(names, name);
+	}
+	return names;
+}
+
+/* The names of the target's columns that the source's stand for, in the source's order. */
+static List *
+column_names(const Shape *shape, const Statement *statement)
+{
+	int count = shape->layout.read->natts;
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, statement->columns)
+		names = lappend(names, pstrdup(token_at(statement->text->tokens, lfirst_int(cell))->value));
+	if (names != NIL)
+		return names;
+	if (statement->by_name)
+		return names_by_name(shape, statement);
+
+	/* SELECT * from a table like the target brings values for the generated columns too. */
+	names = target_column_names(shape->target, false);
+	return list_length(names) == count
+			   ? names
+			   : list_truncate(target_column_names(shape->target, true), count);
+}
+
+/* An ordinary INSERT has the messages for a wrong name, number or type of columns. */
+static void
+analyze_as_insert(const Execution *execution, const List *names)
+{
+	const Statement *statement = execution->statement;
+	SqlText *sql = sql_text_create(statement->text);
+	ListCell *cell;
+
+	if (names == NIL)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("the query fills no column"),
+						statement_errposition(statement, statement->source.first)));
+	sql_add_range(sql, "", statement->with, " ");
+	sql_add_range(sql, "INSERT INTO ", statement->target, " (");
+	if (statement->columns != NIL)
+		sql_add_range(
+			sql, "",
+			(TokenRange){linitial_int(statement->columns), llast_int(statement->columns) + 1}, "");
+	else
+	{
+		foreach (cell, names)
+			sql_add(sql, "%s%s", cell == list_head(names) ? "" : ", ",
+					quote_identifier(lfirst(cell)));
+	}
+	sql_add_range(sql, ") ", statement->source, "");
+	analyze_once(sql, &execution->bindings);
+}
+
+static Node *
+assigned(Node *value, const FormData_pg_attribute *column)
+{
+	return coerce_to_target_type(NULL, value, exprType(value), column->atttypid, column->atttypmod,
+								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+}
+
+static Node *
+converted(TupleDesc source, int i, const FormData_pg_attribute *column)
+{
+	const FormData_pg_attribute *from = TupleDescAttr(source, i);
+	Var *input = makeVar(1, i + 1, from->atttypid, from->atttypmod, from->attcollation, 0);
+	Node *value = assigned((Node *) input, column);
+
+	/* INSERT took it, so it is a literal: on its own, the query has made it text. */
+	if (value == NULL)
+	{
+		CoerceViaIO *literal = makeNode(CoerceViaIO);
+
+		literal->arg = (Expr *) input;
+		literal->resulttype = getBaseType(column->atttypid);
+		literal->coerceformat = COERCE_IMPLICIT_CAST;
+		literal->location = -1;
+		value = assigned((Node *) literal, column);
+	}
+	assign_expr_collations(NULL, value);
+	return value;
+}
+
+static List *
+add_stored(List *stored, const FormData_pg_attribute *column, Node *value)
+{
+	StoredColumn *added = palloc(sizeof(StoredColumn));
+
+	*added = (StoredColumn){.column = column, .value = value};
+	return lappend(stored, added);
+}
+
+static List *
+written_columns(Shape *shape, const Statement *statement, const List *names)
+{
+	TupleDesc columns = shape->target->columns;
+	List *stored = NIL;
+
+	for (int i = 0; i < list_length(names); i++)
+	{
+		char *name = list_nth(names, i);
+		const FormData_pg_attribute *column = TupleDescAttr(columns, column_find(columns, name));
+
+		/* To list a generated column by hand is an error, which the INSERT will raise. */
+		bool written = statement->columns != NIL || column_is_writable(column);
+
+		shape->filled_columns = lappend(shape->filled_columns, written ? name : NULL);
+		shape->may_skip = shape->may_skip && (!written || column_is_writable(column));
+		if (!written)
+			continue;
+		stored = add_stored(stored, column, converted(shape->layout.read, i, column));
+		shape->columns = lappend(shape->columns, pstrdup(quote_identifier(name)));
+	}
+	if (stored == NIL)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("the query fills no writable column"),
+						statement_errposition(statement, statement->source.first)));
+	return stored;
+}
+
+static bool
+is_stored(const List *stored, const FormData_pg_attribute *column)
+{
+	ListCell *cell;
+
+	foreach (cell, stored)
+	{
+		if (((StoredColumn *) lfirst(cell))->column == column)
+			return true;
+	}
+	return false;
+}
+
+/* A row can be compared with what would replace it only if its defaults are known beforehand. */
+static List *
+add_defaults(Shape *shape, List *stored)
+{
+	Relation relation = table_open(shape->target->relid, NoLock);
+
+	for (int i = 0; shape->may_skip && i < shape->target->columns->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(shape->target->columns, i);
+		Node *value;
+
+		if (column->attisdropped || column->attgenerated != '\0' || is_stored(stored, column))
+			continue;
+		value = build_column_default(relation, i + 1);
+		if (value == NULL)
+			value =
+				(Node *) makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
+		if (contain_mutable_functions(value))
+			shape->may_skip = false;
+		else
+			stored = add_stored(stored, column, value);
+	}
+	table_close(relation, NoLock);
+	return stored;
+}
+
+static void
+lay_out(RowLayout *layout, const List *stored)
+{
+	bool alike = list_length(stored) == layout->read->natts;
+
+	layout->stored = CreateTemplateTupleDesc(list_length(stored));
+	for (int number = 1; number <= list_length(stored); number++)
+	{
+		const StoredColumn *each = list_nth(stored, number - 1);
+		Expr *value = expression_planner((Expr *) each->value);
+
+		TupleDescInitEntry(layout->stored, number, NameStr(each->column->attname),
+						   each->column->atttypid, each->column->atttypmod, 0);
+		TupleDescInitEntryCollation(layout->stored, number, each->column->attcollation);
+		layout->conversions =
+			lappend(layout->conversions, makeTargetEntry(value, number, NULL, false));
+		alike = alike && IsA(value, Var) && ((Var *) value)->varattno == number;
+	}
+	if (alike)
+		layout->conversions = NIL;
+}
+
+/* NULL if the column is not stored. */
+static Key *
+make_key(const Shape *shape, const FormData_pg_attribute *column)
+{
+	int i = column_find(shape->layout.stored, NameStr(column->attname));
+	const TypeCacheEntry *type =
+		lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_CMP_PROC);
+	Key *key;
+
+	if (i < 0)
+		return NULL;
+	key = palloc0(sizeof(Key));
+	key->value = (Expr *) makeVar(1, i + 1, column->atttypid, -1, column->attcollation, 0);
+	key->collation = column->attcollation;
+	key->equality = type->eq_opr;
+	key_set_column(key, shape->target, column->attnum);
+	key->ranged = key->ranged && OidIsValid(type->cmp_proc);
+	return key;
+}
+
+static Key *
+using_key(const Shape *shape, const Statement *statement, int token)
+{
+	const char *name = token_at(statement->text->tokens, token)->value;
+	int i = column_find(shape->target->columns, name);
+	Key *key;
+
+	if (i < 0)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+							   statement->relation->relname),
+						statement_errposition(statement, token)));
+	key = make_key(shape, TupleDescAttr(shape->target->columns, i));
+	if (key == NULL || ((Var *) key->value)->varattno > list_length(shape->columns))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+						errmsg("key column \"%s\" is not filled by the query", name),
+						errhint("REPLACE WHERE can select rows by a generated or omitted column."),
+						statement_errposition(statement, token)));
+	if (!OidIsValid(key->equality))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
+						errmsg("key column \"%s\" has type %s, which has no equality operator",
+							   name, format_type_be(exprType((Node *) key->value))),
+						statement_errposition(statement, token)));
+	key->nulls_match = true;
+	return key;
+}
+
+/* NIL if it cannot identify the stored rows. */
+static List *
+identifying_keys(const Shape *shape, const List *numbers)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach (cell, numbers)
+	{
+		Key *key = make_key(shape, TupleDescAttr(shape->target->columns, lfirst_int(cell) - 1));
+
+		if (key == NULL || !key_type_can_identify(exprType((Node *) key->value)))
+			return NIL;
+		key->identifies = true;
+		key->ranged = false;
+		keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+static void
+add_identifying_keys(Shape *shape)
+{
+	List *keys = NIL;
+
+	for (int i = 0; keys == NIL && i < list_length(shape->target->unique_keys); i++)
+		keys = identifying_keys(shape, list_nth(shape->target->unique_keys, i));
+	shape->layout.keys = list_concat(shape->layout.keys, keys);
+}
+
+static bool
+reads_only_stored_columns(const Shape *shape, Node *predicate)
+{
+	List *columns = pull_vars_of_level(predicate, 0);
+	ListCell *cell;
+
+	foreach (cell, columns)
+	{
+		AttrNumber number = lfirst_node(Var, cell)->varattno;
+
+		if (number <= 0 ||
+			column_find(shape->layout.stored,
+						NameStr(TupleDescAttr(shape->target->columns, number - 1)->attname)) < 0)
+			return false;
+	}
+	return true;
+}
+
+static void
+study_predicate(Shape *shape, const Execution *execution, const Query *source)
+{
+	const Statement *statement = execution->statement;
+	SqlText *sql;
+	Query *query;
+
+	shape->needs_with = range_names_with_query(statement, statement->condition, source);
+	if (shape->needs_with && !with_is_repeatable(source))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("REPLACE WHERE cannot read a WITH clause that is volatile or writes"),
+				 errhint("Fill a temporary table in an earlier statement."),
+				 statement_errposition(statement, statement->condition.first)));
+	sql = sql_start_step(statement, shape);
+	sql_add_range(sql, "DELETE FROM ", statement->target, "");
+	sql_add_range(sql, " WHERE ", statement->condition, "");
+	query = analyze_once(sql, &execution->bindings);
+	shape->checks_source = reads_only_stored_columns(shape, query->jointree->quals) &&
+						   !range_has_long_name(statement, statement->condition);
+	shape->may_skip =
+		shape->may_skip && shape->checks_source && !contain_volatile_functions((Node *) query);
+}
+
+void
+replace_build_shape(Shape *shape, const Execution *execution, const Query *source)
+{
+	const Statement *statement = execution->statement;
+	List *names = column_names(shape, statement);
+	ListCell *cell;
+
+	analyze_as_insert(execution, names);
+	shape->may_skip = shape->may_skip && shape->target->may_skip_replace;
+	lay_out(&shape->layout, add_defaults(shape, written_columns(shape, statement, names)));
+	foreach (cell, statement->keys)
+		shape->layout.keys =
+			lappend(shape->layout.keys, using_key(shape, statement, lfirst_int(cell)));
+	if (statement->kind == STATEMENT_REPLACE_WHERE)
+		study_predicate(shape, execution, source);
+	if (shape->may_skip)
+		add_identifying_keys(shape);
+}

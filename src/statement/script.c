@@ -1,0 +1,226 @@
+/*
+ * script.c
+ *		An asset's statements and checks, from their text to their execution.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "statement/merge.h"
+#include "statement/replace.h"
+#include "statement/script.h"
+
+/* What a check returned. */
+typedef struct Verdict
+{
+	const MarkedText *text;
+	uint64 rows;
+	NullableDatum value;
+} Verdict;
+
+static KeptStatement *
+keep_statement(const Statement *statement)
+{
+	KeptStatement *kept = palloc0(sizeof(KeptStatement));
+
+	kept->statement = statement;
+	kept->prepared.context = CurrentMemoryContext;
+	return kept;
+}
+
+Script *
+script_parse(const ScriptSource *source)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill script", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Script *script = palloc0(sizeof(Script));
+	List *statements;
+	ListCell *cell;
+
+	script->context = context;
+	script->skip_unchanged = source->skip_unchanged;
+	script->markers = markers_create(source->params);
+	statements = statements_parse(markers_replace(script->markers, source->sql, MARKER_SCOPE_RUN));
+	foreach (cell, statements)
+		script->statements = lappend(script->statements, keep_statement(lfirst(cell)));
+	foreach (cell, source->checks)
+	{
+		const MarkedText *text = markers_replace(script->markers, lfirst(cell), MARKER_SCOPE_CHECK);
+
+		script->checks =
+			lappend(script->checks, keep_statement(statement_parse_query(text, "a check")));
+	}
+	MemoryContextSwitchTo(previous);
+	return script;
+}
+
+void
+script_free(Script *script)
+{
+	MemoryContextDelete(script->context);
+}
+
+static RowCounts
+execute(KeptStatement *kept, bool skip_unchanged, const RunValues *values,
+		AnalyzedStatement *analyzed)
+{
+	Execution execution = execution_begin(kept, values);
+
+	execution.skip_unchanged = skip_unchanged;
+	execution.analyzed = analyzed;
+	if (kept->statement->kind == STATEMENT_PLAIN)
+		execute_as_written(&execution, NULL, NULL);
+	else if (kept->statement->kind == STATEMENT_MERGE)
+		merge_execute(&execution);
+	else
+		replace_execute(&execution);
+	execution_end(&execution);
+	return execution.counts;
+}
+
+AnalyzedStatement *
+statement_analyze(const Statement *statement, bool skip_unchanged, const RunValues *values)
+{
+	AnalyzedStatement *analyzed = palloc0(sizeof(AnalyzedStatement));
+
+	execute(keep_statement(statement), skip_unchanged, values, analyzed);
+	return analyzed;
+}
+
+/* An error that has no position would not tell which of several statements raised it. */
+static void
+name_statement(void *arg)
+{
+	const Statement *statement = arg;
+	const MarkedText *text = statement->text;
+	int offset = markers_source_offset(text, token_at(text->tokens, statement->range.first)->start);
+	int line = 1;
+
+	for (int i = 0; i < offset; i++)
+		line += text->source[i] == '\n' ? 1 : 0;
+	errcontext("statement at line %d of the SQL", line);
+}
+
+static RowCounts
+execute_statements(const Script *script, const RunValues *values)
+{
+	ErrorContextCallback callback = {.previous = error_context_stack, .callback = name_statement};
+	MemoryContext context = CurrentMemoryContext;
+	RowCounts total = {.known = true};
+	ListCell *cell;
+
+	foreach (cell, script->statements)
+	{
+		KeptStatement *kept = lfirst(cell);
+		RowCounts counts;
+
+		callback.arg = unconstify(Statement *, kept->statement);
+		if (list_length(script->statements) > 1)
+			error_context_stack = &callback;
+		counts = execute(kept, script->skip_unchanged, values, NULL);
+		error_context_stack = callback.previous;
+		total.known = total.known && counts.known;
+		total.inserted += counts.inserted;
+		total.updated += counts.updated;
+		total.deleted += counts.deleted;
+		total.unchanged += counts.unchanged;
+		MemoryContextSwitchTo(context);
+		MemoryContextReset(context);
+	}
+	return total;
+}
+
+/*
+ * Do now what a commit would do first, so that deferred triggers can call backfill_param and checks
+ * see their work. A subtransaction may be within a query, where only SET CONSTRAINTS can do that.
+ */
+static void
+fire_deferred_triggers(void)
+{
+	if (IsSubTransaction())
+		AfterTriggerSetState(makeNode(ConstraintsSetStmt));
+	else
+		AfterTriggerFireDeferred();
+}
+
+static void
+note_verdict(TupleTableSlot *row, void *arg)
+{
+	Verdict *verdict = arg;
+	TupleDesc type = row->tts_tupleDescriptor;
+
+	if (type->natts != 1 || getBaseType(TupleDescAttr(type, 0)->atttypid) != BOOLOID)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("a check must return one boolean"),
+				 markers_errposition(verdict->text, 0)));
+	verdict->value.value = slot_getattr(row, 1, &verdict->value.isnull);
+	verdict->rows++;
+}
+
+static void
+execute_check(KeptStatement *check, const RunValues *values, const RowCounts *counts)
+{
+	Execution execution = execution_begin(check, values);
+	Verdict verdict = {.text = check->statement->text};
+	const char *result;
+
+	execute_as_written(&execution, note_verdict, &verdict);
+	execution_end(&execution);
+	if (verdict.rows != 1)
+		result = verdict.rows == 0 ? "no row" : "more than one row";
+	else if (verdict.value.isnull)
+		result = "NULL";
+	else if (!DatumGetBool(verdict.value.value))
+		result = "false";
+	else
+		return;
+	ereport(ERROR,
+			(errcode(ERRCODE_CHECK_VIOLATION), errmsg("check failed: %s", verdict.text->source),
+			 counts->known
+				 ? errdetail("It returned %s, after %lld rows were inserted, %lld updated, "
+							 "%lld deleted and %lld left unchanged.",
+							 result, (long long) counts->inserted, (long long) counts->updated,
+							 (long long) counts->deleted, (long long) counts->unchanged)
+				 : errdetail("It returned %s.", result)));
+}
+
+static void
+execute_all(const Script *script, const RunValues *values, RowCounts *counts)
+{
+	ListCell *cell;
+
+	*counts = execute_statements(script, values);
+	fire_deferred_triggers();
+	markers_bind_counts(script->markers, counts);
+	foreach (cell, script->checks)
+		execute_check(lfirst(cell), values, counts);
+}
+
+RowCounts
+script_execute(Script *script, const RunValues *values)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill run", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	MarkerSet *outer = markers_make_current(script->markers);
+	RowCounts counts = {0};
+
+	markers_bind(script->markers, values);
+	PG_TRY();
+	{
+		execute_all(script, values, &counts);
+	}
+	PG_FINALLY();
+	{
+		markers_make_current(outer);
+		MemoryContextSwitchTo(previous);
+	}
+	PG_END_TRY();
+	MemoryContextDelete(context);
+	return counts;
+}

@@ -1,0 +1,176 @@
+/*
+ * script_targets.c
+ *		The tables that a script writes, found from its text without analysing it.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "statement/script.h"
+
+static List *written_by(const Node *node);
+
+static List *
+written_by_with(const WithClause *with)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach (cell, with != NULL ? with->ctes : NIL)
+		relations =
+			list_concat(relations, written_by(lfirst_node(CommonTableExpr, cell)->ctequery));
+	return relations;
+}
+
+#define WRITTEN_BY(type, node)                                                                     \
+	lcons(((const type *) (node))->relation, written_by_with(((const type *) (node))->withClause))
+
+/* A list of RangeVar. */
+static List *
+written_by(const Node *node)
+{
+	check_stack_depth();
+	switch (nodeTag(node))
+	{
+		case T_InsertStmt:
+			return WRITTEN_BY(InsertStmt, node);
+		case T_UpdateStmt:
+			return WRITTEN_BY(UpdateStmt, node);
+		case T_DeleteStmt:
+			return WRITTEN_BY(DeleteStmt, node);
+		case T_MergeStmt:
+			return WRITTEN_BY(MergeStmt, node);
+		case T_SelectStmt:
+			return written_by_with(((const SelectStmt *) node)->withClause);
+		case T_CreateTableAsStmt:
+			return written_by(((const CreateTableAsStmt *) node)->query);
+		case T_TruncateStmt:
+			return list_copy(((const TruncateStmt *) node)->relations);
+		case T_CopyStmt:
+			return ((const CopyStmt *) node)->is_from
+					   ? list_make1(((const CopyStmt *) node)->relation)
+					   : NIL;
+		default:
+			return NIL;
+	}
+}
+
+static List *
+written_by_statement(const Statement *statement)
+{
+	SqlText *with;
+
+	if (statement->kind == STATEMENT_PLAIN)
+		return written_by(statement->raw->stmt);
+	with = sql_text_of_range(statement->text, statement->with);
+	sql_add(with, " SELECT");
+	return lcons(statement->relation, written_by(sql_text_parse(with)->stmt));
+}
+
+/* The name of the table that the statement makes, if that is temporary. */
+static const char *
+temporary_table_made(const Statement *statement)
+{
+	const Node *node = statement->kind == STATEMENT_PLAIN ? statement->raw->stmt : NULL;
+	const RangeVar *made = NULL;
+
+	if (node != NULL && IsA(node, CreateStmt))
+		made = ((const CreateStmt *) node)->relation;
+	else if (node != NULL && IsA(node, CreateTableAsStmt))
+		made = ((const CreateTableAsStmt *) node)->into->rel;
+	return made != NULL && made->relpersistence == RELPERSISTENCE_TEMP ? made->relname : NULL;
+}
+
+/* RangeVarGetRelid would raise an error for a schema that the user may not use. */
+static Oid
+find_table(const RangeVar *relation)
+{
+	if (relation->schemaname == NULL)
+		return RelnameGetRelid(relation->relname);
+	return get_relname_relid(relation->relname, LookupNamespaceNoError(relation->schemaname));
+}
+
+/* NULL for a temporary table. One that is missing is named as it would be if it were created. */
+static char *
+full_name(const RangeVar *relation)
+{
+	Oid relid = find_table(relation);
+	const char *schema = relation->schemaname;
+	const char *name = relation->relname;
+
+	if (OidIsValid(relid))
+	{
+		List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+
+		if (ancestors != NIL)
+			relid = llast_oid(ancestors);
+		if (isAnyTempNamespace(get_rel_namespace(relid)))
+			return NULL;
+		schema = get_namespace_name(get_rel_namespace(relid));
+		name = get_rel_name(relid);
+	}
+	else if (schema == NULL)
+	{
+		List *path = fetch_search_path(false);
+
+		schema = path != NIL ? get_namespace_name(linitial_oid(path)) : NULL;
+	}
+	if (name == NULL || (schema != NULL && strcmp(schema, "pg_temp") == 0))
+		return NULL;
+	return quote_qualified_identifier(schema, name);
+}
+
+static bool
+has_string(const List *strings, const char *string)
+{
+	ListCell *cell;
+
+	foreach (cell, strings)
+	{
+		if (strcmp(lfirst(cell), string) == 0)
+			return true;
+	}
+	return false;
+}
+
+static List *
+add_targets(List *targets, const List *relations, const List *temporary)
+{
+	ListCell *cell;
+
+	foreach (cell, relations)
+	{
+		const RangeVar *relation = lfirst(cell);
+		char *name = full_name(relation);
+
+		if (name != NULL && !has_string(targets, name) &&
+			!(relation->schemaname == NULL && has_string(temporary, relation->relname)))
+			targets = lappend(targets, name);
+	}
+	return targets;
+}
+
+List *
+script_targets(Script *script)
+{
+	List *targets = NIL;
+	List *temporary = NIL;
+	ListCell *cell;
+
+	foreach (cell, script->statements)
+	{
+		const Statement *statement = ((KeptStatement *) lfirst(cell))->statement;
+		const char *made = temporary_table_made(statement);
+
+		CHECK_FOR_INTERRUPTS();
+		targets = add_targets(targets, written_by_statement(statement), temporary);
+		if (made != NULL)
+			temporary = lappend(temporary, pstrdup(made));
+	}
+	return targets;
+}

@@ -1,0 +1,196 @@
+/*
+ * shape.c
+ *		What is worked out once about a MERGE or a REPLACE, and kept until the catalogs change.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "statement/shape.h"
+
+/* Any change counts: a shape depends on partitions too, and is cheap beside a change of schema. */
+static uint64 catalog_version = 0;
+
+static void
+note_relation_change(Datum arg, Oid relid)
+{
+	catalog_version++;
+}
+
+static void
+note_function_change(Datum arg, int cache, uint32 hash)
+{
+	catalog_version++;
+}
+
+static void
+watch_catalogs(void)
+{
+	if (catalog_version != 0)
+		return;
+	CacheRegisterRelcacheCallback(note_relation_change, 0);
+	CacheRegisterSyscacheCallback(PROCOID, note_function_change, 0);
+	catalog_version = 1;
+}
+
+static bool
+range_has_name(const Tokens *tokens, TokenRange range, const char *name)
+{
+	for (int i = range.first; i < range.end; i++)
+	{
+		if (token_is_name(tokens, i) && strcmp(token_at(tokens, i)->value, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool
+range_names_with_query(const Statement *statement, TokenRange range, const Query *source)
+{
+	ListCell *cell;
+
+	if (range_is_empty(statement->with))
+		return false;
+	foreach (cell, source->cteList)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (range_has_name(statement->text->tokens, range,
+						   lfirst_node(CommonTableExpr, cell)->ctename))
+			return true;
+	}
+	return false;
+}
+
+bool
+range_has_long_name(const Statement *statement, TokenRange range)
+{
+	const Tokens *tokens = statement->text->tokens;
+
+	for (int i = range.first; i < range.end; i++)
+	{
+		if (token_is_symbol(tokens, i, ".") && token_is_symbol(tokens, i + 2, "."))
+			return true;
+	}
+	return false;
+}
+
+bool
+with_is_repeatable(const Query *source)
+{
+	return !source->hasModifyingCTE && !contain_volatile_functions((Node *) source->cteList);
+}
+
+void
+key_set_column(Key *key, const Target *target, AttrNumber number)
+{
+	const FormData_pg_attribute *column = TupleDescAttr(target->columns, number - 1);
+
+	key->column = psprintf("%s.%s", target->name, quote_identifier(NameStr(column->attname)));
+
+	/* Other keys tend to span their whole range in every interval. */
+	key->ranged =
+		key_type_is_time(column->atttypid) || bms_is_member(number, target->partition_key);
+}
+
+/* The stored rows would hide a table of the same name. */
+static const char *
+unused_name(const Statement *statement)
+{
+	const char *name = "backfill_source";
+
+	for (int n = 2; range_has_name(statement->text->tokens, statement->range, name); n++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		name = psprintf("backfill_source_%d", n);
+	}
+	return name;
+}
+
+static Oid
+lock_target(const Execution *execution)
+{
+	const Statement *statement = execution->statement;
+	SqlText *sql = sql_text_create(statement->text);
+	Oid relid = RangeVarGetRelid(statement->relation, RowExclusiveLock, true);
+	const Query *query;
+
+	if (OidIsValid(relid))
+		return relid;
+
+	/* The parser has the best message. */
+	sql_add_range(sql, "DELETE FROM ", statement->target, "");
+	query = analyze_once(sql, &execution->bindings);
+	return linitial_node(RangeTblEntry, query->rtable)->relid;
+}
+
+/* The functions that compare rows are in our schema. */
+static bool
+may_compare_rows(void)
+{
+	Oid schema = get_namespace_oid("backfill_catalog", true);
+
+	return OidIsValid(schema) && compat_may_use_schema(schema);
+}
+
+static Shape *
+build_shape(const Execution *execution, Oid relid, const CachedPlanSource *source,
+			ShapeBuilder build)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill shape", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Shape *shape = palloc0(sizeof(Shape));
+	const Query *query = copyObjectImpl(linitial(source->query_list));
+
+	shape->context = context;
+	shape->catalog_version = catalog_version;
+	shape->user = GetUserId();
+	shape->layout.name = unused_name(execution->statement);
+	shape->layout.read = shape->layout.stored = CreateTupleDescCopy(source->resultDesc);
+	shape->target = target_describe(relid, execution->statement->relation->alias);
+	shape->may_skip = execution->skip_unchanged && may_compare_rows();
+	build(shape, execution, query);
+	shape->layout.by_function = shape->target->distributed;
+	MemoryContextSwitchTo(previous);
+	MemoryContextSetParent(context, execution->kept->prepared.context);
+	return shape;
+}
+
+const Shape *
+shape_get(Execution *execution, const SqlText *source, ShapeBuilder build)
+{
+	KeptStatement *kept = execution->kept;
+	Oid relid = lock_target(execution);
+	Prepared *prepared = prepared_get(&kept->prepared, source, &execution->bindings);
+
+	watch_catalogs();
+	prepared_refresh(prepared, &execution->bindings);
+	if (kept->shape != NULL &&
+		(kept->shape->catalog_version != catalog_version || kept->shape->user != GetUserId() ||
+		 kept->shape->target->relid != relid ||
+		 !equalTupleDescs(kept->shape->layout.read, prepared->source->resultDesc)))
+	{
+		MemoryContextDelete(kept->shape->context);
+		kept->shape = NULL;
+	}
+	if (kept->shape == NULL)
+		kept->shape = build_shape(execution, relid, prepared->source, build);
+	if (execution->analyzed != NULL)
+	{
+		execution->analyzed->target = relid;
+		execution->analyzed->source_sql = source;
+		execution->analyzed->source = analyze_once(source, &execution->bindings);
+		execution->analyzed->filled_columns = kept->shape->filled_columns;
+	}
+	return kept->shape;
+}

@@ -1,0 +1,262 @@
+/*
+ * target.c
+ *		What the catalogs say about the table that a MERGE or a REPLACE writes.
+ *
+ * Partitions are read from the catalogs and not opened, so that a run never waits for a lock on a
+ * partition that it has nothing to do with.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+
+#include "statement/target.h"
+
+/* Views can be defined in a circle, which the server reports when they are used. */
+#define MOST_NESTED_VIEWS 32
+
+typedef void (*CatalogVisitor)(Target *target, HeapTuple row, TupleDesc columns);
+
+bool
+column_is_writable(const FormData_pg_attribute *column)
+{
+	return !column->attisdropped && column->attgenerated == '\0' &&
+		   column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS;
+}
+
+int
+column_find(TupleDesc columns, const char *name)
+{
+	for (int i = 0; i < columns->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(columns, i);
+
+		if (!column->attisdropped && strcmp(NameStr(column->attname), name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+static void
+never_skip(Target *target)
+{
+	target->may_skip_update = false;
+	target->may_skip_replace = false;
+}
+
+static void
+visit_rows(Target *target, Oid catalog, Oid index, AttrNumber column, Oid relid,
+		   CatalogVisitor visit)
+{
+	Relation relation = table_open(catalog, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple row;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(relation, index, OidIsValid(index), NULL, 1, &key);
+	while (HeapTupleIsValid(row = systable_getnext(scan)))
+		visit(target, row, RelationGetDescr(relation));
+	systable_endscan(scan);
+	table_close(relation, AccessShareLock);
+}
+
+static void
+visit_trigger(Target *target, HeapTuple row, TupleDesc columns)
+{
+	const FormData_pg_trigger *trigger = (Form_pg_trigger) GETSTRUCT(row);
+	Oid function = trigger->tgfoid;
+
+	if (trigger->tgenabled == TRIGGER_DISABLED)
+		return;
+	if (function == F_RI_FKEY_CASCADE_DEL || function == F_RI_FKEY_SETNULL_DEL ||
+		function == F_RI_FKEY_SETDEFAULT_DEL)
+		target->cascades = true;
+	if (target->cascades || function == F_RI_FKEY_RESTRICT_DEL)
+		target->may_skip_replace = false;
+
+	/* The other triggers of constraints pass a row whose keys are what they were. */
+	if (trigger->tgisinternal)
+		return;
+
+	/* A BEFORE trigger of any kind could change the row between the snapshot and its update. */
+	if (TRIGGER_FOR_UPDATE(trigger->tgtype) ||
+		(TRIGGER_FOR_BEFORE(trigger->tgtype) && !TRIGGER_FOR_TRUNCATE(trigger->tgtype)))
+		target->may_skip_update = false;
+	if (TRIGGER_FOR_INSERT(trigger->tgtype) || TRIGGER_FOR_DELETE(trigger->tgtype))
+		target->may_skip_replace = false;
+}
+
+/* A row that is in the table may still fail a constraint that is NOT VALID or reads the clock. */
+static void
+visit_constraint(Target *target, HeapTuple row, TupleDesc columns)
+{
+	bool isnull;
+	Datum check = heap_getattr(row, Anum_pg_constraint_conbin, columns, &isnull);
+
+	if (!((Form_pg_constraint) GETSTRUCT(row))->convalidated ||
+		(!isnull && contain_mutable_functions(stringToNode(TextDatumGetCString(check)))))
+		never_skip(target);
+}
+
+static void
+visit_distribution(Target *target, HeapTuple row, TupleDesc columns)
+{
+	target->distributed = true;
+	never_skip(target);
+}
+
+static void
+inspect_member(Target *target, Oid relid)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	const FormData_pg_class *member;
+
+	/* Without a lock, a partition may be gone by now. */
+	if (!HeapTupleIsValid(row))
+		return;
+	member = (Form_pg_class) GETSTRUCT(row);
+	if (member->relkind == RELKIND_FOREIGN_TABLE)
+		target->foreign = true;
+	if (member->relkind != RELKIND_PARTITIONED_TABLE && member->relkind != RELKIND_RELATION)
+		never_skip(target);
+
+	/* A child by inheritance has columns of its own, and its rows are replaced in the parent. */
+	if (relid != target->relid && !member->relispartition)
+		target->may_skip_replace = false;
+	if (member->relhastriggers)
+		visit_rows(target, TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+				   relid, visit_trigger);
+	if (member->relhastriggers || member->relchecks > 0 || relid == target->relid)
+		visit_rows(target, ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+				   Anum_pg_constraint_conrelid, relid, visit_constraint);
+	ReleaseSysCache(row);
+}
+
+/* The one table that a view reads, or InvalidOid. */
+static Oid
+table_under_view(Oid view)
+{
+	Relation relation = relation_open(view, AccessShareLock);
+	const Query *query = get_view_query(relation);
+	const List *from = query->jointree->fromlist;
+	Oid relid = InvalidOid;
+
+	if (list_length(from) == 1 && IsA(linitial(from), RangeTblRef))
+		relid = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)->relid;
+	relation_close(relation, NoLock);
+	return relid;
+}
+
+static void
+inspect_family(Target *target, Oid relid, int depth)
+{
+	Oid distributions = get_relname_relid("pg_dist_partition", PG_CATALOG_NAMESPACE);
+	List *members = find_all_inheritors(relid, NoLock, NULL);
+	ListCell *cell;
+
+	foreach (cell, members)
+		inspect_member(target, lfirst_oid(cell));
+	if (OidIsValid(distributions))
+		visit_rows(target, distributions, InvalidOid, 1, relid, visit_distribution);
+	if (get_rel_relkind(relid) == RELKIND_VIEW && depth < MOST_NESTED_VIEWS)
+	{
+		Oid under = table_under_view(relid);
+
+		if (OidIsValid(under))
+			inspect_family(target, under, depth + 1);
+	}
+}
+
+static void
+add_unique_key(Target *target, HeapTuple row, TupleDesc columns)
+{
+	const FormData_pg_index *index = (Form_pg_index) GETSTRUCT(row);
+	List *key = NIL;
+	bool nullable = false;
+
+	if (!index->indisunique || !index->indimmediate || !index->indisvalid ||
+		!heap_attisnull(row, Anum_pg_index_indpred, columns) ||
+		!heap_attisnull(row, Anum_pg_index_indexprs, columns))
+		return;
+	for (int i = 0; i < index->indnkeyatts; i++)
+	{
+		key = lappend_int(key, index->indkey.values[i]);
+		nullable |= !TupleDescAttr(target->columns, llast_int(key) - 1)->attnotnull;
+	}
+	target->unique_keys =
+		nullable ? lappend(target->unique_keys, key) : lcons(key, target->unique_keys);
+}
+
+static bool
+has_write_rules(Relation relation)
+{
+	for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
+	{
+		if (relation->rd_rules->rules[i]->event != CMD_SELECT)
+			return true;
+	}
+	return false;
+}
+
+static void
+name_target(Target *target, Relation relation, const Alias *alias)
+{
+	char *name = pstrdup(RelationGetRelationName(relation));
+
+	target->name = quote_identifier(alias != NULL ? alias->aliasname : name);
+	target->from_item = quote_qualified_identifier(
+		get_namespace_name_or_temp(RelationGetNamespace(relation)), name);
+	if (alias != NULL)
+		target->from_item = psprintf("%s AS %s", target->from_item, target->name);
+}
+
+Target *
+target_describe(Oid relid, const Alias *alias)
+{
+	Relation relation = table_open(relid, NoLock);
+	PartitionKey key = RelationGetPartitionKey(relation);
+	Target *target = palloc(sizeof(Target));
+
+	*target = (Target){.relid = relid,
+					   .columns = CreateTupleDescCopyConstr(RelationGetDescr(relation)),
+					   .temporary = RelationUsesLocalBuffers(relation),
+					   .has_rules = has_write_rules(relation),
+					   .row_security = check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED,
+					   .may_skip_update = true,
+					   .may_skip_replace = true};
+	name_target(target, relation, alias);
+	for (int i = 0; key != NULL && i < key->partnatts; i++)
+		target->partition_key = bms_add_member(target->partition_key, key->partattrs[i]);
+	table_close(relation, NoLock);
+
+	visit_rows(target, IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, relid,
+			   add_unique_key);
+	inspect_family(target, relid, 0);
+
+	/* Comparing reads every column, which the statement itself need not be allowed to. */
+	if (target->has_rules || target->row_security ||
+		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		never_skip(target);
+	return target;
+}

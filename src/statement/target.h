@@ -1,0 +1,43 @@
+/*
+ * target.h
+ *		What the catalogs say about the table that a MERGE or a REPLACE writes.
+ */
+#ifndef BACKFILL_TARGET_H
+#define BACKFILL_TARGET_H
+
+#include "access/tupdesc.h"
+#include "nodes/bitmapset.h"
+#include "nodes/primnodes.h"
+
+typedef struct Target
+{
+	Oid relid;
+	const char *name;      /* as a column is qualified with it: the alias, if any; quoted */
+	const char *from_item; /* its full name and its alias, which no WITH query can hide */
+	TupleDesc columns;
+	Bitmapset *partition_key; /* column numbers */
+	List *unique_keys;        /* lists of column numbers; those without NULLs come first */
+	bool temporary;
+	bool has_rules;
+	bool row_security;
+
+	/* These also hold if they do for a partition, or for the table under a view. */
+	bool foreign;
+	bool distributed; /* by Citus */
+	bool cascades;    /* a delete makes a foreign key change other rows */
+
+	/* Nothing could tell if a row were not updated to, or replaced with, what it already is. */
+	bool may_skip_update;
+	bool may_skip_replace;
+} Target;
+
+/* The caller holds a lock on the table. Its partitions are not locked. */
+extern Target *target_describe(Oid relid, const Alias *alias);
+
+/* May a statement give this column a value? */
+extern bool column_is_writable(const FormData_pg_attribute *column);
+
+/* A column's position in a row type, from 0; -1 if there is none of that name. */
+extern int column_find(TupleDesc columns, const char *name);
+
+#endif

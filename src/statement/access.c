@@ -1,6 +1,6 @@
 /*
  * access.c
- *		Whether a worker, connected as the current user, could use what a statement names.
+ *		Whether a worker, connected as the current user, could run a statement.
  */
 #include "postgres.h"
 
@@ -10,7 +10,6 @@
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -79,7 +78,7 @@ errposition_of_name(const Statement *statement, const char *name)
 	for (int i = statement->range.first; i < statement->range.end; i++)
 	{
 		if (token_is_name(tokens, i) && strcmp(token_at(tokens, i)->value, name) == 0)
-			return markers_errposition(statement->text, token_at(tokens, i)->start);
+			return statement_errposition(statement, i);
 	}
 	return 0;
 }
@@ -99,6 +98,58 @@ check_permanent(const Statement *statement, Oid relation)
 {
 	if (get_rel_persistence(relation) == RELPERSISTENCE_TEMP)
 		refuse_temporary(statement, "table", get_rel_name(relation));
+}
+
+Oid
+access_check_table(const Statement *statement, const RangeVar *name)
+{
+	Oid table = RangeVarGetRelid(name, AccessShareLock, true);
+
+	if (!OidIsValid(table))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation \"%s%s%s\" does not exist",
+							   name->schemaname != NULL ? name->schemaname : "",
+							   name->schemaname != NULL ? "." : "", name->relname),
+						errposition_of_name(statement, name->relname)));
+	check_permanent(statement, table);
+	return table;
+}
+
+/* The commands that always need to be at the top level and that a script is likely to have. */
+static const char *
+top_level_command(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_VacuumStmt:
+			return ((const VacuumStmt *) node)->is_vacuumcmd ? "VACUUM" : NULL;
+		case T_IndexStmt:
+			return ((const IndexStmt *) node)->concurrent ? "CREATE INDEX CONCURRENTLY" : NULL;
+		case T_DropStmt:
+			return ((const DropStmt *) node)->concurrent ? "DROP INDEX CONCURRENTLY" : NULL;
+		case T_CreatedbStmt:
+		case T_DropdbStmt:
+		case T_CreateTableSpaceStmt:
+		case T_DropTableSpaceStmt:
+		case T_AlterSystemStmt:
+			return CreateCommandName(unconstify(Node *, node));
+		default:
+			return NULL;
+	}
+}
+
+void
+access_check_command(const Statement *statement)
+{
+	const char *command =
+		statement->kind == STATEMENT_PLAIN ? top_level_command(statement->raw->stmt) : NULL;
+
+	if (command != NULL)
+		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+						errmsg("%s cannot run inside a transaction block", command),
+						errdetail("The statements of a run execute in one transaction."),
+						errhint("Run it yourself, before or after the backfill."),
+						statement_errposition(statement, statement->range.first)));
 }
 
 /* A temporary child of a permanent table is simply not there for others, so it does not count. */
@@ -148,44 +199,19 @@ check_truncate(const Statement *statement, const TruncateStmt *truncate)
 	foreach (cell, truncate->relations)
 	{
 		const RangeVar *name = lfirst(cell);
-		Oid table = RangeVarGetRelid(name, AccessShareLock, false);
+		Oid table = access_check_table(statement, name);
 		AclResult result = pg_class_aclcheck(table, GetUserId(), ACL_TRUNCATE);
 
 		if (result != ACLCHECK_OK)
 			aclcheck_error(result, get_relkind_objtype(get_rel_relkind(table)), name->relname);
-		check_permanent(statement, table);
 	}
-}
-
-static AnalyzedStatement *
-analyze_plain(const Statement *statement)
-{
-	AnalyzedStatement *analysis = palloc0(sizeof(AnalyzedStatement));
-	AnalyzedStep *step = palloc0(sizeof(AnalyzedStep));
-	MarkedErrorContext context;
-
-	step->sql = sql_text_of_range(statement->text, statement->range);
-	step->params = markers_param_list(statement->text->set);
-	sql_text_push_error_context(&context, step->sql);
-	step->query = parse_analyze_withcb(copyObject(statement->raw), step->sql->buffer.data,
-									   markers_parser_setup, statement->text->set, NULL);
-	step->plans = pg_plan_queries(pg_rewrite_query(copyObject(step->query)), step->sql->buffer.data,
-								  0, step->params);
-	markers_pop_error_context(&context);
-	analysis->steps = list_make1(step);
-	return analysis;
 }
 
 AnalyzedStatement *
 access_analyze(const Statement *statement, bool skip_unchanged, const RunValues *values)
 {
-	AnalyzedStatement *analysis;
-	const Node *utility;
-
-	if (statement->kind != STATEMENT_PLAIN)
-		return NULL;
-	analysis = analyze_plain(statement);
-	utility = ((AnalyzedStep *) linitial(analysis->steps))->query->utilityStmt;
+	AnalyzedStatement *analysis = statement_analyze(statement, skip_unchanged, values);
+	const Node *utility = ((AnalyzedStep *) linitial(analysis->steps))->query->utilityStmt;
 
 	access_visit_plans(analysis, check_plan, unconstify(Statement *, statement));
 	if (utility == NULL || IsA(utility, CallStmt))

@@ -1,6 +1,6 @@
 /*
  * access.h
- *		Whether a worker, connected as the current user, could use what a statement names.
+ *		Whether a worker, connected as the current user, could run a statement.
  */
 #ifndef BACKFILL_ACCESS_H
 #define BACKFILL_ACCESS_H
@@ -13,6 +13,12 @@ typedef void (*PlanVisitor)(const AnalyzedStep *step, const QueryDesc *started, 
 
 /* Start each plan as EXPLAIN does, which checks privileges and prunes partitions, and show it. */
 extern void access_visit_plans(const AnalyzedStatement *analysis, PlanVisitor visit, void *arg);
+
+/* Refuse a command that runs only outside a transaction block. */
+extern void access_check_command(const Statement *statement);
+
+/* Refuse a table that is missing or temporary, and return its OID. */
+extern Oid access_check_table(const Statement *statement, const RangeVar *name);
 
 /*
  * Analyse the statement, and refuse missing privileges and the caller's temporary objects. The

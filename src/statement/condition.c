@@ -5,9 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "executor/executor.h"
 #include "executor/spi.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -24,26 +22,18 @@ condition_parse(const char *what, const char *sql, Jsonb *params, const RunValue
 	return statement_parse_query(markers_replace(set, sql, scope), what);
 }
 
-static void
-check_result(const Statement *statement, const char *what, TupleDesc result)
+void
+condition_check_result(const Statement *statement, const char *what, TupleDesc result)
 {
-	const MarkedText *text = statement->text;
 	Oid type = result->natts == 1 ? TupleDescAttr(result, 0)->atttypid : InvalidOid;
 
 	if (OidIsValid(type) && getBaseType(type) == BOOLOID)
 		return;
-	ereport(ERROR,
-			(errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("%s must return one boolean", what),
-			 OidIsValid(type) ? errdetail("The query returns type %s.", format_type_be(type))
-							  : errdetail("The query returns %d columns.", result->natts),
-			 errhint("To ask whether there are rows, write SELECT EXISTS (...)."),
-			 markers_errposition(text, token_at(text->tokens, statement->range.first)->start)));
-}
-
-void
-condition_check_columns(const Statement *statement, const char *what, const Query *query)
-{
-	check_result(statement, what, ExecCleanTypeFromTL(query->targetList));
+	ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("%s must return one boolean", what),
+					OidIsValid(type) ? errdetail("The query returns type %s.", format_type_be(type))
+									 : errdetail("The query returns %d columns.", result->natts),
+					errhint("To ask whether there are rows, write SELECT EXISTS (...)."),
+					statement_errposition(statement, statement->range.first)));
 }
 
 static bool
@@ -52,7 +42,7 @@ read_answer(const Statement *statement, const char *what)
 	bool isnull = true;
 	Datum value;
 
-	check_result(statement, what, SPI_tuptable->tupdesc);
+	condition_check_result(statement, what, SPI_tuptable->tupdesc);
 	if (SPI_processed > 1)
 		ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
 						errmsg("%s returned more than one row", what),

@@ -5,6 +5,8 @@
 #ifndef BACKFILL_CONDITION_H
 #define BACKFILL_CONDITION_H
 
+#include "access/tupdesc.h"
+
 #include "statement/parse.h"
 
 /* Parse the query, with a set of markers of its own that is bound to the values, if any. */
@@ -12,7 +14,6 @@ extern const Statement *condition_parse(const char *what, const char *sql, Jsonb
 										const RunValues *values);
 
 /* Refuse a query that does not return one boolean column. */
-extern void condition_check_columns(const Statement *statement, const char *what,
-									const Query *query);
+extern void condition_check_result(const Statement *statement, const char *what, TupleDesc result);
 
 #endif

@@ -172,5 +172,6 @@ grain_is_cut(Grain grain, const ScriptUse *use)
 bool
 grain_is_shared(Grain grain, const ScriptUse *use)
 {
-	return use->runs > 1 && grain_is_cut(grain, use) && first_length(use) < grain_shortest(grain);
+	return use->runs > 1 && grain_is_cut(grain, use) &&
+		   (holds_each_interval(grain, use) || first_length(use) < grain_shortest(grain));
 }

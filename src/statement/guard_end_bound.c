@@ -57,7 +57,10 @@ completes_lookup(const Comparison *upper, const Comparison *other)
 		   equal(upper->term->expression, other->term->expression);
 }
 
-/* A generous bound, as on a partition key, does no harm beside an exact one. */
+/*
+ * A generous bound does no harm beside an exact one: on a partition key, say, or alone on a table
+ * that is joined to the interval's rows.
+ */
 static bool
 cuts_overlap(const Comparison *upper, const Comparison *other)
 {
@@ -68,7 +71,8 @@ cuts_overlap(const Comparison *upper, const Comparison *other)
 		   other->term->marker->builtin == exact &&
 		   (upper->series
 				? strcmp(expression_name(upper->subject), expression_name(other->subject)) == 0
-				: upper->group == other->group);
+				: upper->group == other->group ||
+					  (upper->partner == NULL && other->partner != NULL));
 }
 
 /* Does the subject tell apart times that the term does not? */

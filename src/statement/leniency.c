@@ -17,7 +17,7 @@ static void
 note_table(Leniency *leniency, const RangeVar *table)
 {
 	if (list_length(leniency->tables) < MAX_TABLES)
-		leniency->tables = lappend(leniency->tables, table->relname);
+		leniency->tables = lappend(leniency->tables, makeString(table->relname));
 	else
 		leniency->any_meaning = true;
 }
@@ -102,24 +102,39 @@ leniency_note(Leniency *leniency, const Statement *statement, const AnalyzedStat
 	}
 }
 
-/* A part of a word counts, since a table's sequences and array type are named after it. */
+/* A table's sequences and its array type are named after it, and a string may be a regclass. */
 static bool
-mentions_any(const Statement *statement, const List *names)
+mentions(const Token *token, const char *table)
+{
+	const char *word = token->value + (token->value[0] == '_' && table[0] != '_' ? 1 : 0);
+	size_t length = strlen(table);
+
+	if (token->kind == TOKEN_STRING)
+		return strstr(token->value, table) != NULL;
+	return strncmp(word, table, length) == 0 && (word[length] == '\0' || word[length] == '_');
+}
+
+static bool
+mentions_any(const Statement *statement, const List *tables)
 {
 	ListCell *cell;
 
-	foreach (cell, names)
+	foreach (cell, tables)
 	{
 		for (int i = statement->range.first; i < statement->range.end; i++)
 		{
-			const Token *token = token_at(statement->text->tokens, i);
-
-			if (token->keyword < 0 ? strstr(token->value, lfirst(cell)) != NULL
-								   : strcmp(token->value, lfirst(cell)) == 0)
+			if (mentions(token_at(statement->text->tokens, i), strVal(lfirst(cell))))
 				return true;
 		}
 	}
 	return false;
+}
+
+bool
+leniency_may_have_made(const Leniency *leniency, const RangeVar *table)
+{
+	return leniency->any_object || leniency->any_meaning ||
+		   list_member(leniency->tables, makeString(table->relname));
 }
 
 static bool

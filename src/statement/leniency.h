@@ -12,12 +12,14 @@ typedef struct Leniency
 {
 	bool any_object;  /* objects of any name may have been created */
 	bool any_meaning; /* names, literals and privileges may have come to mean something else */
-	List *tables;     /* the names of tables that were created or changed, as char * */
+	List *tables;     /* the names of tables that were created or changed, as String nodes */
 } Leniency;
 
 /* Take in what a statement may do. The analysis may be NULL. */
 extern void leniency_note(Leniency *leniency, const Statement *statement,
 						  const AnalyzedStatement *analysis);
+
+extern bool leniency_may_have_made(const Leniency *leniency, const RangeVar *table);
 
 /* Might the statement run well, although analysing it now gives this error? */
 extern bool leniency_forgives(const Leniency *leniency, const Statement *statement,

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "parser/parser.h"
 
 #include "statement/parse_forms.h"
 
@@ -109,20 +108,4 @@ statement_parse_query(const MarkedText *text, const char *what)
 						errhint("Write a SELECT that returns one boolean."),
 						last != NULL ? statement_errposition(last, last->range.first) : 0));
 	return last;
-}
-
-Node *
-range_parse_expression(const MarkedText *text, TokenRange range)
-{
-	SqlText *sql = sql_text_create(text);
-	MarkedErrorContext context;
-	RawStmt *raw;
-
-	/* The padding gives each token the offset that it has in the whole text. */
-	appendStringInfoSpaces(&sql->buffer, token_at(text->tokens, range.first)->start);
-	sql_add_range(sql, "", range, "");
-	sql_text_push_error_context(&context, sql);
-	raw = linitial(raw_parser(sql->buffer.data, RAW_PARSE_PLPGSQL_EXPR));
-	markers_pop_error_context(&context);
-	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
 }

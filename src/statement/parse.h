@@ -70,10 +70,6 @@ extern List *statements_parse(const MarkedText *text);
 /* A check or a condition: exactly one query. "what" names it in messages. */
 extern Statement *statement_parse_query(const MarkedText *text, const char *what);
 
-/* The raw tree of an expression such as a condition, with locations that are offsets in text->sql.
- */
-extern Node *range_parse_expression(const MarkedText *text, TokenRange range);
-
 /* For use in ereport(): point at one of the statement's tokens in the user's text. */
 extern int statement_errposition(const Statement *statement, int token);
 

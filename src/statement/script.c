@@ -5,11 +5,10 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_type.h"
 #include "commands/trigger.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "statement/condition.h"
 #include "statement/merge.h"
 #include "statement/replace.h"
 #include "statement/script.h"
@@ -17,7 +16,7 @@
 /* What a check returned. */
 typedef struct Verdict
 {
-	const MarkedText *text;
+	const Statement *statement;
 	uint64 rows;
 	NullableDatum value;
 } Verdict;
@@ -152,12 +151,8 @@ static void
 note_verdict(TupleTableSlot *row, void *arg)
 {
 	Verdict *verdict = arg;
-	TupleDesc type = row->tts_tupleDescriptor;
 
-	if (type->natts != 1 || getBaseType(TupleDescAttr(type, 0)->atttypid) != BOOLOID)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("a check must return one boolean"),
-				 markers_errposition(verdict->text, 0)));
+	condition_check_result(verdict->statement, "a check", row->tts_tupleDescriptor);
 	verdict->value.value = slot_getattr(row, 1, &verdict->value.isnull);
 	verdict->rows++;
 }
@@ -166,7 +161,7 @@ static void
 execute_check(KeptStatement *check, const RunValues *values, const RowCounts *counts)
 {
 	Execution execution = execution_begin(check, values);
-	Verdict verdict = {.text = check->statement->text};
+	Verdict verdict = {.statement = check->statement};
 	const char *result;
 
 	execute_as_written(&execution, note_verdict, &verdict);
@@ -180,7 +175,8 @@ execute_check(KeptStatement *check, const RunValues *values, const RowCounts *co
 	else
 		return;
 	ereport(ERROR,
-			(errcode(ERRCODE_CHECK_VIOLATION), errmsg("check failed: %s", verdict.text->source),
+			(errcode(ERRCODE_CHECK_VIOLATION),
+			 errmsg("check failed: %s", check->statement->text->source),
 			 counts->known
 				 ? errdetail("It returned %s, after %lld rows were inserted, %lld updated, "
 							 "%lld deleted and %lld left unchanged.",

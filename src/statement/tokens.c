@@ -15,6 +15,9 @@
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define BYTE_ORDER_MARK_LENGTH 3
 
+/* Far below what fills the grammar's stack, for which it would only say "memory exhausted". */
+#define MAX_DEPTH 1000
+
 /* scanner.h promises these codes. Those of keywords follow, and differ between versions. */
 enum ScannerCode
 {
@@ -147,7 +150,7 @@ scan(Tokens *tokens)
 static void
 pair_brackets(Tokens *tokens)
 {
-	int *open = palloc((tokens->count + 1) * sizeof(int));
+	int open[MAX_DEPTH + 1];
 	int depth = 0;
 
 	for (int i = 0; i < tokens->count; i++)
@@ -163,8 +166,11 @@ pair_brackets(Tokens *tokens)
 		token->depth = depth;
 		if (token_is_symbol(tokens, i, "(") || token_is_symbol(tokens, i, "["))
 			open[depth++] = i;
+		if (depth > MAX_DEPTH)
+			ereport(ERROR,
+					(errcode(ERRCODE_STATEMENT_TOO_COMPLEX), errmsg("the SQL is nested too deeply"),
+					 errdetail("The limit is %d levels of brackets.", MAX_DEPTH)));
 	}
-	pfree(open);
 }
 
 Tokens *

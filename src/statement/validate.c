@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -14,6 +15,7 @@
 #include "statement/condition.h"
 #include "statement/guards.h"
 #include "statement/leniency.h"
+#include "statement/script.h"
 #include "statement/trial.h"
 #include "statement/warnings.h"
 
@@ -67,7 +69,7 @@ analyze_boolean(const Validation *validation, const Statement *statement, const 
 	if (analysis == NULL)
 		return NULL;
 	query = ((AnalyzedStep *) linitial(analysis->steps))->query;
-	condition_check_columns(statement, what, query);
+	condition_check_result(statement, what, ExecCleanTypeFromTL(query->targetList));
 	return query;
 }
 
@@ -82,21 +84,6 @@ check_total_length(const ScriptSource *source)
 	markers_check_length(bytes);
 }
 
-static List *
-parse_checks(const ScriptSource *source, MarkerSet *set)
-{
-	List *checks = NIL;
-	ListCell *cell;
-
-	foreach (cell, source->checks)
-	{
-		const MarkedText *text = markers_replace(set, lfirst(cell), MARKER_SCOPE_CHECK);
-
-		checks = lappend(checks, statement_parse_query(text, "check"));
-	}
-	return checks;
-}
-
 static void
 analyze_statements(Validation *validation, const List *statements)
 {
@@ -105,10 +92,16 @@ analyze_statements(Validation *validation, const List *statements)
 	foreach (cell, statements)
 	{
 		ReviewedStatement *reviewed = palloc0(sizeof(ReviewedStatement));
+		const RangeVar *target;
 
 		CHECK_FOR_INTERRUPTS();
-		reviewed->statement = lfirst(cell);
+		reviewed->statement = ((KeptStatement *) lfirst(cell))->statement;
+		access_check_command(reviewed->statement);
 		reviewed->analysis = analyze(validation, reviewed->statement);
+		target = review_target(reviewed);
+		if (reviewed->analysis == NULL && target != NULL &&
+			!leniency_may_have_made(&validation->leniency, target))
+			access_check_table(reviewed->statement, target);
 		leniency_note(&validation->leniency, reviewed->statement, reviewed->analysis);
 		validation->review.statements = lappend(validation->review.statements, reviewed);
 	}
@@ -119,22 +112,17 @@ validate_script(void *arg)
 {
 	Validation *validation = arg;
 	Review *review = &validation->review;
-	MarkerSet *set = markers_create(validation->source->params);
-	List *statements;
-	List *checks;
+	const Script *script = script_parse(validation->source);
 	ListCell *cell;
 
-	review->text = markers_replace(set, validation->source->sql, MARKER_SCOPE_RUN);
-	statements = statements_parse(review->text);
-	checks = parse_checks(validation->source, set);
-
 	/* The planner calls stable functions for its estimates, backfill_param among them. */
-	markers_bind(set, validation->values);
-	markers_make_current(set);
-	analyze_statements(validation, statements);
-	foreach (cell, checks)
-		analyze_boolean(validation, lfirst(cell), "check");
+	markers_bind(script->markers, validation->values);
+	markers_make_current(script->markers);
+	analyze_statements(validation, script->statements);
+	foreach (cell, script->checks)
+		analyze_boolean(validation, ((KeptStatement *) lfirst(cell))->statement, "a check");
 
+	review->text = ((KeptStatement *) linitial(script->statements))->statement->text;
 	review_read(review);
 	guards_apply(review);
 	validation->warnings = warnings_collect(review);

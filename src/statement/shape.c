@@ -43,12 +43,14 @@ watch_catalogs(void)
 	catalog_version = 1;
 }
 
+/* Could it be a table's name there? Neither side of s.x can be one that has no schema. */
 static bool
 range_has_name(const Tokens *tokens, TokenRange range, const char *name)
 {
 	for (int i = range.first; i < range.end; i++)
 	{
-		if (token_is_name(tokens, i) && strcmp(token_at(tokens, i)->value, name) == 0)
+		if (token_is_name(tokens, i) && strcmp(token_at(tokens, i)->value, name) == 0 &&
+			!token_is_symbol(tokens, i - 1, ".") && !token_is_symbol(tokens, i + 1, "."))
 			return true;
 	}
 	return false;
@@ -108,7 +110,9 @@ unused_name(const Statement *statement)
 {
 	const char *name = "backfill_source";
 
-	for (int n = 2; range_has_name(statement->text->tokens, statement->range, name); n++)
+	for (int n = 2; strcmp(name, statement->relation->relname) == 0 ||
+					range_has_name(statement->text->tokens, statement->range, name);
+		 n++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		name = psprintf("backfill_source_%d", n);

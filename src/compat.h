@@ -40,6 +40,15 @@
 #define compat_is_named_in_query(entry) ((entry)->requiredPerms != 0)
 #endif
 
+/* Is the raw node a WHEN NOT MATCHED BY SOURCE clause that the server's own grammar has read? */
+#if PG_VERSION_NUM >= 170000
+#define compat_is_by_source(node)                                                                  \
+	(IsA(node, MergeWhenClause) &&                                                                 \
+	 ((MergeWhenClause *) (node))->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
+#else
+#define compat_is_by_source(node) false
+#endif
+
 /* The expressions that the columns of a range table entry for GROUP BY stand for, or NIL. */
 #if PG_VERSION_NUM >= 180000
 #define compat_group_expressions(entry) ((entry)->groupexprs)

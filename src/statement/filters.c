@@ -19,7 +19,8 @@
 struct FilterReader
 {
 	const Operands *operands;
-	Oid target; /* for want of an analysis; else invalid */
+	Oid target;              /* for want of an analysis; else invalid */
+	const char *target_name; /* as a column is qualified with it */
 	List *aliases;
 	int groups;
 	Part *part; /* the one at hand */
@@ -283,8 +284,8 @@ read_condition(FilterReader *reader, Node *node, Place place)
 		return sides;
 
 	/* Believe the best of a condition that we cannot take apart. */
-	return take_expression(reader, node) && expression_reads_rows(node) &&
-				   is_exclusion(node) == place.negated
+	return take_expression(reader, node) && is_exclusion(node) == place.negated &&
+				   expression_reads_own_row(node, reader->target_name)
 			   ? BOUNDED
 			   : 0;
 }
@@ -339,9 +340,11 @@ FilterReader *
 filters_begin(const Statement *statement, const AnalyzedStatement *analysis, Oid target)
 {
 	FilterReader *reader = palloc0(sizeof(FilterReader));
+	const RangeVar *name = statement->relation;
 
 	reader->operands = operands_collect(statement, analysis);
 	reader->target = analysis == NULL ? target : InvalidOid;
+	reader->target_name = name == NULL ? "" : name->alias ? name->alias->aliasname : name->relname;
 	return reader;
 }
 

@@ -101,7 +101,7 @@ check_emptying(const Review *review, const ReviewedStatement *reviewed)
 void
 guard_unbounded_delete(const Review *review, const ReviewedStatement *reviewed)
 {
-	bool merge = reviewed->statement->kind == STATEMENT_MERGE;
+	bool replace = reviewed->statement->kind == STATEMENT_REPLACE_WHERE;
 	ListCell *cell;
 
 	if (review->use->runs <= 1)
@@ -115,6 +115,6 @@ guard_unbounded_delete(const Review *review, const ReviewedStatement *reviewed)
 	{
 		if (((Part *) lfirst(cell))->kind == PART_REMOVAL)
 			check_condition(review, lfirst(cell), review_source(reviewed),
-							merge ? "WHEN NOT MATCHED BY SOURCE" : "REPLACE WHERE");
+							replace ? "REPLACE WHERE" : "WHEN NOT MATCHED BY SOURCE");
 	}
 }

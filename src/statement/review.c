@@ -9,8 +9,11 @@
 
 #include "catalog/namespace.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "statement/review.h"
 
 /* How far after a DELETE its INSERT is looked for. */
@@ -52,6 +55,33 @@ walkable(Node *node)
 	}
 }
 
+static bool
+collect_by_source(Node *node, void *conditions)
+{
+	const MergeWhenClause *clause = (const MergeWhenClause *) node;
+
+	if (node != NULL && compat_is_by_source(node) && clause->commandType != CMD_NOTHING)
+		*(List **) conditions = lappend(*(List **) conditions, clause->condition);
+	return raw_expression_tree_walker(node, collect_by_source, conditions);
+}
+
+/* Newer servers take a MERGE within WITH or EXPLAIN, where it is part of a plain statement. */
+static void
+read_inner_merges(ReviewedStatement *reviewed, FilterReader *reader, Node *tree, const SqlText *sql)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	collect_by_source(tree, &conditions);
+	foreach (cell, conditions)
+	{
+		List *all = lfirst(cell) != NULL ? list_make1(lfirst(cell)) : NIL;
+
+		filters_read(reader, add_part(reviewed, PART_REMOVAL, reviewed->statement->range.first),
+					 (Node *) makeBoolExpr(AND_EXPR, all, -1), sql);
+	}
+}
+
 static void
 read_plain(ReviewedStatement *reviewed, FilterReader *reader)
 {
@@ -61,6 +91,7 @@ read_plain(ReviewedStatement *reviewed, FilterReader *reader)
 	SqlText *sql = sql_text_of_range(statement->text, statement->range);
 
 	filters_read(reader, part, walkable(sql_text_parse(sql)->stmt), sql);
+	read_inner_merges(reviewed, reader, part->tree, sql);
 }
 
 static void

@@ -84,6 +84,31 @@ expression_reads_rows(Node *node)
 }
 
 static bool
+names_table(Node *node, void *table)
+{
+	const List *fields = node != NULL && IsA(node, ColumnRef) ? ((ColumnRef *) node)->fields : NIL;
+
+	if (list_length(fields) > 1)
+		return strcmp(strVal(list_nth(fields, list_length(fields) - 2)), table) == 0;
+	return raw_expression_tree_walker(node, names_table, table);
+}
+
+static bool
+reads_own_row(Node *node, void *table)
+{
+	if (node != NULL && IsA(node, SelectStmt))
+		return names_table(node, table);
+	return node != NULL &&
+		   (IsA(node, ColumnRef) || raw_expression_tree_walker(node, reads_own_row, table));
+}
+
+bool
+expression_reads_own_row(Node *node, const char *table)
+{
+	return reads_own_row(node, unconstify(char *, table));
+}
+
+static bool
 is_end(Builtin builtin)
 {
 	return builtin == BUILTIN_INTERVAL_END ||

@@ -33,6 +33,9 @@ extern const Marker *term_marker(const MarkedText *text, const Node *node);
 /* Does it read a column or a table? */
 extern bool expression_reads_rows(Node *node);
 
+/* Does it read a column outside its subqueries, or within them one qualified by that name? */
+extern bool expression_reads_own_row(Node *node, const char *table);
+
 /* The shape of an expression of columns. */
 extern Shape expression_shape(const SqlText *sql, Node *node);
 

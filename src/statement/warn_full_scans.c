@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/plancat.h"
@@ -23,53 +24,121 @@
 /* A scan that keeps this much of what it reads would gain little from an index. */
 #define WELL_USED 0.25
 
+/* How well a column that a scan filters by would serve an index, from worst to best. */
+typedef enum Fitness
+{
+	FIT_NONE,
+	FIT_WRAPPED, /* within an expression, which no plain index serves */
+	FIT_TIME,    /* a time, but not one that the SQL itself compares with a marker */
+	FIT_MARKER
+} Fitness;
+
+/* The fittest of the columns that a scan filters by. */
+typedef struct Filter
+{
+	Fitness fitness;
+	List *columns; /* as String nodes */
+} Filter;
+
 /* What the plans read of one table, with its partitions. */
 typedef struct Reading
 {
 	Oid table;
 	List *scanned; /* the OIDs that "rows" counts */
 	double rows;
-	List *columns; /* those compared with a time, as String nodes */
-	bool wrapped;  /* only within expressions, which no plain index serves */
+	Filter filter;
 } Reading;
 
 typedef struct Search
 {
-	const ReviewedStatement *reviewed;
-	const SqlText *sql;
+	List *compared; /* the names of the columns that the SQL compares with time markers */
+	List *joined;   /* and of those that it joins by */
 	List *readings;
+	Oid table; /* of the scan at hand */
+	Filter filter;
 } Search;
 
-/* Is it the operator of a comparison with a time marker? A view's has no location. */
 static bool
-compares_time_marker(const Search *search, Node *bound)
+collect_names(Node *node, void *names)
 {
-	const MarkedText *text = search->reviewed->statement->text;
-	int location = exprLocation(bound);
-	const MarkerUse *use =
-		location < 0 ? NULL : markers_use_at(text, sql_text_origin(search->sql, location));
+	if (node != NULL && IsA(node, ColumnRef))
+		*(List **) names = lappend(*(List **) names, llast(((ColumnRef *) node)->fields));
+	return raw_expression_tree_walker(node, collect_names, names);
+}
 
-	return use != NULL && marker_is_time(markers_get(text->set, use->number));
+static bool
+collect_joined(Node *node, void *names)
+{
+	const A_Expr *operation = (const A_Expr *) node;
+
+	if (node != NULL && IsA(node, JoinExpr))
+		*(List **) names = list_concat(*(List **) names, ((JoinExpr *) node)->usingClause);
+	if (node != NULL && IsA(node, A_Expr) && strcmp(strVal(llast(operation->name)), "=") == 0 &&
+		operation->lexpr != NULL && IsA(operation->lexpr, ColumnRef) &&
+		IsA(operation->rexpr, ColumnRef))
+		return collect_names(node, names);
+	return raw_expression_tree_walker(node, collect_joined, names);
+}
+
+static Search
+begin_search(const ReviewedStatement *reviewed)
+{
+	Search search = {.joined = columns_of_keys(reviewed->statement)};
+	ListCell *part;
+	ListCell *cell;
+
+	foreach (part, reviewed->parts)
+	{
+		collect_joined(((Part *) lfirst(part))->tree, &search.joined);
+		foreach (cell, ((Part *) lfirst(part))->comparisons)
+			collect_names(((Comparison *) lfirst(cell))->subject, &search.compared);
+	}
+	return search;
 }
 
 static void
-note_filter(const Search *search, Reading *found, Oid table, const OpExpr *filter)
+note_operands(Search *search, Node *subject, Node *bound)
 {
-	bool left = contain_var_clause(linitial(filter->args));
-	Node *subject = left ? linitial(filter->args) : lsecond(filter->args);
-	Node *bound = left ? lsecond(filter->args) : linitial(filter->args);
 	List *columns = pull_var_clause(subject, PVC_RECURSE_PLACEHOLDERS);
-	const Var *column = list_length(columns) == 1 ? linitial(columns) : NULL;
-	bool wrapped = !IsA(strip_implicit_coercions(subject), Var);
+	Var *column = list_length(columns) == 1 ? linitial(columns) : NULL;
+	String *name;
+	Fitness fitness;
 
-	if (column == NULL || column->varattno <= 0 || contain_var_clause(bound) ||
-		(time_type_of(linitial(columns)) == TIME_TYPE_NONE && !compares_time_marker(search, bound)))
+	if (column == NULL || column->varattno <= 0 || contain_var_clause(bound))
 		return;
-	if (found->columns == NIL || (found->wrapped && !wrapped))
-		*found = (Reading){.wrapped = wrapped};
-	if (found->wrapped == wrapped)
-		found->columns = list_append_unique(
-			found->columns, makeString(get_attname(table, column->varattno, false)));
+	name = makeString(get_attname(search->table, column->varattno, false));
+	fitness = time_type_of((Node *) column) != TIME_TYPE_NONE ? FIT_TIME : FIT_NONE;
+	if (!IsA(strip_implicit_coercions(subject), Var))
+		fitness = Min(fitness, FIT_WRAPPED);
+	else if (list_member(search->compared, name))
+		fitness = FIT_MARKER;
+	if (fitness > search->filter.fitness)
+		search->filter = (Filter){.fitness = fitness};
+	if (fitness == search->filter.fitness && fitness != FIT_NONE)
+		search->filter.columns = list_append_unique(search->filter.columns, name);
+}
+
+static void
+note_conditions(Search *search, const List *conditions)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, conditions)
+	{
+		const Node *node = lfirst(cell);
+		const List *operands = IsA(node, OpExpr) ? ((const OpExpr *) node)->args
+							   : IsA(node, ScalarArrayOpExpr)
+								   ? ((const ScalarArrayOpExpr *) node)->args
+								   : NIL;
+
+		if (IsA(node, BoolExpr))
+			note_conditions(search, ((const BoolExpr *) node)->args);
+		if (list_length(operands) != 2)
+			continue;
+		note_operands(search, linitial(operands), lsecond(operands));
+		note_operands(search, lsecond(operands), linitial(operands));
+	}
 }
 
 static Reading *
@@ -87,38 +156,36 @@ find_reading(Search *search, Oid table)
 	return llast(search->readings);
 }
 
+/* Without statistics, the estimate says nothing against a partition that pruning chose. */
+static bool
+is_well_used(const ScanState *scan, double rows)
+{
+	const FormData_pg_class *table = scan->ss_currentRelation->rd_rel;
+
+	return scan->ps.plan->plan_rows >= WELL_USED * rows ||
+		   (table->relispartition && table->reltuples < 0);
+}
+
 static void
 note_scan(Search *search, const ScanState *scan)
 {
-	Oid table = RelationGetRelid(scan->ss_currentRelation);
-	Reading found = {0};
 	Reading *reading;
 	BlockNumber pages;
 	double rows;
 	double visible;
-	ListCell *cell;
 
-	foreach (cell, scan->ps.plan->qual)
-	{
-		if (IsA(lfirst(cell), OpExpr) && list_length(((OpExpr *) lfirst(cell))->args) == 2)
-			note_filter(search, &found, table, lfirst(cell));
-	}
+	search->table = RelationGetRelid(scan->ss_currentRelation);
+	search->filter = (Filter){0};
+	note_conditions(search, scan->ps.plan->qual);
 	estimate_rel_size(scan->ss_currentRelation, NULL, &pages, &rows, &visible);
-	reading = find_reading(search, warnings_root_table(table));
-
-	/* Without statistics, the estimate says nothing against a partition that pruning chose. */
-	if (list_member_oid(reading->scanned, table) ||
-		(found.columns != NIL && !found.wrapped &&
-		 (scan->ps.plan->plan_rows >= WELL_USED * rows ||
-		  (reading->table != table && scan->ss_currentRelation->rd_rel->reltuples < 0))))
+	reading = find_reading(search, warnings_root_table(search->table));
+	if (list_member_oid(reading->scanned, search->table) ||
+		(search->filter.fitness >= FIT_TIME && is_well_used(scan, rows)))
 		return;
-	reading->scanned = lappend_oid(reading->scanned, table);
+	reading->scanned = lappend_oid(reading->scanned, search->table);
 	reading->rows += rows;
-	if (reading->columns == NIL)
-	{
-		reading->columns = found.columns;
-		reading->wrapped = found.wrapped;
-	}
+	if (search->filter.fitness > reading->filter.fitness)
+		reading->filter = search->filter;
 }
 
 static bool
@@ -146,37 +213,21 @@ walk(PlanState *state, void *search)
 static void
 visit(const AnalyzedStep *step, const QueryDesc *started, void *arg)
 {
-	((Search *) arg)->sql = step->sql;
 	walk(started->planstate, arg);
 }
 
-typedef struct JoinColumns
-{
-	Oid table;
-	List *names;
-} JoinColumns;
-
-static bool
-collect_join_columns(Node *node, void *arg)
-{
-	JoinColumns *columns = arg;
-
-	if (node != NULL && IsA(node, ColumnRef) &&
-		get_attnum(columns->table, expression_name(node)) > 0)
-		columns->names = list_append_unique(columns->names, llast(((ColumnRef *) node)->fields));
-	return raw_expression_tree_walker(node, collect_join_columns, arg);
-}
-
-/* The columns by which a MERGE or a REPLACE USING finds its target's rows. */
 static List *
-matching_columns(const ReviewedStatement *reviewed)
+join_columns(const Search *search, Oid table)
 {
-	const Statement *statement = reviewed->statement;
-	JoinColumns columns = {.table = reviewed->target, .names = columns_of_keys(statement)};
+	List *columns = NIL;
+	ListCell *cell;
 
-	if (statement->kind == STATEMENT_MERGE)
-		collect_join_columns(((Part *) lsecond(reviewed->parts))->tree, &columns);
-	return columns.names;
+	foreach (cell, search->joined)
+	{
+		if (IsA(lfirst(cell), String) && get_attnum(table, strVal(lfirst(cell))) > 0)
+			columns = list_append_unique(columns, lfirst(cell));
+	}
+	return columns;
 }
 
 static char *
@@ -197,18 +248,18 @@ index_command(Oid table, const List *columns)
 
 /* NULL if the index is there, and the planner had its reasons. */
 static const char *
-remedy(const ReviewedStatement *reviewed, const Reading *reading)
+remedy(const Search *search, const Reading *reading)
 {
-	List *columns = reading->columns;
+	List *columns = reading->filter.columns;
 	const char *bounds;
 	bool indexed;
 
-	if (columns == NIL && reading->table == warnings_root_table(reviewed->target))
-		columns = matching_columns(reviewed);
 	if (columns == NIL)
-		return "no condition on its own columns has a time marker";
+		columns = join_columns(search, reading->table);
+	if (columns == NIL)
+		return "it has no condition on a time that an index could serve";
 	indexed = columns_are_indexed(linitial_oid(reading->scanned), columns);
-	if (!reading->wrapped)
+	if (reading->filter.fitness != FIT_WRAPPED)
 		return indexed ? NULL
 					   : psprintf("this would help: %s", index_command(reading->table, columns));
 	bounds =
@@ -221,7 +272,7 @@ remedy(const ReviewedStatement *reviewed, const Reading *reading)
 List *
 warn_of_full_scans(const ReviewedStatement *reviewed)
 {
-	Search search = {.reviewed = reviewed};
+	Search search = begin_search(reviewed);
 	List *warnings = NIL;
 	ListCell *cell;
 
@@ -229,7 +280,7 @@ warn_of_full_scans(const ReviewedStatement *reviewed)
 	foreach (cell, search.readings)
 	{
 		const Reading *reading = lfirst(cell);
-		const char *advice = reading->rows >= LARGE_TABLE_ROWS ? remedy(reviewed, reading) : NULL;
+		const char *advice = reading->rows >= LARGE_TABLE_ROWS ? remedy(&search, reading) : NULL;
 
 		if (advice != NULL)
 			warnings =

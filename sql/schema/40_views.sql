@@ -1,0 +1,209 @@
+-- The public views. Each shows only what the current role may see, behind a security barrier.
+
+CREATE FUNCTION backfill_catalog.may_see(viewer name, owner oid) RETURNS boolean
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN pg_has_role(viewer, owner, 'USAGE') OR pg_has_role(viewer, 'pg_monitor', 'USAGE');
+
+CREATE VIEW backfill_catalog.visible_backfill AS
+SELECT * FROM backfill_catalog.backfill WHERE backfill_catalog.may_see(current_user, owner);
+
+CREATE VIEW backfill_catalog.visible_pipeline AS
+SELECT * FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
+
+-- A backfill's status word, and what holds up all of its queued runs.
+CREATE VIEW backfill_catalog.standing AS
+SELECT b.*, act.activated_at, act.runs_done_before,
+       CASE WHEN b.state <> 'active' THEN b.state
+            WHEN act.backfill_id IS NULL OR scheduler = 'unknown' THEN 'unknown'
+            WHEN b.started_at IS NULL THEN 'queued'
+            ELSE 'running' END AS status,
+       CASE WHEN b.state = 'paused' THEN format('backfill_resume(%s)', b.backfill_id)
+            WHEN b.state <> 'active' THEN NULL
+            WHEN act.backfill_id IS NULL THEN
+                format('backfill_resume(%s): it was restored, copied or upgraded', b.backfill_id)
+            WHEN scheduler = 'unknown' THEN
+                format('backfill_resume(%s) or backfill_tick(): the server restarted', b.backfill_id)
+            WHEN scheduler = 'no slot' THEN 'a free worker slot (max_worker_processes)'
+            ELSE act.waiting_on END AS waiting_on
+FROM backfill_catalog.visible_backfill b
+CROSS JOIN backfill_catalog.scheduler_state() scheduler
+LEFT JOIN backfill_catalog.activation act
+    ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home();
+
+CREATE VIEW backfill_status WITH (security_barrier) AS
+SELECT b.backfill_id, b.name, b.pipeline, b.kind,
+       coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid),
+                (b.owner_name || ' (dropped)')::name) AS owner,
+       b.status,
+       CASE WHEN b.waiting_on IS NULL AND b.state = 'active' AND t.running = 0 THEN
+                (SELECT waiting_on FROM backfill_catalog.run
+                 WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
+                 ORDER BY not_before LIMIT 1)
+            ELSE b.waiting_on END AS waiting_on,
+       b.warnings || b.sql_warnings AS warnings,
+       b.ranges, b.timezone, b.parallelism, b.total_runs,
+       t.queued + t.polling AS queued_runs, t.running AS running_runs, t.success AS success_runs,
+       t.failed AS failed_runs, t.cancelled AS cancelled_runs,
+       coalesce(trunc(100.0 * done.runs / nullif(b.total_runs, 0), 1), 100.0) AS percent_done,
+       statement_timestamp() + pace.time_left AS eta, pace.time_left,
+       CASE WHEN t.counted > 0 THEN t.rows_inserted END AS rows_inserted,
+       CASE WHEN t.counted > 0 THEN t.rows_updated END AS rows_updated,
+       CASE WHEN t.counted > 0 THEN t.rows_deleted END AS rows_deleted,
+       CASE WHEN t.counted > 0 THEN t.rows_unchanged END AS rows_unchanged,
+       b.created_at, b.started_at, b.finished_at,
+       b.split, b.newest_first, b.depends_on_past, b.skip_unchanged, b.retries, b.retry_delay,
+       b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
+       b.idempotency_key
+FROM backfill_catalog.standing b
+JOIN backfill_catalog.totals t USING (backfill_id)
+CROSS JOIN LATERAL (SELECT t.success + t.failed + t.cancelled) done (runs)
+CROSS JOIN LATERAL (
+    -- Capped at a century, which keeps a very slow start from overflowing "eta".
+    SELECT CASE WHEN b.status = 'running' AND done.runs > b.runs_done_before THEN
+        make_interval(secs => least(3.2e9, greatest(0, round(
+            extract(epoch FROM statement_timestamp() - greatest(b.activated_at, b.started_at))
+            * (b.total_runs - done.runs) / (done.runs - b.runs_done_before), 1)))) END
+) pace (time_left);
+COMMENT ON VIEW backfill_status IS 'A row per backfill: its status, counts, progress and options';
+
+-- The attempt that each running run is making.
+CREATE VIEW backfill_catalog.open_attempt AS
+SELECT r.backfill_id, r.run_id, r.asset, r.attempt_started_at AS started_at,
+       (SELECT coalesce(max(attempt), 0) + 1 FROM backfill_catalog.attempt
+        WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset)) AS attempt
+FROM backfill_catalog.run r
+WHERE r.status = 'running' AND r.asset IS NOT NULL;
+
+CREATE VIEW backfill_runs WITH (security_barrier) AS
+SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
+       CASE r.status WHEN 'polling' THEN 'queued' ELSE r.status END AS status,
+       CASE WHEN r.status NOT IN ('queued', 'polling') THEN NULL
+            WHEN b.status IN ('failed', 'cancelled') THEN format('backfill_retry(%s)', b.backfill_id)
+            WHEN b.status IN ('paused', 'unknown') THEN b.waiting_on
+            ELSE coalesce(r.waiting_on, b.waiting_on,
+                          CASE WHEN b.depends_on_past THEN 'the run before it'
+                               ELSE 'a free worker' END) END AS waiting_on,
+       CASE WHEN r.status = 'running' THEN
+                greatest(r.attempts,
+                         (SELECT attempt FROM backfill_catalog.open_attempt WHERE run_id = r.run_id))
+            ELSE r.attempts END AS attempts,
+       r.started_at, r.finished_at,
+       CASE r.status WHEN 'running' THEN greatest(statement_timestamp(), r.started_at)
+                     ELSE r.finished_at END - r.started_at AS duration,
+       r.rows_inserted, r.rows_updated, r.rows_deleted, r.rows_unchanged, r.wal_bytes,
+       CASE WHEN r.status NOT IN ('queued', 'polling') THEN r.pid END AS pid,
+       r.sqlstate, r.error
+FROM backfill_catalog.standing b
+JOIN backfill_catalog.run r USING (backfill_id);
+COMMENT ON VIEW backfill_runs IS 'A row per run, which is one interval of a backfill';
+
+CREATE VIEW backfill_asset_runs WITH (security_barrier) AS
+SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.status,
+       coalesce(last.attempt, 0) + (now.status = 'running')::int AS attempts,
+       CASE now.status WHEN 'running' THEN r.attempt_started_at ELSE shown.started_at END
+           AS started_at,
+       shown.finished_at,
+       CASE now.status WHEN 'running' THEN
+                greatest(statement_timestamp() - r.attempt_started_at, '0')
+            ELSE shown.finished_at - shown.started_at END AS duration,
+       shown.rows_inserted, shown.rows_updated, shown.rows_deleted, shown.rows_unchanged,
+       CASE WHEN now.status IN ('queued', 'failed') THEN s.sqlstate END AS sqlstate,
+       CASE WHEN now.status IN ('queued', 'failed') THEN s.error END AS error,
+       CASE WHEN now.status = 'queued' THEN s.waiting_on END AS waiting_on
+FROM backfill_catalog.visible_backfill b
+JOIN backfill_catalog.run r USING (backfill_id)
+JOIN backfill_catalog.backfill_asset a USING (backfill_id)
+LEFT JOIN backfill_catalog.asset_run s USING (backfill_id, run_id, asset)
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN r.status = 'running' AND r.asset = a.asset THEN 'running'
+                WHEN s.status = 'success' THEN 'success'
+                WHEN s.status IS NULL AND r.status = 'success' THEN
+                    -- In a pipeline, this is an asset that was added after the run had succeeded.
+                    CASE WHEN a.dataset_id IS NULL THEN 'success' ELSE 'skipped' END
+                WHEN a.excluded THEN 'skipped'
+                WHEN s.status <> 'queued' THEN s.status
+                WHEN r.status IN ('failed', 'cancelled') THEN r.status
+                ELSE 'queued' END) now (status)
+LEFT JOIN LATERAL (
+    SELECT * FROM backfill_catalog.attempt
+    WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset)
+    ORDER BY attempt DESC LIMIT 1) last ON true
+LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true;
+COMMENT ON VIEW backfill_asset_runs IS 'A row per asset of a run';
+
+CREATE VIEW backfill_attempts WITH (security_barrier) AS
+SELECT t.backfill_id, t.run_id, t.asset, t.attempt, t.status, t.started_at, t.finished_at,
+       t.sqlstate, t.error, t.detail, t.hint, t.context
+FROM backfill_catalog.visible_backfill JOIN backfill_catalog.attempt t USING (backfill_id)
+UNION ALL
+SELECT t.backfill_id, t.run_id, t.asset, t.attempt, 'running', t.started_at, NULL,
+       NULL, NULL, NULL, NULL, NULL
+FROM backfill_catalog.visible_backfill b JOIN backfill_catalog.open_attempt t USING (backfill_id)
+WHERE b.finished_at IS NULL;
+COMMENT ON VIEW backfill_attempts IS 'A row per try at one asset of one run, with its error';
+
+CREATE VIEW backfill_statements WITH (security_barrier) AS
+SELECT a.backfill_id, a.asset, a.statement, a.checks, b.params, a.excluded, a.position,
+       a.depends_on, a.settings ->> 'search_path' AS search_path
+FROM backfill_catalog.visible_backfill b JOIN backfill_catalog.backfill_asset a USING (backfill_id);
+COMMENT ON VIEW backfill_statements IS 'A row per asset of a backfill: the SQL that it runs';
+
+CREATE VIEW backfill_summary AS
+SELECT b.backfill_id, s.status, s.runs, round(100.0 * s.runs / b.total_runs, 1) AS percent
+FROM backfill_status b,
+     LATERAL (VALUES ('queued', queued_runs), ('running', running_runs), ('success', success_runs),
+                     ('failed', failed_runs), ('cancelled', cancelled_runs)) s (status, runs)
+WHERE s.runs > 0;
+COMMENT ON VIEW backfill_summary IS 'A row per status that some run of a backfill has';
+
+CREATE VIEW backfill_audit WITH (security_barrier) AS
+SELECT at, role, action, backfill_id, run_id, detail, reason
+FROM backfill_catalog.audit
+WHERE backfill_catalog.may_see(current_user, owner);
+COMMENT ON VIEW backfill_audit IS 'A row per action taken on a backfill or a pipeline';
+
+CREATE VIEW backfill_pipelines WITH (security_barrier) AS
+SELECT p.name AS pipeline, p.name,
+       coalesce((SELECT rolname FROM pg_roles WHERE oid = p.owner::oid),
+                (p.owner_name || ' (dropped)')::name) AS owner,
+       p.schedule, p.timezone, p.parallelism, p.params, p.retries, p.retry_delay, p.timeout,
+       p.max_failures, p.depends_on_past, p.start_delay, p.lookback, p.sleep, p.max_replica_lag,
+       p.yield_after, p.hold_while,
+       p.scheduled AND act.home IS NOT NULL AS scheduled,
+       CASE WHEN p.scheduled AND act.home IS NULL THEN
+           format('backfill_schedule(%L): it was restored, copied or upgraded', p.name)
+       END AS waiting_on,
+       p.scheduled_from,
+       lower(last) AS last_interval_start, upper(last) AS last_interval_end,
+       CASE WHEN next IS NOT NULL THEN p.queued_until END AS next_interval_start,
+       upper(next) AS next_interval_end,
+       p.created_at
+FROM backfill_catalog.visible_pipeline p
+LEFT JOIN backfill_catalog.schedule_activation act
+    ON act.pipeline_id = p.pipeline_id AND act.home = backfill_catalog.home()
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN p.queued_until > p.scheduled_from THEN backfill_catalog.interval_at(
+               p.queued_until - interval '1 microsecond', p.schedule, p.timezone) END,
+           CASE WHEN p.scheduled THEN
+               backfill_catalog.interval_at(p.queued_until, p.schedule, p.timezone) END
+) around (last, next);
+COMMENT ON VIEW backfill_pipelines IS
+    'A row per pipeline: its definition, and the last and next scheduled interval';
+
+CREATE VIEW backfill_assets WITH (security_barrier) AS
+SELECT p.name AS pipeline, a.name AS asset, a.name, a.position, a.statement, a.depends_on, a.checks,
+       a.allow, d.uri, a.depends_on_uri, a.wait_for, a.wait_timeout,
+       a.settings ->> 'search_path' AS search_path
+FROM backfill_catalog.visible_pipeline p
+JOIN backfill_catalog.asset a USING (pipeline_id)
+JOIN backfill_catalog.dataset d USING (dataset_id);
+COMMENT ON VIEW backfill_assets IS 'A row per asset of a pipeline: its definition';
+
+CREATE VIEW backfill_coverage WITH (security_barrier) AS
+SELECT p.name AS pipeline, a.name AS asset, d.uri, d.covered, d.failed, d.skipped
+FROM backfill_catalog.dataset_outcomes d
+LEFT JOIN backfill_catalog.asset a USING (dataset_id)
+LEFT JOIN backfill_catalog.pipeline p USING (pipeline_id)
+WHERE backfill_catalog.may_see(current_user, d.owner);
+COMMENT ON VIEW backfill_coverage IS
+    'A row per asset, and per URI published from outside: the time that it covers';

@@ -1,0 +1,119 @@
+-- What follows from the end of an attempt or a poll. Callers hold the backfill's lock.
+
+-- The run, locked, if the claim still stands; else NULL in every field.
+CREATE FUNCTION backfill_catalog.claimed_run(id bigint, token int) RETURNS backfill_catalog.run
+LANGUAGE plpgsql AS $$
+DECLARE
+    r backfill_catalog.run;
+BEGIN
+    SELECT * INTO r FROM backfill_catalog.run
+    WHERE run_id = id AND claim = token AND status IN ('running', 'polling')
+    FOR NO KEY UPDATE;
+    RETURN r;
+END
+$$;
+
+-- After an asset's success, or a poll whose answer is "holds", go on with the same run.
+CREATE FUNCTION backfill_catalog.continue_run(id bigint, token int, holds boolean)
+RETURNS backfill_catalog.task LANGUAGE plpgsql AS $$
+DECLARE
+    r backfill_catalog.run := backfill_catalog.claimed_run(id, token);
+BEGIN
+    IF r.run_id IS NULL THEN
+        RETURN NULL;
+    ELSIF r.status = 'polling' AND holds THEN
+        UPDATE backfill_catalog.asset_run SET polled = true, waiting_on = NULL, waiting_since = NULL
+        WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset);
+    ELSIF r.status = 'polling' THEN
+        PERFORM backfill_catalog.keep_waiting(r, r.asset,
+            format('the wait_for query of asset "%s" to return true', r.asset), NULL::text);
+    END IF;
+    -- After a poll the run queues again, so that a pause or a limit applies to its start.
+    RETURN backfill_catalog.advance(r, r.status = 'running');
+END
+$$;
+
+CREATE TYPE backfill_catalog.failure AS (
+    -- 'error' uses up a retry. 'transient' and 'lost' use up a requeue, and 'yield' nothing.
+    kind     text,
+    sqlstate text,
+    message  text,
+    detail   text,
+    hint     text,
+    context  text
+);
+
+-- The delay after so many failures: it doubles up to the cap.
+CREATE FUNCTION backfill_catalog.back_off(first interval, failures int, cap interval)
+RETURNS interval LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN first >= cap THEN first ELSE least(first * 2 ^ least(failures, 20), cap) END;
+
+-- Record the attempt in progress as failed, and decide when its asset is tried again, if ever.
+CREATE FUNCTION backfill_catalog.fail_attempt(r backfill_catalog.run, f backfill_catalog.failure)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    max_requeues CONSTANT int := 5;
+    now      timestamptz := clock_timestamp();
+    number   int := backfill_catalog.next_attempt(r, r.asset);
+    requeued boolean := f.kind IN ('transient', 'lost') AND coalesce(r.requeues, 0) < max_requeues;
+    used     int := coalesce((SELECT failures FROM backfill_catalog.asset_run
+                              WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset)), 0);
+    b        backfill_catalog.backfill;
+    delay    interval;
+    why      text;
+BEGIN
+    SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
+    IF f.kind = 'yield' THEN
+        delay := backfill_catalog.back_off(interval '1 s', coalesce(r.yields, 0), interval '5 min');
+        why := 'a delay, after it yielded a lock to another connection';
+    ELSIF requeued THEN
+        -- The jitter parts two runs that deadlocked.
+        delay := interval '50 ms' * 2 ^ coalesce(r.requeues, 0) * (1 + random());
+        why := 'a retry, after: ' || f.message;
+    ELSIF f.kind <> 'lost' AND used < b.retries THEN
+        delay := backfill_catalog.back_off(b.retry_delay, used, interval '10 min');
+        used := used + 1;
+        why := format('retry %s of %s, after: %s', used, b.retries, f.message);
+    END IF;
+
+    INSERT INTO backfill_catalog.attempt (backfill_id, run_id, asset, attempt, started_at,
+                                          finished_at, status, sqlstate, error, detail, hint, context)
+    VALUES (r.backfill_id, r.run_id, r.asset, number, r.attempt_started_at, now,
+            CASE f.kind WHEN 'yield' THEN 'cancelled' ELSE 'failed' END,
+            f.sqlstate, f.message, f.detail, f.hint, f.context);
+
+    UPDATE backfill_catalog.run
+    SET attempts = greatest(attempts, number), sqlstate = f.sqlstate, error = f.message,
+        requeues = nullif(coalesce(requeues, 0) + requeued::int, 0),
+        yields = nullif(coalesce(yields, 0) + (f.kind = 'yield')::int, 0)
+    WHERE run_id = r.run_id;
+
+    IF delay IS NULL THEN
+        PERFORM backfill_catalog.settle_asset(r, r.asset, 'failed'::text, f.sqlstate, f.message);
+    ELSE
+        INSERT INTO backfill_catalog.asset_run
+            (backfill_id, run_id, asset, status, failures, not_before, waiting_on, sqlstate, error)
+        VALUES (r.backfill_id, r.run_id, r.asset, 'queued', used, now + delay, left(why, 200),
+                f.sqlstate, f.message)
+        ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
+        SET failures = used, not_before = now + delay, waiting_on = left(why, 200),
+            sqlstate = f.sqlstate, error = f.message;
+    END IF;
+    PERFORM backfill_catalog.advance(r, false);
+END
+$$;
+
+-- A worker reports an error. If its claim has been taken away, that has been recorded already.
+CREATE FUNCTION backfill_catalog.report_failure(
+    id bigint, token int, kind text, code text, message text, detail text, hint text, context text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    longest CONSTANT int := 8000;
+    r backfill_catalog.run := backfill_catalog.claimed_run(id, token);
+BEGIN
+    IF r.asset IS NOT NULL THEN
+        PERFORM backfill_catalog.fail_attempt(r, ROW(kind, code, left(message, longest),
+            left(detail, longest), left(hint, longest), left(context, longest))::backfill_catalog.failure);
+    END IF;
+END
+$$;

@@ -1,0 +1,279 @@
+-- From a request to the backfill that it asks for, before anything is stored.
+
+CREATE TYPE backfill_catalog.draft AS (
+    backfill    backfill_catalog.backfill,          -- without an id; total_runs is before "reprocess"
+    assets      backfill_catalog.backfill_asset[],  -- in the order of their positions
+    schedule    text,                               -- the caller's, or else the pipeline's
+    first_start timestamptz,
+    first_end   timestamptz,
+    widened     boolean,
+    range       text                                -- in words
+);
+
+-- A pipeline's assets as they are now, with the checks and "allow" that a request adds to each.
+CREATE FUNCTION backfill_catalog.assets_of_pipeline(
+    id bigint, more_checks text[], more_allowed text[], excluded text[])
+RETURNS backfill_catalog.backfill_asset[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(NULL, name, position, dataset_id, statement, checks || more_checks,
+                   allow || more_allowed, depends_on, depends_on_uri, wait_for, wait_timeout,
+                   settings, coalesce(name = ANY (excluded), false))::backfill_catalog.backfill_asset
+        FROM backfill_catalog.asset WHERE pipeline_id = id ORDER BY position);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.require_assets(
+    assets backfill_catalog.backfill_asset[], wanted text[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    known   text[] := ARRAY(SELECT asset FROM unnest(assets));
+    unknown text := (SELECT name FROM unnest(wanted) name WHERE name <> ALL (known) LIMIT 1);
+BEGIN
+    IF unknown IS NOT NULL THEN
+        RAISE undefined_object USING MESSAGE = format('asset "%s" does not exist', unknown),
+            HINT = format('The assets are: %s.', left(array_to_string(known, ', '), 500));
+    END IF;
+END
+$$;
+
+-- A request's own options, then its pipeline's, then the defaults. Zero switches a limit off.
+CREATE FUNCTION backfill_catalog.with_options(
+    r backfill_catalog.request, p backfill_catalog.pipeline)
+RETURNS backfill_catalog.backfill LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill;
+BEGIN
+    b.name := r.name;
+    b.kind := 'manual';
+    b.state := CASE WHEN r.paused THEN 'paused' ELSE 'active' END;
+    b.pipeline_id := p.pipeline_id;
+    b.pipeline := p.name;
+    b.owner := coalesce(p.owner::oid, r.caller);
+    b.owner_name := coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid), p.owner_name);
+    b.idempotency_key := r.idempotency_key;
+    b.timezone := backfill_catalog.zone(coalesce(r.timezone, p.timezone));
+    b.newest_first := coalesce(r.newest_first, false);
+    b.depends_on_past := coalesce(r.depends_on_past, p.depends_on_past, false);
+    b.params := coalesce(p.params || r.params, r.params, p.params);
+    b.skip_unchanged := coalesce(r.skip_unchanged, true);
+    b.parallelism := coalesce(r.parallelism, p.parallelism, 4);
+    b.retries := coalesce(r.retries, p.retries, 0);
+    b.retry_delay := coalesce(r.retry_delay, p.retry_delay, '10 s');
+    b.timeout := nullif(coalesce(r.timeout, p.timeout), '0');
+    b.max_failures := coalesce(r.max_failures, p.max_failures);
+    b.sleep := nullif(coalesce(r.sleep, p.sleep), '0');
+    b.max_replica_lag := nullif(coalesce(r.max_replica_lag, p.max_replica_lag), '0');
+    b.yield_after := nullif(coalesce(r.yield_after, p.yield_after), '0');
+    b.hold_while := nullif(coalesce(r.hold_while, p.hold_while), '');
+    b.settings := CASE WHEN r.hold_while IS NULL THEN coalesce(p.settings, r.settings)
+                       ELSE r.settings END;
+    b.sql_warnings := '{}';
+
+    IF b.depends_on_past AND b.newest_first THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'depends_on_past cannot be combined with newest_first',
+            DETAIL = 'Each run would wait for one that comes after it in the queue.';
+    END IF;
+    RETURN b;
+END
+$$;
+
+-- The draft without its intervals.
+CREATE FUNCTION backfill_catalog.draft_work(r backfill_catalog.request)
+RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
+DECLARE
+    d backfill_catalog.draft;
+    p backfill_catalog.pipeline;
+BEGIN
+    IF r.work IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'work must not be null',
+            HINT = 'Pass SQL, or the name of a pipeline.';
+    END IF;
+    PERFORM backfill_catalog.check_options(r);
+
+    IF backfill_catalog.is_name(r.work) THEN
+        p := backfill_catalog.find_pipeline(r.caller, r.work);
+        IF r.checks <> '{}' OR r.hold_while <> '' THEN
+            PERFORM backfill_catalog.require_author(r.caller, p.owner::oid,
+                                                    format('pipeline "%s"', p.name));
+        END IF;
+        d.assets := backfill_catalog.assets_of_pipeline(p.pipeline_id, r.checks, r.allow, r.exclude);
+        IF d.assets = '{}' THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('pipeline "%s" has no assets', p.name),
+                HINT = 'Add one with backfill_define_asset.';
+        END IF;
+    ELSIF r.reprocess <> 'all' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('reprocess => %L needs a pipeline', r.reprocess),
+            DETAIL = 'Coverage is kept for the assets of pipelines only.';
+    ELSE
+        d.assets := ARRAY[ROW(NULL, 'main', 1, NULL, r.work, coalesce(r.checks, '{}'),
+                              coalesce(r.allow, '{}'), '{}', '{}', NULL, NULL, r.settings,
+                              coalesce('main' = ANY (r.exclude), false))
+                          ::backfill_catalog.backfill_asset];
+    END IF;
+    PERFORM backfill_catalog.require_assets(d.assets, r.exclude);
+
+    d.backfill := backfill_catalog.with_options(r, p);
+    d.schedule := coalesce(r.schedule, CASE WHEN r.step IS NULL THEN p.schedule END);
+    RETURN d;
+END
+$$;
+
+-- Add the intervals to a draft. There may be none that have begun.
+CREATE FUNCTION backfill_catalog.draft_intervals(
+    r backfill_catalog.request, d backfill_catalog.draft)
+RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill := d.backfill;
+    s record;
+BEGIN
+    SELECT * INTO s FROM backfill_catalog.survey(
+        r.start_at, r.end_at, r.ranges, r.step, d.schedule, b.timezone, r.align,
+        CASE WHEN 'future' = ANY (r.allow) THEN 'infinity' ELSE clock_timestamp() END,
+        current_setting('backfill.max_runs')::bigint);
+
+    b.ranges := s.ranges;
+    b.split := s.split;
+    b.within := s.within;
+    b.aligned_to := s.aligned_to;
+    b.total_runs := s.runs;
+    b.left_out := s.left_out;
+    d.backfill := b;
+    d.first_start := s.first_start;
+    d.first_end := s.first_end;
+    d.widened := s.widened;
+    d.range := s.range;
+    RETURN d;
+END
+$$;
+
+-- The first intervals of a draft, and whether "reprocess" wants each.
+CREATE FUNCTION backfill_catalog.draft_runs(
+    r backfill_catalog.request, d backfill_catalog.draft, how_many bigint)
+RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz, wanted boolean)
+LANGUAGE sql STABLE AS $$
+    WITH coverage AS MATERIALIZED (
+        SELECT CASE r.reprocess
+                   WHEN 'missing' THEN '{(,)}'::tstzmultirange - range_intersect_agg(o.covered)
+                   ELSE range_agg(o.failed) END AS to_redo
+        FROM unnest(d.assets) a JOIN backfill_catalog.dataset_outcomes o USING (dataset_id)
+        WHERE NOT a.excluded AND r.reprocess <> 'all')
+    SELECT (i).n, (i).interval_start, (i).interval_end,
+           coalesce(r.reprocess, 'all') = 'all' OR coalesce(
+               (SELECT to_redo FROM coverage) && tstzrange((i).interval_start, (i).interval_end), false)
+    -- In the select list it yields a row at a time, so the limit stops it.
+    FROM (SELECT backfill_catalog.intervals(r.start_at, r.end_at, r.ranges, r.step, d.schedule,
+                                            (d.backfill).timezone, r.align)
+          LIMIT how_many) intervals (i)
+$$;
+
+CREATE FUNCTION backfill_catalog.in_zone(settings jsonb, timezone text) RETURNS jsonb
+    LANGUAGE sql STABLE RETURN settings || jsonb_build_object('TimeZone', timezone);
+
+-- Check one asset's SQL as its owner, for a backfill whose first interval is given. Returns warnings.
+CREATE FUNCTION backfill_catalog.validate_asset(
+    b backfill_catalog.backfill, a backfill_catalog.backfill_asset, first_start timestamptz,
+    first_end timestamptz)
+RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    settings jsonb := backfill_catalog.in_zone(a.settings, b.timezone);
+    waits    boolean := a.depends_on <> '{}' OR a.depends_on_uri <> '{}';
+BEGIN
+    IF a.wait_for IS NOT NULL THEN
+        PERFORM backfill_catalog.validate_condition(b.owner::oid, settings, b.params, first_start,
+            first_end, b.pipeline, a.asset, waits, 'wait_for'::text, a.wait_for);
+    END IF;
+    RETURN ARRAY(
+        SELECT concat(CASE WHEN b.pipeline IS NOT NULL THEN format('asset "%s": ', a.asset) END, warning)
+        FROM unnest(backfill_catalog.validate_script(b.owner::oid, settings, b.params, first_start,
+            first_end, b.pipeline, a.asset, waits OR a.wait_for IS NOT NULL, a.statement, a.checks,
+            a.allow, b.skip_unchanged, b.total_runs, b.within, b.aligned_to,
+            CASE WHEN b.depends_on_past THEN 1 ELSE b.parallelism END)) warning
+        UNION ALL
+        SELECT format('asset "%s" waits for "%s", which no asset has as its uri and nobody has published',
+                      a.asset, wanted)
+        FROM unnest(a.depends_on_uri) wanted
+        WHERE NOT EXISTS (SELECT FROM backfill_catalog.dataset WHERE uri = wanted));
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.validate_assets(
+    b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[], first_start timestamptz,
+    first_end timestamptz)
+RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    a        backfill_catalog.backfill_asset;
+    warnings text[] := '{}';
+BEGIN
+    FOREACH a IN ARRAY assets LOOP
+        CONTINUE WHEN a.excluded;
+        warnings := warnings || backfill_catalog.validate_asset(b, a, first_start, first_end);
+    END LOOP;
+    RETURN warnings;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.validate_hold_while(b backfill_catalog.backfill) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF b.hold_while IS NOT NULL THEN
+        PERFORM backfill_catalog.validate_condition(b.owner::oid,
+            backfill_catalog.in_zone(b.settings, b.timezone), b.params, NULL::timestamptz,
+            NULL::timestamptz, b.pipeline, NULL::text, false, 'hold_while'::text, b.hold_while);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.option_warnings(b backfill_catalog.backfill) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    max_workers int := current_setting('backfill.max_workers');
+    max_runs    bigint := current_setting('backfill.max_runs');
+    slots       int := current_setting('max_worker_processes')::int - 1;    -- less the scheduler's
+    wanted      bigint := least(b.parallelism, b.total_runs);
+BEGIN
+    RETURN array_remove(ARRAY[
+        CASE WHEN b.left_out > 0 THEN
+            format('left out %s%s that %s not begun; allow => ''{future}'' includes the future',
+                   CASE WHEN b.left_out > max_runs THEN 'at least ' END,
+                   backfill_catalog.count_of(b.left_out, 'interval'::text),
+                   CASE b.left_out WHEN 1 THEN 'has' ELSE 'have' END) END,
+        CASE WHEN b.parallelism > max_workers AND max_workers <= slots
+                  AND (b.request ? 'parallelism' OR wanted > max_workers) THEN
+                 format('parallelism is %s, but backfill.max_workers allows %s at a time',
+                        b.parallelism, max_workers)
+             WHEN wanted > slots THEN
+                 format('parallelism is %s, but max_worker_processes allows at most %s at a time',
+                        b.parallelism, greatest(slots, 0)) END], NULL);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.warn(warnings text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    warning text;
+BEGIN
+    FOREACH warning IN ARRAY warnings LOOP
+        RAISE WARNING USING MESSAGE = warning;
+    END LOOP;
+END
+$$;
+
+-- Refuse a draft that cannot be right, and add its warnings to it.
+CREATE FUNCTION backfill_catalog.validate_draft(d backfill_catalog.draft)
+RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill := d.backfill;
+BEGIN
+    IF b.total_runs = 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'no interval of the range has begun',
+            HINT = 'To run intervals that lie in the future, pass allow => ''{future}''.';
+    END IF;
+    b.sql_warnings := backfill_catalog.validate_assets(b, d.assets, d.first_start, d.first_end);
+    PERFORM backfill_catalog.validate_hold_while(b);
+    d.backfill := b;
+    RETURN d;
+END
+$$;

@@ -1,0 +1,214 @@
+-- Creating a backfill, and waiting for it.
+
+CREATE FUNCTION backfill_catalog.store_assets(id bigint, assets backfill_catalog.backfill_asset[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO backfill_catalog.backfill_asset
+    SELECT id, asset, position, dataset_id, statement, checks, allow, depends_on, depends_on_uri,
+           wait_for, wait_timeout, settings, excluded
+    FROM unnest(assets);
+END
+$$;
+
+-- Store a draft with its runs, to start at commit. This neither plans nor runs its SQL. Returns
+-- the row, which is all NULL if another transaction has just used the idempotency key.
+CREATE FUNCTION backfill_catalog.store_draft(r backfill_catalog.request, d backfill_catalog.draft)
+RETURNS backfill_catalog.backfill LANGUAGE plpgsql AS $$
+DECLARE
+    b    backfill_catalog.backfill := d.backfill;
+    runs bigint;
+BEGIN
+    b.backfill_id := nextval('backfill_catalog.backfill_id_seq');
+    b.version := 1;
+    b.tally_epoch := 1;
+    b.created_at := clock_timestamp();
+    b.request := coalesce(b.request, '{}');
+    b.warnings := backfill_catalog.option_warnings(b);
+    INSERT INTO backfill_catalog.backfill SELECT b.* ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    PERFORM backfill_catalog.store_assets(b.backfill_id, d.assets);
+
+    INSERT INTO backfill_catalog.run (backfill_id, run_id, interval_start, interval_end)
+    SELECT b.backfill_id, nextval('backfill_catalog.run_id_seq'), interval_start, interval_end
+    FROM backfill_catalog.draft_runs(r, d, b.total_runs) WHERE wanted;
+    GET DIAGNOSTICS runs = ROW_COUNT;
+    UPDATE backfill_catalog.backfill SET total_runs = runs
+    WHERE backfill_id = b.backfill_id AND total_runs <> runs;
+    b.total_runs := runs;
+
+    INSERT INTO backfill_catalog.tally (backfill_id, epoch, queued)
+    VALUES (b.backfill_id, b.tally_epoch, runs);
+    PERFORM backfill_catalog.activate(b.backfill_id);
+    PERFORM backfill_catalog.record_action(r, b.owner::oid, 'create'::text, b.backfill_id,
+        NULL::bigint, b.request - 'span' || jsonb_build_object('runs', runs, 'kind', b.kind));
+    PERFORM backfill_catalog.notify(b.backfill_id, 'created'::text);
+
+    IF runs = 0 THEN
+        PERFORM backfill_catalog.finish(b.backfill_id);
+    ELSIF b.state = 'active' THEN
+        PERFORM backfill_catalog.wake_scheduler();
+    END IF;
+    RETURN b;
+END
+$$;
+
+-- A request in a form that does not depend on how its times were spelt.
+CREATE FUNCTION backfill_catalog.canonical(r backfill_catalog.request, zone text) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    spans tstzmultirange := r.ranges;
+BEGIN
+    IF spans IS NULL THEN
+        spans := multirange(backfill_catalog.span(r.start_at, r.end_at, zone));
+    END IF;
+    RETURN backfill_catalog.arguments(r) - '{start_at, end_at, ranges}'::text[] || jsonb_build_object(
+        'timezone', zone,
+        'span', ARRAY(SELECT extract(epoch FROM edge)
+                      FROM unnest(spans) span, unnest(ARRAY[lower(span), upper(span)]) edge));
+END
+$$;
+
+-- The backfill that an idempotency key stands for, if any.
+CREATE FUNCTION backfill_catalog.find_repeat(b backfill_catalog.backfill) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    first backfill_catalog.backfill;
+BEGIN
+    SELECT * INTO first FROM backfill_catalog.backfill
+    WHERE owner::oid = b.owner::oid AND owner::oid <> 0 AND idempotency_key = b.idempotency_key;
+    IF first.request <> b.request THEN
+        RAISE unique_violation USING
+            MESSAGE = format('idempotency key "%s" belongs to backfill %s, which is a different request',
+                             b.idempotency_key, first.backfill_id),
+            DETAIL = format('They differ in: %s.', (
+                SELECT string_agg(CASE key WHEN 'span' THEN 'the range' ELSE key END, ', ')
+                FROM jsonb_object_keys(first.request || b.request) key
+                WHERE first.request -> key IS DISTINCT FROM b.request -> key));
+    ELSIF FOUND THEN
+        RAISE NOTICE 'backfill % already has idempotency key "%"', first.backfill_id, b.idempotency_key;
+    END IF;
+    RETURN first.backfill_id;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.announce(
+    r backfill_catalog.request, d backfill_catalog.draft, b backfill_catalog.backfill)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF d.widened THEN
+        RAISE NOTICE 'range widened to whole intervals: % (%)', d.range, b.timezone
+            USING HINT = 'Pass align => false to keep the range as given.';
+    END IF;
+    IF b.ranges @> b.created_at THEN
+        RAISE NOTICE 'the range includes the interval now in progress, whose data may be incomplete';
+    END IF;
+    PERFORM backfill_catalog.warn(b.warnings || b.sql_warnings);
+
+    IF b.total_runs = 0 THEN
+        RAISE NOTICE 'backfill % created with no runs: nothing %, % (%)', b.backfill_id,
+            CASE r.reprocess WHEN 'missing' THEN 'is missing' ELSE 'has failed' END,
+            d.range, b.timezone;
+    ELSE
+        RAISE NOTICE 'backfill % created: % of %, % (%), % at a time%', b.backfill_id,
+            backfill_catalog.count_of(b.total_runs, 'run'::text), b.split, d.range, b.timezone,
+            CASE WHEN b.depends_on_past THEN 1 ELSE b.parallelism END,
+            CASE b.state WHEN 'paused' THEN ', paused' ELSE '' END;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_create(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    d      backfill_catalog.draft;
+    b      backfill_catalog.backfill;
+    stored backfill_catalog.backfill;
+    repeat bigint;
+BEGIN
+    PERFORM backfill_catalog.require_usage(r.caller);
+    d := backfill_catalog.draft_work(r);
+    b := d.backfill;
+    PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
+    d := backfill_catalog.draft_intervals(r, d);
+    b := d.backfill;
+    b.request := backfill_catalog.canonical(r, b.timezone);
+    d.backfill := b;
+
+    LOOP
+        repeat := backfill_catalog.find_repeat(b);
+        IF repeat IS NOT NULL THEN
+            RETURN repeat;
+        END IF;
+        stored := backfill_catalog.store_draft(r, backfill_catalog.validate_draft(d));
+        EXIT WHEN stored.backfill_id IS NOT NULL;
+    END LOOP;
+    PERFORM backfill_catalog.announce(r, d, stored);
+    RETURN stored.backfill_id;
+END
+$$;
+
+CREATE FUNCTION backfill_create(
+    work text,
+    start_at backfill_bound DEFAULT NULL,
+    end_at backfill_bound DEFAULT NULL,
+    step interval DEFAULT NULL,
+    parallelism int DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align boolean DEFAULT true,
+    ranges tstzmultirange DEFAULT NULL,
+    newest_first boolean DEFAULT false,
+    depends_on_past boolean DEFAULT NULL,
+    params jsonb DEFAULT NULL,
+    name text DEFAULT NULL,
+    idempotency_key text DEFAULT NULL,
+    allow text[] DEFAULT NULL,
+    paused boolean DEFAULT false,
+    retries int DEFAULT NULL,
+    retry_delay interval DEFAULT NULL,
+    timeout interval DEFAULT NULL,
+    max_failures int DEFAULT NULL,
+    checks text[] DEFAULT NULL,
+    skip_unchanged boolean DEFAULT true,
+    exclude text[] DEFAULT NULL,
+    reprocess text DEFAULT 'all',
+    sleep interval DEFAULT NULL,
+    max_replica_lag interval DEFAULT NULL,
+    yield_after interval DEFAULT NULL,
+    hold_while text DEFAULT NULL)
+    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
+COMMENT ON FUNCTION backfill_create IS
+    'Splits a range into intervals, and runs SQL or a pipeline for each once the caller commits.';
+
+-- What backfill_wait shows, in the order of src/api/wait.c.
+CREATE FUNCTION backfill_catalog.progress(
+    caller oid, id bigint, OUT status text, OUT waiting_on text, OUT total bigint, OUT done bigint,
+    OUT failed bigint, OUT running bigint, OUT seconds_left float8)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.require_visible(
+        caller, (SELECT owner::oid FROM backfill_catalog.backfill WHERE backfill_id = id),
+        'backfill ' || id);
+    SELECT s.status, s.waiting_on, total_runs, success_runs + failed_runs + cancelled_runs,
+           failed_runs, running_runs, extract(epoch FROM time_left)
+    INTO status, waiting_on, total, done, failed, running, seconds_left
+    FROM @extschema@.backfill_status s WHERE backfill_id = id;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT format('run %s (%s): %s (SQLSTATE %s)', run_id,
+                          to_char(interval_start AT TIME ZONE timezone, 'YYYY-MM-DD HH24:MI:SS'),
+                          error, coalesce(sqlstate, 'none'))
+            FROM backfill_catalog.run JOIN backfill_catalog.backfill USING (backfill_id)
+            WHERE backfill_id = id AND status = 'failed' ORDER BY interval_start LIMIT 1);
+END
+$$;
+
+CREATE PROCEDURE backfill_wait(backfill_id bigint, timeout interval DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE backfill_wait IS
+    'Commits, then shows progress until a backfill stops. Raises an error unless it succeeded.';

@@ -1,0 +1,30 @@
+-- Privileges, set last so that they cover everything above.
+
+-- Start from nothing, whatever default privileges the installing role has set up: a stray TRIGGER
+-- or EXECUTE grant on a private object would be a way to run SQL as another role.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT 'PUBLIC'
+        UNION
+        SELECT acl.grantee::regrole::text FROM pg_default_acl, aclexplode(defaclacl) acl
+        WHERE acl.grantee <> 0 AND pg_get_userbyid(acl.grantee) <> current_user
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA backfill_catalog FROM %s', grantee);
+        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA backfill_catalog FROM %s', grantee);
+        EXECUTE format('REVOKE ALL ON ALL SEQUENCES IN SCHEMA backfill_catalog FROM %s', grantee);
+        EXECUTE format('REVOKE ALL ON ALL ROUTINES IN SCHEMA backfill_catalog FROM %s', grantee);
+    END LOOP;
+END
+$$;
+
+GRANT SELECT ON backfill_status, backfill_runs, backfill_asset_runs, backfill_attempts,
+    backfill_statements, backfill_summary, backfill_audit, backfill_pipelines, backfill_assets,
+    backfill_coverage TO PUBLIC;
+
+-- The views call these as the user. They read no table.
+GRANT EXECUTE ON FUNCTION backfill_catalog.may_see, backfill_catalog.home,
+    backfill_catalog.scheduler_state, backfill_catalog.interval_at,
+    backfill_catalog.replay_coverage TO PUBLIC;

@@ -85,4 +85,22 @@
 
 /* Catalog and runner */
 
+#if PG_VERSION_NUM >= 160000
+#define compat_can_set_role(member, role) member_can_set_role(member, role)
+#define compat_insert_index_tuples(target, slot, estate, only_summarizing)                         \
+	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL, only_summarizing)
+#define compat_heap_update(relation, location, tuple, command, wait, failure, mode, changed)       \
+	heap_update(relation, location, tuple, command, InvalidSnapshot, wait, failure, mode, changed)
+#define CompatIndexesChanged TU_UpdateIndexes
+#define compat_summarizing_changed(changed) ((changed) == TU_Summarizing)
+#else
+#define compat_can_set_role(member, role) is_member_of_role(member, role)
+#define compat_insert_index_tuples(target, slot, estate, only_summarizing)                         \
+	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL)
+#define compat_heap_update(relation, location, tuple, command, wait, failure, mode, changed)       \
+	heap_update(relation, location, tuple, command, InvalidSnapshot, wait, failure, mode)
+#define CompatIndexesChanged bool
+#define compat_summarizing_changed(changed) (changed)
+#endif
+
 #endif

@@ -43,16 +43,19 @@ BEGIN
 END
 $$;
 
--- A row for each backfill that needs looking after, in the order of src/catalog/agenda.h.
+CREATE FUNCTION backfill_catalog.microseconds(duration interval) RETURNS bigint
+    LANGUAGE sql IMMUTABLE RETURN extract(epoch FROM duration) * 1000000;
+
+-- A row for each backfill that needs looking after (src/catalog/agenda.h).
 CREATE VIEW backfill_catalog.agenda AS
-SELECT b.backfill_id, b.owner::oid, t.running + t.polling AS in_flight,
+SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_flight,
        least(width, t.running + t.polling + CASE
            WHEN b.state <> 'active' OR t.queued = 0 OR t.failed >= b.max_failures THEN 0
            WHEN t.queued = b.total_runs AND parked.next_due IS NULL THEN t.queued
            WHEN t.running + t.polling >= width THEN 0
            ELSE backfill_catalog.ready_runs(b, width) END)::int AS workers_wanted,
        parked.next_due,
-       (extract(epoch FROM b.yield_after) * 1000000)::bigint AS yield_after,
+       backfill_catalog.microseconds(b.yield_after) AS yield_after,
        backfill_catalog.is_over(b, t) AS is_over,
        act.server_started_at <> pg_postmaster_start_time() AS restarted,
        EXISTS (SELECT FROM backfill_catalog.tally

@@ -170,9 +170,6 @@ LANGUAGE sql STABLE AS $$
           LIMIT how_many) intervals (i)
 $$;
 
-CREATE FUNCTION backfill_catalog.in_zone(settings jsonb, timezone text) RETURNS jsonb
-    LANGUAGE sql STABLE RETURN settings || jsonb_build_object('TimeZone', timezone);
-
 -- Check one asset's SQL as its owner, for a backfill whose first interval is given. Returns warnings.
 CREATE FUNCTION backfill_catalog.validate_asset(
     b backfill_catalog.backfill, a backfill_catalog.backfill_asset, first_start timestamptz,

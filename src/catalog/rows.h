@@ -1,0 +1,35 @@
+/*
+ * rows.h
+ *		The rows that catalog queries return, read by column name.
+ */
+#ifndef BACKFILL_ROWS_H
+#define BACKFILL_ROWS_H
+
+#include "access/htup.h"
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+#include "utils/array.h"
+#include "utils/jsonb.h"
+
+typedef struct Row
+{
+	TupleDesc description;
+	HeapTuple tuple; /* has no values out of line */
+} Row;
+
+extern Datum row_datum(const Row *row, const char *column, bool *is_null);
+
+/* NULL reads as 0, false, NULL or NIL. Whatever is allocated is in the current memory context. */
+extern bool row_bool(const Row *row, const char *column);
+extern int32 row_int32(const Row *row, const char *column);
+extern int64 row_int64(const Row *row, const char *column); /* timestamptz too */
+extern Oid row_oid(const Row *row, const char *column);
+extern char *row_text(const Row *row, const char *column);
+extern Jsonb *row_jsonb(const Row *row, const char *column);
+extern List *row_texts(const Row *row, const char *column);
+
+/* Between text[] and a list of char *. */
+extern List *texts_from_array(ArrayType *array);
+extern ArrayType *texts_to_array(const List *texts);
+
+#endif

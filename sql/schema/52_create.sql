@@ -1,4 +1,4 @@
--- Creating a backfill, and waiting for it.
+-- Creating a backfill.
 
 CREATE FUNCTION backfill_catalog.store_assets(id bigint, assets backfill_catalog.backfill_asset[])
 RETURNS void LANGUAGE plpgsql AS $$
@@ -181,34 +181,3 @@ CREATE FUNCTION backfill_create(
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION backfill_create IS
     'Splits a range into intervals, and runs SQL or a pipeline for each once the caller commits.';
-
--- What backfill_wait shows, in the order of src/api/wait.c.
-CREATE FUNCTION backfill_catalog.progress(
-    caller oid, id bigint, OUT status text, OUT waiting_on text, OUT total bigint, OUT done bigint,
-    OUT failed bigint, OUT running bigint, OUT seconds_left float8)
-LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM backfill_catalog.require_visible(
-        caller, (SELECT owner::oid FROM backfill_catalog.backfill WHERE backfill_id = id),
-        'backfill ' || id);
-    SELECT s.status, s.waiting_on, total_runs, success_runs + failed_runs + cancelled_runs,
-           failed_runs, running_runs, extract(epoch FROM time_left)
-    INTO status, waiting_on, total, done, failed, running, seconds_left
-    FROM @extschema@.backfill_status s WHERE backfill_id = id;
-END
-$$;
-
-CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT format('run %s (%s): %s (SQLSTATE %s)', run_id,
-                          to_char(interval_start AT TIME ZONE timezone, 'YYYY-MM-DD HH24:MI:SS'),
-                          error, coalesce(sqlstate, 'none'))
-            FROM backfill_catalog.run JOIN backfill_catalog.backfill USING (backfill_id)
-            WHERE backfill_id = id AND status = 'failed' ORDER BY interval_start LIMIT 1);
-END
-$$;
-
-CREATE PROCEDURE backfill_wait(backfill_id bigint, timeout interval DEFAULT NULL)
-    LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON PROCEDURE backfill_wait IS
-    'Commits, then shows progress until a backfill stops. Raises an error unless it succeeded.';

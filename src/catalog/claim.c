@@ -23,6 +23,7 @@ typedef struct Search
 {
 	Queue *queue;
 	ReserveInterval reserve;
+	void *argument;
 	bool only_directly;
 	Claim *claim;
 	Record run;
@@ -207,7 +208,7 @@ try_run(Search *search, bool directly, ClaimOutcome *outcome)
 	};
 	if (!directly && search->only_directly)
 		*outcome = CLAIM_AGAIN;
-	else if (!search->reserve(claim->interval_start, claim->interval_end))
+	else if (!search->reserve(claim->interval_start, claim->interval_end, search->argument))
 	{
 		/* Look only so far ahead, which keeps the runs roughly in order. */
 		*outcome = CLAIM_OVERLAPS;
@@ -274,10 +275,10 @@ search_queue(Search *search, ClaimOutcome *outcome)
 }
 
 ClaimOutcome
-queue_claim(Queue *queue, ReserveInterval reserve, bool only_directly, Claim *claim)
+queue_claim(Queue *queue, ReserveInterval reserve, void *argument, bool only_directly, Claim *claim)
 {
 	Search search = {
-		.queue = queue, .reserve = reserve, .only_directly = only_directly, .claim = claim};
+		.queue = queue, .reserve = reserve, .argument = argument, .only_directly = only_directly, .claim = claim};
 	ClaimOutcome outcome = CLAIM_NOTHING;
 
 	record_open(&search.run, TABLE_RUN);

@@ -68,10 +68,10 @@ typedef enum ClaimOutcome
 } ClaimOutcome;
 
 /* Says whether an interval may be executed now, and if so keeps others from it. */
-typedef bool (*ReserveInterval)(TimestampTz start, TimestampTz end);
+typedef bool (*ReserveInterval)(TimestampTz start, TimestampTz end, void *argument);
 
 /* With only_directly, runs no SQL, and answers CLAIM_AGAIN where it would have to. */
-extern ClaimOutcome queue_claim(Queue *queue, ReserveInterval reserve, bool only_directly,
+extern ClaimOutcome queue_claim(Queue *queue, ReserveInterval reserve, void *argument, bool only_directly,
 								Claim *claim);
 
 /* Record an attempt's success. False if the claim has been taken away: roll back. */

@@ -1,0 +1,207 @@
+/*
+ * acting.c
+ *		The private SQL functions that look at users' SQL (sql/schema/30_native.sql).
+ *
+ * They are called with the catalog's privileges, and analysing SQL can run the code of whoever wrote
+ * it. So each first becomes that role, as a security-restricted operation that cannot turn back.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "catalog/catalog.h"
+#include "catalog/identity.h"
+#include "statement/statement.h"
+
+PG_FUNCTION_INFO_V1(backfill_validate_script);
+PG_FUNCTION_INFO_V1(backfill_validate_condition);
+PG_FUNCTION_INFO_V1(backfill_markers);
+PG_FUNCTION_INFO_V1(backfill_execute_as);
+
+/* The arguments that they begin with. */
+enum
+{
+	ARG_ROLE,
+	ARG_SETTINGS,
+	ARG_PARAMS,
+	ARG_INTERVAL_START,
+	ARG_INTERVAL_END,
+	ARG_PIPELINE,
+	ARG_ASSET,
+	ARG_AFTER_UPSTREAM,
+	ARG_OWN
+};
+
+typedef struct Act
+{
+	Identity previous;
+	ErrorContextCallback *context;
+	ErrorContextCallback note;
+} Act;
+
+static char *
+text_or_null(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
+}
+
+static List *
+texts_or_nil(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? NIL : texts_from_array(PG_GETARG_ARRAYTYPE_P(number));
+}
+
+static void
+require_argument(FunctionCallInfo fcinfo, int number)
+{
+	if (PG_ARGISNULL(number))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument %d must not be null", number + 1));
+}
+
+static void
+name_asset(void *asset)
+{
+	if (asset != NULL)
+		errcontext("asset \"%s\"", (const char *) asset);
+}
+
+/* Errors get the context of the user's SQL, and none of ours. */
+static void
+begin_act(Act *act, FunctionCallInfo fcinfo, const char *asset)
+{
+	require_argument(fcinfo, ARG_ROLE);
+	require_argument(fcinfo, ARG_SETTINGS);
+	act->previous = identity_assume(PG_GETARG_OID(ARG_ROLE), SECURITY_RESTRICTED_OPERATION);
+	act->context = error_context_stack;
+	act->note = (ErrorContextCallback){.callback = name_asset, .arg = (void *) asset};
+	error_context_stack = &act->note;
+	catalog_unpin_planner();
+	settings_apply(PG_GETARG_JSONB_P(ARG_SETTINGS), GUC_ACTION_SAVE);
+}
+
+static void
+end_act(const Act *act)
+{
+	error_context_stack = act->context;
+	identity_restore(act->previous);
+}
+
+static Jsonb *
+params_of(FunctionCallInfo fcinfo)
+{
+	return PG_ARGISNULL(ARG_PARAMS) ? NULL : PG_GETARG_JSONB_P(ARG_PARAMS);
+}
+
+static RunValues
+values_of(FunctionCallInfo fcinfo)
+{
+	return (RunValues){.interval_start = PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_START),
+					   .interval_end = PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_END),
+					   .pipeline = text_or_null(fcinfo, ARG_PIPELINE),
+					   .asset = text_or_null(fcinfo, ARG_ASSET)};
+}
+
+static TimeUnit
+time_unit(const char *name)
+{
+	static const char *const names[] = {[TIME_UNIT_MINUTE] = "minute",
+										[TIME_UNIT_HOUR] = "hour",
+										[TIME_UNIT_DAY] = "day",
+										[TIME_UNIT_MONTH] = "month",
+										[TIME_UNIT_YEAR] = "year"};
+
+	for (TimeUnit unit = TIME_UNIT_MINUTE; name != NULL && unit <= TIME_UNIT_YEAR; unit++)
+	{
+		if (strcmp(name, names[unit]) == 0)
+			return unit;
+	}
+	return TIME_UNIT_NONE;
+}
+
+Datum
+backfill_validate_script(PG_FUNCTION_ARGS)
+{
+	enum
+	{
+		ARG_STATEMENT = ARG_OWN,
+		ARG_CHECKS,
+		ARG_ALLOW,
+		ARG_SKIP_UNCHANGED,
+		ARG_RUNS,
+		ARG_WITHIN,
+		ARG_ALIGNED_TO,
+		ARG_PARALLELISM
+	};
+	ScriptSource source = {text_or_null(fcinfo, ARG_STATEMENT), texts_or_nil(fcinfo, ARG_CHECKS),
+						   params_of(fcinfo), PG_GETARG_BOOL(ARG_SKIP_UNCHANGED)};
+	ScriptUse use = {.first = values_of(fcinfo),
+					 .runs = PG_GETARG_INT64(ARG_RUNS),
+					 .within = time_unit(text_or_null(fcinfo, ARG_WITHIN)),
+					 .aligned_to = time_unit(text_or_null(fcinfo, ARG_ALIGNED_TO)),
+					 .parallelism = PG_GETARG_INT32(ARG_PARALLELISM),
+					 .allow = texts_or_nil(fcinfo, ARG_ALLOW),
+					 .after_upstream = PG_GETARG_BOOL(ARG_AFTER_UPSTREAM)};
+	List *warnings;
+	Act act;
+
+	require_argument(fcinfo, ARG_STATEMENT);
+	begin_act(&act, fcinfo, use.first.pipeline ? use.first.asset : NULL);
+	warnings = script_validate(&source, &use);
+	end_act(&act);
+	PG_RETURN_ARRAYTYPE_P(texts_to_array(warnings));
+}
+
+Datum
+backfill_validate_condition(PG_FUNCTION_ARGS)
+{
+	enum
+	{
+		ARG_WHAT = ARG_OWN,
+		ARG_QUERY
+	};
+	RunValues values = values_of(fcinfo);
+	Act act;
+
+	require_argument(fcinfo, ARG_QUERY);
+	begin_act(&act, fcinfo, values.asset);
+	condition_validate(text_or_null(fcinfo, ARG_WHAT), text_or_null(fcinfo, ARG_QUERY),
+					   params_of(fcinfo), PG_ARGISNULL(ARG_INTERVAL_START) ? NULL : &values,
+					   PG_GETARG_BOOL(ARG_AFTER_UPSTREAM));
+	end_act(&act);
+	PG_RETURN_VOID();
+}
+
+Datum
+backfill_markers(PG_FUNCTION_ARGS)
+{
+	RunValues values = values_of(fcinfo);
+	Jsonb *markers;
+	Act act;
+
+	begin_act(&act, fcinfo, NULL);
+	markers = markers_to_jsonb(params_of(fcinfo), &values);
+	end_act(&act);
+	PG_RETURN_JSONB_P(markers);
+}
+
+Datum
+backfill_execute_as(PG_FUNCTION_ARGS)
+{
+	const char *command = text_to_cstring(PG_GETARG_TEXT_PP(ARG_SETTINGS + 1));
+	int result;
+	Act act;
+
+	begin_act(&act, fcinfo, NULL);
+	SPI_connect();
+	result = SPI_execute(command, false, 0);
+	if (result < 0)
+		elog(ERROR, "could not execute \"%s\": %s", command, SPI_result_code_string(result));
+	SPI_finish();
+	end_act(&act);
+	PG_RETURN_VOID();
+}

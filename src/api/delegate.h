@@ -1,0 +1,15 @@
+/*
+ * delegate.h
+ *		From a call of backfill_x to backfill_catalog.do_x.
+ */
+#ifndef BACKFILL_DELEGATE_H
+#define BACKFILL_DELEGATE_H
+
+#include "fmgr.h"
+#include "nodes/pg_list.h"
+#include "tcop/dest.h"
+
+/* Returns what catalog_execute does. */
+extern List *delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver);
+
+#endif

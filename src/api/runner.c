@@ -1,0 +1,69 @@
+/*
+ * runner.c
+ *		The private SQL functions that reach our processes and locks (sql/schema/30_native.sql).
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_type_d.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "catalog/lock.h"
+#include "runner/service.h"
+#include "runner/slots.h"
+
+PG_FUNCTION_INFO_V1(backfill_home);
+PG_FUNCTION_INFO_V1(backfill_scheduler_state);
+PG_FUNCTION_INFO_V1(backfill_wake_scheduler);
+PG_FUNCTION_INFO_V1(backfill_worker_pids);
+PG_FUNCTION_INFO_V1(backfill_lock);
+
+Datum
+backfill_home(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(
+		psprintf("%llu/%u", (unsigned long long) GetSystemIdentifier(), MyDatabaseId)));
+}
+
+Datum
+backfill_scheduler_state(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(service_state()));
+}
+
+Datum
+backfill_wake_scheduler(PG_FUNCTION_ARGS)
+{
+	service_wake_at_commit();
+	PG_RETURN_VOID();
+}
+
+Datum
+backfill_worker_pids(PG_FUNCTION_ARGS)
+{
+	List *workers = slots_survey(false);
+	Datum *pids = palloc(list_length(workers) * sizeof(Datum));
+	int count = 0;
+	ListCell *cell;
+
+	foreach (cell, workers)
+	{
+		const WorkerView *worker = lfirst(cell);
+
+		if (worker->backfill_id == PG_GETARG_INT64(0) && worker->pid != 0)
+			pids[count++] = Int32GetDatum(worker->pid);
+	}
+	PG_RETURN_ARRAYTYPE_P(construct_array(pids, count, INT4OID, sizeof(int32), true, TYPALIGN_INT));
+}
+
+Datum
+backfill_lock(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("a change to a backfill");
+	lock_backfill(PG_GETARG_INT64(0));
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,254 @@
+/*
+ * wait.c
+ *		backfill_wait: watch a backfill until it stops.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "catalog/catalog.h"
+
+PG_FUNCTION_INFO_V1(backfill_wait);
+
+#define ERRCODE_BACKFILL_FAILED MAKE_SQLSTATE('B', 'F', '0', '0', '1')
+#define ERRCODE_BACKFILL_CANCELLED MAKE_SQLSTATE('B', 'F', '0', '0', '2')
+#define ERRCODE_BACKFILL_PAUSED MAKE_SQLSTATE('B', 'F', '0', '0', '3')
+#define ERRCODE_BACKFILL_UNKNOWN MAKE_SQLSTATE('B', 'F', '0', '0', '4')
+#define ERRCODE_WAIT_TIMEOUT MAKE_SQLSTATE('B', 'F', '0', '0', '5')
+
+#define BAR_WIDTH 20
+
+/* Just after a crash or a restart, a scheduler may be on its way. */
+#define UNKNOWN_GRACE USECS_PER_SEC
+
+typedef struct Progress
+{
+	const char *status;
+	const char *waiting_on;
+	long long total;
+	long long done;
+	long long failed;
+	long long running;
+	long long seconds_left; /* negative if it is not known */
+	bool is_blocked_by_caller;
+} Progress;
+
+typedef struct Wait
+{
+	long long id;
+	bool may_commit;
+	TimestampTz started_at;
+	TimestampTz deadline;
+	TimestampTz shown_at; /* 0 if no progress has been shown */
+	TimestampTz known_at;
+	char *shown;
+} Wait;
+
+static Progress
+read_progress(const Wait *wait)
+{
+	const Row *row = catalog_row("SELECT * FROM backfill_catalog.progress($1, $2, $3)",
+								 OID_ARG(GetUserId()), INT64_ARG(wait->id),
+								 BOOL_ARG(!wait->may_commit));
+
+	return (Progress){row_text(row, "status"),        row_text(row, "waiting_on"),
+					  row_int64(row, "total"),        row_int64(row, "done"),
+					  row_int64(row, "failed"),       row_int64(row, "running"),
+					  row_int64(row, "seconds_left"), row_bool(row, "is_blocked_by_caller")};
+}
+
+static void
+append_duration(StringInfo line, long long seconds)
+{
+	if (seconds < 2 * SECS_PER_MINUTE)
+		appendStringInfo(line, "%lld s", seconds);
+	else if (seconds < 2 * SECS_PER_HOUR)
+		appendStringInfo(line, "%lld min", seconds / SECS_PER_MINUTE);
+	else
+		appendStringInfo(line, "%lld h %lld min", seconds / SECS_PER_HOUR,
+						 seconds % SECS_PER_HOUR / SECS_PER_MINUTE);
+}
+
+static char *
+describe(const Wait *wait, const Progress *progress)
+{
+	long long percent = progress->total > 0 ? 100 * progress->done / progress->total : 100;
+	StringInfoData line;
+
+	initStringInfo(&line);
+	appendStringInfo(&line, "backfill %lld [", wait->id);
+	for (int i = 0; i < BAR_WIDTH; i++)
+		appendStringInfoChar(&line, i < percent * BAR_WIDTH / 100 ? '#' : '-');
+	appendStringInfo(&line, "] %lld%% %lld/%lld done", percent, progress->done, progress->total);
+	if (progress->failed > 0)
+		appendStringInfo(&line, ", %lld failed", progress->failed);
+	if (progress->running > 0)
+		appendStringInfo(&line, ", %lld running", progress->running);
+	if (progress->waiting_on != NULL)
+		appendStringInfo(&line, ", waiting on %s", progress->waiting_on);
+	else if (progress->seconds_left >= 0)
+	{
+		appendStringInfoString(&line, ", ");
+		append_duration(&line, progress->seconds_left);
+		appendStringInfoString(&line, " left");
+	}
+	return line.data;
+}
+
+static void
+show(Wait *wait, const Progress *progress, bool is_final)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	char *line;
+
+	if (now - wait->shown_at < USECS_PER_SEC ||
+		(!is_final && now - wait->started_at < USECS_PER_SEC))
+		return;
+	line = describe(wait, progress);
+	if (strcmp(line, wait->shown) == 0)
+		return;
+	ereport(NOTICE, errmsg("%s", line));
+	wait->shown_at = now;
+	wait->shown = repalloc(wait->shown, strlen(line) + 1);
+	memcpy(wait->shown, line, strlen(line) + 1);
+}
+
+static void
+raise_outcome(long long id, const Progress *progress)
+{
+	if (strcmp(progress->status, "failed") == 0)
+		ereport(ERROR, errcode(ERRCODE_BACKFILL_FAILED),
+				errmsg("backfill %lld failed: %s", id,
+					   row_text(catalog_row("SELECT backfill_catalog.first_failure($1) AS failure",
+											INT64_ARG(id)),
+								"failure")),
+				errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
+				errhint("backfill_runs has every error, and backfill_retry(%lld) tries again.", id));
+	if (strcmp(progress->status, "cancelled") == 0)
+		ereport(ERROR, errcode(ERRCODE_BACKFILL_CANCELLED),
+				errmsg("backfill %lld was cancelled", id),
+				errhint("backfill_retry(%lld) requeues the cancelled runs.", id));
+	if (strcmp(progress->status, "paused") == 0)
+		ereport(ERROR, errcode(ERRCODE_BACKFILL_PAUSED), errmsg("backfill %lld is paused", id),
+				errhint("backfill_resume(%lld) carries on.", id));
+	if (strcmp(progress->status, "unknown") == 0)
+		ereport(ERROR, errcode(ERRCODE_BACKFILL_UNKNOWN),
+				errmsg("the status of backfill %lld is unknown: no scheduler knows of it", id),
+				errhint("Call %s.", progress->waiting_on));
+}
+
+static void
+refuse_transaction(const char *reason)
+{
+	ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			errmsg("backfill_wait cannot wait in a transaction that %s", reason),
+			errdetail("Inside a transaction block or a function, it cannot commit."),
+			errhint("Commit first, or call it with autocommit on."));
+}
+
+/* Returns whether the backfill has succeeded, and raises an error if it never will. */
+static bool
+look(Wait *wait)
+{
+	Progress progress = read_progress(wait);
+	TimestampTz now = GetCurrentTimestamp();
+	bool is_moving =
+		strcmp(progress.status, "running") == 0 || strcmp(progress.status, "queued") == 0;
+
+	if (strcmp(progress.status, "unknown") != 0)
+		wait->known_at = now;
+	else if (now - wait->known_at < UNKNOWN_GRACE && now < wait->deadline)
+		return false;
+
+	if (!is_moving)
+	{
+		show(wait, &progress, true);
+		raise_outcome(wait->id, &progress);
+		return true;
+	}
+
+	if (!wait->may_commit && TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		refuse_transaction("has written");
+	if (!wait->may_commit && IsolationUsesXactSnapshot())
+		refuse_transaction("keeps one snapshot");
+	if (progress.is_blocked_by_caller)
+		refuse_transaction("holds a lock that a run needs");
+	if (now >= wait->deadline)
+		ereport(ERROR, errcode(ERRCODE_WAIT_TIMEOUT),
+				errmsg("timed out waiting for backfill %lld", wait->id),
+				errdetail("It is still %s, with %lld of %lld runs done.", progress.status,
+						  progress.done, progress.total));
+	show(wait, &progress, false);
+	return false;
+}
+
+/* A short backfill is seen to end at once, and a long one is asked ten times a second. */
+static void
+nap(const Wait *wait)
+{
+	int64 waited_ms = (GetCurrentTimestamp() - wait->started_at) / 1000;
+
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 (long) Min(4 + waited_ms / 40, 100), PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
+static TimestampTz
+deadline_of(FunctionCallInfo fcinfo, TimestampTz now)
+{
+	TimestampTz deadline;
+
+	if (PG_ARGISNULL(1))
+		return DT_NOEND;
+	deadline = DatumGetTimestampTz(
+		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(now), PG_GETARG_DATUM(1)));
+	if (deadline < now)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("timeout must not be negative"));
+	return deadline;
+}
+
+Datum
+backfill_wait(PG_FUNCTION_ARGS)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Wait wait = {.id = PG_GETARG_INT64(0),
+				 .may_commit = fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
+							   !castNode(CallContext, fcinfo->context)->atomic &&
+							   !IsSubTransaction(),
+				 .started_at = now,
+				 .deadline = deadline_of(fcinfo, now),
+				 .known_at = now};
+	MemoryContext scratch;
+
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("backfill_id must not be null"));
+
+	SPI_connect_ext(wait.may_commit ? SPI_OPT_NONATOMIC : 0);
+	wait.shown = pstrdup("");
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "backfill_wait", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(scratch);
+	if (wait.may_commit)
+		SPI_commit();
+	while (!look(&wait))
+	{
+		/* Ending the transaction lets go of its snapshot. */
+		if (wait.may_commit)
+			SPI_commit();
+		nap(&wait);
+		MemoryContextSwitchTo(scratch);
+		MemoryContextReset(scratch);
+	}
+	SPI_finish();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,103 @@
+/*
+ * registry.h
+ *		What our processes share: which databases have work, and what each worker is doing.
+ *
+ * Only service.c and slots.c look inside. A crash or a restart empties it, so it holds nothing that
+ * the tables cannot give back.
+ */
+#ifndef BACKFILL_REGISTRY_H
+#define BACKFILL_REGISTRY_H
+
+#include "datatype/timestamp.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+
+#include "runner/slots.h"
+
+/* With work at the same moment. */
+#define MAX_DATABASES 1024
+
+/* The backfill of a database that is next in line for a worker. */
+typedef struct Need
+{
+	TimestampTz stated_at; /* 0 if there is none */
+	int64 backfill_id;
+	int workers;             /* that it has */
+	TimestampTz since;       /* when it last got one */
+	bool lacks_slot;         /* max_worker_processes is the obstacle */
+	TimestampTz answered_at; /* when a worker last left for its sake */
+} Need;
+
+typedef struct Service
+{
+	Oid database;  /* InvalidOid if the entry is free */
+	int announced; /* open transactions that will wake it */
+	bool wanted;   /* it needs a scheduler, and has none */
+	bool served;   /* a scheduler is registered, though perhaps not running yet */
+	Latch *latch;  /* of the running one */
+	uint64 wakeups;
+	int failed_starts;
+	TimestampTz not_before; /* when a wanted one has its turn */
+	TimestampTz had_worker_at;
+	Need need;
+} Service;
+
+typedef enum SlotState
+{
+	SLOT_FREE,
+	SLOT_STARTING,
+	SLOT_RUNNING,
+	SLOT_LEAVING,
+	SLOT_EXITED /* kept until the scheduler has seen how it ended */
+} SlotState;
+
+typedef struct HeldInterval
+{
+	TimestampTz start; /* the same as "end" if there is none */
+	TimestampTz end;
+} HeldInterval;
+
+#define MAX_TARGETS 32
+
+typedef struct Slot
+{
+	SlotState state;
+	uint32 generation;
+	Oid database;
+	TimestampTz requested_at;
+	WorkerView worker;
+	volatile sig_atomic_t interruption;
+
+	int target_count; /* above MAX_TARGETS, it is taken to write every table */
+	uint32 targets[MAX_TARGETS];
+	HeldInterval current;
+	HeldInterval next; /* claimed in the transaction that is finishing the current one */
+} Slot;
+
+typedef struct Registry
+{
+	LWLock lock; /* for everything here. Nothing that can raise an error is done under it */
+	int tranche;
+	bool has_launcher;
+	bool swept; /* the launcher has asked for a scheduler in every database */
+	int service_count;
+	Service services[MAX_DATABASES];
+	int slot_count;
+	Slot slots[FLEXIBLE_ARRAY_MEMBER];
+} Registry;
+
+/* Attaches to it first if need be, which can raise an error. */
+extern Registry *registry_lock(void);
+extern void registry_unlock(void);
+
+/* The rest need the lock. */
+
+/* NULL if the database has no entry and, with "create", there is no room for one. */
+extern Service *registry_service(Registry *registry, Oid database, bool create);
+
+/* Workers that count against backfill.max_workers, in one database or (InvalidOid) in all. */
+extern int registry_count_workers(const Registry *registry, Oid database);
+
+extern bool need_is_stated(const Need *need, TimestampTz now);
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * roster.c
+ *		What a scheduler remembers of each backfill, and the starting of its workers.
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/timestamp.h"
+
+#include "runner/process.h"
+#include "runner/roster.h"
+
+#define RETRY_AFTER (100 * MILLISECOND)
+
+static HTAB *roster = NULL;
+
+RosterEntry *
+roster_find(int64 backfill_id)
+{
+	return hash_search(roster, &backfill_id, HASH_FIND, NULL);
+}
+
+static RosterEntry *
+enter(const AgendaItem *item)
+{
+	bool found;
+	RosterEntry *entry = hash_search(roster, &item->backfill_id, HASH_ENTER, &found);
+
+	/* What became of the workers of an earlier scheduler is not known. */
+	if (!found)
+		*entry = (RosterEntry){.backfill_id = item->backfill_id,
+							   .may_have_lost_claims = item->in_flight > 0,
+							   .got_worker_at = GetCurrentTimestamp(),
+							   .tended_at = GetCurrentTimestamp()};
+
+	/* The limit that a worker was resting for may have been lifted. */
+	if (entry->version != item->version && entry->failed_starts == 0)
+		entry->not_before = 0;
+	entry->version = item->version;
+	entry->item = item;
+	return entry;
+}
+
+List *
+roster_update(const List *agenda)
+{
+	HASHCTL layout = {.keysize = sizeof(int64), .entrysize = sizeof(RosterEntry)};
+	HASH_SEQ_STATUS scan;
+	RosterEntry *entry;
+	List *entries = NIL;
+	ListCell *cell;
+
+	if (roster == NULL)
+		roster = hash_create("backfill roster", 16, &layout, HASH_ELEM | HASH_BLOBS);
+
+	hash_seq_init(&scan, roster);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		entry->item = NULL;
+	foreach (cell, agenda)
+		entries = lappend(entries, enter(lfirst(cell)));
+	hash_seq_init(&scan, roster);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+	{
+		if (entry->item == NULL)
+			hash_search(roster, &entry->backfill_id, HASH_REMOVE, NULL);
+	}
+	return entries;
+}
+
+static void
+note_exit(RosterEntry *entry, const WorkerView *worker)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz not_before = worker->not_before;
+
+	entry->may_have_lost_claims |= !worker->left_cleanly;
+	if (worker->has_worked || worker->left_cleanly)
+		entry->failed_starts = 0;
+	else if (now >= entry->not_before)
+		not_before = now + (RETRY_AFTER << Min(entry->failed_starts++, 5));
+
+	/* If the agenda promises a run that workers cannot have, they must not start in a tight loop. */
+	if (!worker->has_claimed && not_before == 0)
+		not_before = now + RETRY_AFTER / 2;
+	entry->not_before = Max(entry->not_before, not_before);
+}
+
+void
+roster_count_workers(const List *entries, const List *workers)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	foreach (cell, entries)
+	{
+		RosterEntry *entry = lfirst(cell);
+
+		entry->workers = 0;
+		entry->has_held_worker = false;
+		if (now >= entry->not_before)
+			entry->waiting_on[0] = '\0';
+	}
+	foreach (cell, workers)
+	{
+		const WorkerView *worker = lfirst(cell);
+		RosterEntry *entry = roster_find(worker->backfill_id);
+
+		if (entry == NULL)
+			continue;
+		if (worker->held_by[0] != '\0')
+			strlcpy(entry->waiting_on, worker->held_by, MAX_REASON_BYTES);
+		if (worker->has_exited)
+			note_exit(entry, worker);
+		else
+		{
+			entry->workers++;
+			entry->has_held_worker |= worker->held_by[0] != '\0';
+		}
+	}
+}
+
+static bool
+lacks_worker(const RosterEntry *entry)
+{
+	return entry->workers < entry->item->workers_wanted && !entry->has_held_worker &&
+		   !entry->may_have_lost_claims && !entry->item->restarted &&
+		   entry->item->owner_problem == NULL;
+}
+
+static RosterEntry *
+next_in_line(const List *entries, TimestampTz now)
+{
+	RosterEntry *next = NULL;
+	ListCell *cell;
+
+	foreach (cell, entries)
+	{
+		RosterEntry *entry = lfirst(cell);
+
+		if (lacks_worker(entry) && now >= entry->not_before &&
+			(next == NULL || entry->workers < next->workers ||
+			 (entry->workers == next->workers && entry->got_worker_at < next->got_worker_at)))
+			next = entry;
+	}
+	return next;
+}
+
+TimestampTz
+roster_start_workers(const List *entries)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz try_again = DT_NOEND;
+	Refusal refusal = REFUSAL_NONE;
+	RosterEntry *entry;
+	ListCell *cell;
+
+	while (refusal == REFUSAL_NONE && (entry = next_in_line(entries, now)) != NULL)
+	{
+		refusal = slots_start_worker(entry->backfill_id, entry->item->owner, entry->got_worker_at);
+		if (refusal == REFUSAL_NONE)
+		{
+			entry->workers++;
+			entry->got_worker_at = now;
+		}
+	}
+	if (refusal == REFUSAL_NONE)
+		slots_withdraw_need();
+
+	foreach (cell, entries)
+	{
+		entry = lfirst(cell);
+		if (!lacks_worker(entry))
+			continue;
+		try_again = Min(try_again, entry->not_before > now ? entry->not_before : now + RETRY_AFTER);
+		if (entry->workers == 0 && now >= entry->not_before)
+			strlcpy(entry->waiting_on,
+					refusal == REFUSAL_MAX_WORKERS ? "a free worker (backfill.max_workers)"
+												   : "a free worker slot (max_worker_processes)",
+					MAX_REASON_BYTES);
+	}
+	return try_again;
+}

@@ -1,0 +1,38 @@
+/*
+ * roster.h
+ *		What a scheduler remembers of each backfill, and the starting of its workers.
+ */
+#ifndef BACKFILL_ROSTER_H
+#define BACKFILL_ROSTER_H
+
+#include "catalog/agenda.h"
+#include "runner/slots.h"
+
+/* None of this has to outlive the scheduler. */
+typedef struct RosterEntry
+{
+	int64 backfill_id;
+	const AgendaItem *item; /* of the current pass */
+	int32 version;
+
+	int workers;
+	bool has_held_worker;
+	bool may_have_lost_claims;
+	int failed_starts; /* in a row */
+	TimestampTz not_before;
+	TimestampTz got_worker_at;
+	TimestampTz tended_at;
+	char waiting_on[MAX_REASON_BYTES];
+} RosterEntry;
+
+/* The entries for an agenda, as a list of RosterEntry. All others are forgotten. */
+extern List *roster_update(const List *agenda);
+extern RosterEntry *roster_find(int64 backfill_id);
+
+/* Take note of a list of WorkerView. */
+extern void roster_count_workers(const List *entries, const List *workers);
+
+/* Start the workers that can be had. Returns when to try for more, or DT_NOEND. */
+extern TimestampTz roster_start_workers(const List *entries);
+
+#endif

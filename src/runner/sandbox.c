@@ -1,0 +1,92 @@
+/*
+ * sandbox.c
+ *		A worker's transactions of users' SQL, which leave nothing behind in the session.
+ *
+ * The worker is connected as the owner, so there are no privileges to regain by RESET ROLE. What
+ * this guards is the next run, and the bookkeeping at the end of this one.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/prepare.h"
+#include "commands/sequence.h"
+#include "commands/trigger.h"
+#include "storage/lock.h"
+#include "utils/memutils.h"
+#include "utils/portal.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/catalog.h"
+#include "catalog/identity.h"
+#include "compat.h"
+#include "runner/process.h"
+#include "runner/sandbox.h"
+#include "runner/watchdog.h"
+
+static Jsonb *configured = NULL;
+static int guc_level;
+
+void
+sandbox_configure(Jsonb *settings)
+{
+	if (configured != NULL && VARSIZE(configured) == VARSIZE(settings) &&
+		memcmp(configured, settings, VARSIZE(settings)) == 0)
+		return;
+
+	catalog_begin();
+	settings_apply(settings, GUC_ACTION_SET);
+	catalog_commit(false);
+
+	if (configured != NULL)
+		pfree(configured);
+	configured = NULL;
+	configured = MemoryContextAlloc(TopMemoryContext, VARSIZE(settings));
+	memcpy(configured, settings, VARSIZE(settings));
+}
+
+void
+sandbox_begin(Jsonb *settings, int64 timeout)
+{
+	watchdog_arm(timeout);
+	sandbox_configure(settings);
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	guc_level = NewGUCNestLevel();
+}
+
+void
+sandbox_seal(void)
+{
+	/* A cursor WITH HOLD would run at the commit, and outlive it. */
+	AfterTriggerFireDeferred();
+	PortalHashTableDeleteAll();
+	if (watchdog_disarm() != INTERRUPTION_NONE)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling attempt"));
+
+	AtEOXact_GUC(false, guc_level);
+	XactReadOnly = false;
+	if (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)
+		ResetTempTableNamespace();
+	PopActiveSnapshot();
+}
+
+/* These survive a rollback too. */
+void
+sandbox_tidy(void)
+{
+	DropAllPreparedStatements();
+	ResetSequenceCaches();
+	LockReleaseSession(USER_LOCKMETHOD);
+}
+
+Mishap
+sandbox_recover(MemoryContext context)
+{
+	Mishap mishap = {.interruption = watchdog_disarm()};
+
+	mishap.error = process_recover(context);
+	sandbox_tidy();
+	return mishap;
+}

@@ -1,0 +1,34 @@
+/*
+ * sandbox.h
+ *		A worker's transactions of users' SQL, which leave nothing behind in the session.
+ */
+#ifndef BACKFILL_SANDBOX_H
+#define BACKFILL_SANDBOX_H
+
+#include "utils/jsonb.h"
+
+#include "runner/slots.h"
+
+/* Why users' SQL, or the commit of it, failed. */
+typedef struct Mishap
+{
+	ErrorData *error;
+	Interruption interruption;
+} Mishap;
+
+/* Between transactions: make these the session's settings. */
+extern void sandbox_configure(Jsonb *settings);
+
+/* Start a transaction as the owner's own connection would. */
+extern void sandbox_begin(Jsonb *settings, int64 timeout);
+
+/* Run what is deferred to the commit. After this none of the user's code runs. */
+extern void sandbox_seal(void);
+
+/* After the transaction has ended. */
+extern void sandbox_tidy(void);
+
+/* In PG_CATCH: roll back and tidy. */
+extern Mishap sandbox_recover(MemoryContext context);
+
+#endif

@@ -1,0 +1,323 @@
+/*
+ * scheduler.c
+ *		The process that looks after one database's backfills, for as long as there are any.
+ *
+ * Each pass compares the tables with the workers that exist, and mends the difference. A wake-up
+ * only brings the next pass forward, so none can be missed for long. Every change has a transaction
+ * to itself and waits only briefly for locks: a backfill that some user has locked holds up no other.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/catalog.h"
+#include "catalog/lock.h"
+#include "runner/process.h"
+#include "runner/roster.h"
+#include "runner/service.h"
+
+PGDLLEXPORT void backfill_scheduler_main(Datum database);
+
+#define LONGEST_NAP (500 * MILLISECOND)
+#define SHORT_NAP (50 * MILLISECOND)
+#define TEND_EVERY SECOND
+#define LOG_ERRORS_EVERY (60 * SECOND)
+#define MAX_FAILED_STARTS 5
+
+/* However often it is woken, it rests this many times as long as it worked, up to a limit. */
+#define REST_FACTOR 3
+#define LONGEST_REST (200 * MILLISECOND)
+
+/* How long an idle scheduler stays, if no one else is there to start those that found no slot. */
+#define LONGEST_WATCH (10 * SECOND)
+
+typedef struct Pass
+{
+	MemoryContext context;
+	List *workers; /* of WorkerView */
+	List *entries; /* of RosterEntry */
+	TimestampTz started_at;
+	TimestampTz next_at;
+} Pass;
+
+typedef void (*Step)(Pass *pass, RosterEntry *entry);
+
+static Oid installation = InvalidOid;
+
+static void
+log_sparingly(const ErrorData *error)
+{
+	static TimestampTz logged_at = 0;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE || now - logged_at < LOG_ERRORS_EVERY)
+		return;
+	logged_at = now;
+	ereport(LOG, errcode(error->sqlerrcode),
+			errmsg("backfill's scheduler will try again after an error: %s", error->message),
+			error->context ? errdetail_internal("%s", error->context) : 0);
+}
+
+/* Returns whether the step committed. A later pass repeats one that did not. */
+static bool
+take_step(Step step, Pass *pass, RosterEntry *entry, bool flush)
+{
+	volatile bool committed = false;
+
+	PG_TRY();
+	{
+		catalog_begin();
+		MemoryContextSwitchTo(pass->context);
+		if (entry == NULL || lock_installation().extension == installation)
+			step(pass, entry);
+		catalog_commit(flush);
+		committed = true;
+	}
+	PG_CATCH();
+	{
+		log_sparingly(process_recover(pass->context));
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(pass->context);
+	return committed;
+}
+
+static void
+come_back_at(Pass *pass, TimestampTz time)
+{
+	pass->next_at = Min(pass->next_at, time);
+}
+
+static List *
+pids_of(const List *workers)
+{
+	List *pids = NIL;
+	ListCell *cell;
+
+	foreach (cell, workers)
+		pids = lappend_int(pids, ((const WorkerView *) lfirst(cell))->pid);
+	return pids;
+}
+
+static void
+supervise(Pass *pass, const WorkerView *worker)
+{
+	const RosterEntry *entry = roster_find(worker->backfill_id);
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz blocking_since;
+
+	if (worker->run_id == 0 ? entry == NULL : agenda_claim_is_void(worker->run_id, worker->token))
+		slots_interrupt(worker, INTERRUPTION_REVOKED);
+	else if (entry != NULL && entry->item->yield_after > 0)
+	{
+		/* Workers do not yield to each other, or two could keep on doing so. */
+		blocking_since = lock_blocking_since(worker->pid, pids_of(pass->workers));
+		if (worker->run_id != 0 && blocking_since != 0 &&
+			now - blocking_since >= entry->item->yield_after)
+			slots_interrupt(worker, INTERRUPTION_YIELD);
+		come_back_at(pass, now + Max(entry->item->yield_after / 4, SHORT_NAP));
+	}
+}
+
+/* Workers are surveyed before the tables are read, so a claim is never newer than what is seen. */
+static void
+take_stock(Pass *pass, RosterEntry *unused)
+{
+	Oid current = lock_installation().extension;
+	bool was_dropped = current != installation && OidIsValid(installation);
+	ListCell *cell;
+
+	if (was_dropped)
+		roster_update(NIL);
+	installation = current;
+
+	pass->workers = slots_survey(false);
+	pass->entries = roster_update(OidIsValid(installation) ? agenda_read() : NIL);
+	foreach (cell, pass->workers)
+	{
+		if (was_dropped || !OidIsValid(installation))
+			slots_interrupt(lfirst(cell), INTERRUPTION_REVOKED);
+		else
+			supervise(pass, lfirst(cell));
+	}
+}
+
+static void
+recover(Pass *pass, RosterEntry *entry)
+{
+	agenda_recover(entry->backfill_id);
+}
+
+static void
+conclude(Pass *pass, RosterEntry *entry)
+{
+	agenda_conclude(entry->backfill_id);
+}
+
+static void
+abandon(Pass *pass, RosterEntry *entry)
+{
+	if (entry->item->owner_problem != NULL)
+		agenda_abandon(entry->backfill_id, "28000", entry->item->owner_problem);
+	else
+		agenda_abandon(entry->backfill_id, "BF020",
+					   "its workers keep exiting before they start a run; the server log says why");
+	entry->failed_starts = 0;
+}
+
+static void
+wake_waiters(Pass *pass, RosterEntry *entry)
+{
+	if (agenda_wake_waiters(entry->backfill_id))
+		come_back_at(pass, 0);
+}
+
+static void
+tend(Pass *pass, RosterEntry *entry)
+{
+	entry->tended_at = GetCurrentTimestamp();
+	agenda_tend(entry->backfill_id);
+}
+
+static void
+note_wait(Pass *pass, RosterEntry *entry)
+{
+	agenda_note_wait(entry->backfill_id, entry->waiting_on[0] ? entry->waiting_on : NULL);
+}
+
+static void
+compact_coverage(Pass *pass, RosterEntry *unused)
+{
+	if (OidIsValid(lock_installation().extension))
+		agenda_compact_coverage();
+}
+
+/* The steps after which the agenda is out of date. Returns whether there was one to take. */
+static bool
+change_course(Pass *pass, RosterEntry *entry)
+{
+	const AgendaItem *item = entry->item;
+	bool is_stuck = item->owner_problem != NULL || entry->failed_starts >= MAX_FAILED_STARTS;
+	bool done;
+
+	if (item->restarted || entry->may_have_lost_claims)
+	{
+		done = take_step(recover, pass, entry, false);
+		entry->may_have_lost_claims = !done;
+	}
+	else if (item->is_over)
+		done = take_step(conclude, pass, entry, true);
+	else if (is_stuck && entry->workers == 0 && item->workers_wanted > 0)
+		done = take_step(abandon, pass, entry, true);
+	else
+		return false;
+	come_back_at(pass, done ? 0 : GetCurrentTimestamp() + SHORT_NAP);
+	return true;
+}
+
+static void
+look_after(Pass *pass, RosterEntry *entry)
+{
+	const AgendaItem *item = entry->item;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (change_course(pass, entry))
+		return;
+	if (item->next_due != 0)
+		take_step(wake_waiters, pass, entry, false);
+	if (item->next_due > pass->started_at)
+		come_back_at(pass, item->next_due);
+	if (item->has_moved && now - entry->tended_at >= TEND_EVERY)
+		take_step(tend, pass, entry, false);
+	if (strcmp(entry->waiting_on, item->waiting_on ? item->waiting_on : "") != 0)
+		take_step(note_wait, pass, entry, false);
+}
+
+/* Returns whether the database was found to have neither work nor workers. */
+static bool
+make_pass(Pass *pass)
+{
+	static TimestampTz compacted_at = 0;
+	bool is_idle;
+	ListCell *cell;
+
+	if (service_start_wanted())
+		come_back_at(pass, pass->started_at + SHORT_NAP);
+	if (!take_step(take_stock, pass, NULL, false))
+		return false;
+
+	is_idle = pass->entries == NIL && pass->workers == NIL;
+	roster_count_workers(pass->entries, slots_survey(true));
+	come_back_at(pass, roster_start_workers(pass->entries));
+	foreach (cell, pass->entries)
+		look_after(pass, lfirst(cell));
+
+	if (is_idle || (compacted_at != 0 && pass->started_at - compacted_at >= TEND_EVERY))
+		take_step(compact_coverage, pass, NULL, false);
+	if (pass->started_at - compacted_at >= TEND_EVERY)
+		compacted_at = pass->started_at;
+	return is_idle;
+}
+
+static void
+rest(const Pass *pass)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz earliest = now + Min((now - pass->started_at) * REST_FACTOR, LONGEST_REST);
+
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+	process_nap(pass->next_at - now);
+
+	/* A scheduler's first passes are slow only because nothing is cached yet. */
+	if (now - MyStartTimestamp > SECOND)
+	{
+		while ((now = GetCurrentTimestamp()) < earliest)
+			process_nap(earliest - now);
+	}
+}
+
+static void
+connect_to(Oid database)
+{
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	service_note_connected();
+	process_override("application_name", "backfill scheduler");
+	process_override("lock_timeout", "100ms");
+	process_override("transaction_timeout", "0");
+}
+
+void
+backfill_scheduler_main(Datum database)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "backfill pass", ALLOCSET_DEFAULT_SIZES);
+	TimestampTz busy_at = GetCurrentTimestamp();
+
+	process_accept_signals();
+	if (!service_take_up(DatumGetObjectId(database)))
+		return;
+	connect_to(DatumGetObjectId(database));
+
+	for (;;)
+	{
+		uint64 wakeups = service_wakeups();
+		TimestampTz now = GetCurrentTimestamp();
+		Pass pass = {.context = context, .started_at = now, .next_at = now + LONGEST_NAP};
+
+		MemoryContextReset(context);
+		MemoryContextSwitchTo(context);
+		pgstat_report_activity(STATE_RUNNING, "looking after backfills");
+		if (!make_pass(&pass))
+			busy_at = now;
+		else if (service_retire(wakeups, now - busy_at > LONGEST_WATCH))
+			return;
+		if (service_give_way())
+			return;
+		rest(&pass);
+	}
+}

@@ -1,0 +1,265 @@
+/*
+ * worker.c
+ *		The process that executes one backfill's runs, connected as its owner.
+ *
+ * It claims runs for itself, and exits as soon as there is none that it could start. An error in
+ * users' SQL is recorded; any other ends the worker, and the scheduler takes its claim back.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/access.h"
+#include "catalog/catalog.h"
+#include "runner/attempt.h"
+#include "runner/gates.h"
+#include "runner/process.h"
+#include "runner/sandbox.h"
+#include "runner/service.h"
+#include "runner/watchdog.h"
+
+PGDLLEXPORT void backfill_worker_main(Datum argument);
+
+/* How often a worker that rests or is held looks again. */
+#define OVERLAP_NAP (20 * MILLISECOND)
+#define IDLE_NAP (200 * MILLISECOND)
+
+/* How long a held worker stays beside another, and how long its place stays empty once it leaves. */
+#define HELD_PATIENCE SECOND
+
+/* Why the worker starts no run, and since when. */
+typedef struct Hold
+{
+	char reason[MAX_REASON_BYTES];
+	TimestampTz since;
+} Hold;
+
+/* SQL that does not parse names no table; its runs will report the error. */
+static List *
+add_targets(Shift *shift, Asset *asset, List *known)
+{
+	List *volatile targets = known;
+
+	PG_TRY();
+	{
+		List *names;
+		ListCell *cell;
+
+		sandbox_configure(asset->settings);
+		catalog_begin();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		names = script_targets(shift_script(shift, asset));
+		MemoryContextSwitchTo(shift->scratch);
+		foreach (cell, names)
+			targets = list_append_unique(targets, makeString(pstrdup(lfirst(cell))));
+		PopActiveSnapshot();
+		catalog_commit(false);
+	}
+	PG_CATCH();
+	{
+		(void) process_recover(shift->scratch);
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(shift->scratch);
+	return targets;
+}
+
+static void
+learn_targets(Shift *shift)
+{
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach (cell, shift->queue.definition->assets)
+	{
+		if (!((Asset *) lfirst(cell))->excluded)
+			targets = add_targets(shift, lfirst(cell), targets);
+	}
+	slot_set_targets(targets);
+	shift->knows_targets = true;
+}
+
+/* Look at the backfill again, and exit if it is to start nothing. */
+static void
+refresh(Shift *shift)
+{
+	bool may_start;
+
+	shift_enter(shift);
+	may_start = shift_may_start(shift);
+	shift_commit(shift, NULL);
+	if (!may_start)
+		shift_end(0);
+}
+
+static void
+nap_until(TimestampTz end)
+{
+	TimestampTz now;
+
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+
+	/* The watchdog's timer cuts every nap short. */
+	while ((now = GetCurrentTimestamp()) < end)
+		process_nap(end - now);
+}
+
+/* The backfill's "sleep", which may be altered meanwhile. */
+static void
+rest(Shift *shift)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz now = start;
+	TimestampTz end;
+
+	/* That may have been the last run. */
+	if (shift->queue.definition->sleep >= IDLE_NAP / 4)
+		service_nudge();
+
+	while (now < (end = start + shift->queue.definition->sleep))
+	{
+		if (end - now > IDLE_NAP && slot_should_leave(shift->queue.definition->width, true))
+			shift_end(end);
+		nap_until(Min(end, now + IDLE_NAP));
+		if (end - now > IDLE_NAP)
+			refresh(shift);
+		now = GetCurrentTimestamp();
+	}
+}
+
+static void
+set_hold(Hold *hold, const char *reason)
+{
+	if (strncmp(hold->reason, reason, MAX_REASON_BYTES - 1) == 0)
+		return;
+	if (hold->reason[0] == '\0')
+		hold->since = GetCurrentTimestamp();
+	strlcpy(hold->reason, reason, MAX_REASON_BYTES);
+	slot_set_held(reason);
+	service_nudge();
+}
+
+/* One worker stays to see a hold end, unless its slot is needed. */
+static void
+wait_out(Shift *shift, Hold *hold, const char *reason, int64 nap)
+{
+	TimestampTz now;
+
+	set_hold(hold, reason);
+	nap_until(GetCurrentTimestamp() + nap);
+	now = GetCurrentTimestamp();
+	if (now - hold->since >= IDLE_NAP &&
+		(slot_should_leave(shift->queue.definition->width, true) ||
+		 (now - hold->since >= HELD_PATIENCE && slot_has_held_sibling())))
+		shift_end(now + HELD_PATIENCE);
+}
+
+/* One transaction's try. If the definition has changed, its targets and gates come first. */
+static ClaimOutcome
+try_claim(Shift *shift, Claim *claim)
+{
+	ClaimOutcome outcome = CLAIM_AGAIN;
+
+	shift_enter(shift);
+	if (!shift_may_start(shift) || slot_should_leave(shift->queue.definition->width, false))
+		outcome = CLAIM_NOTHING;
+	else if (shift->queue.is_current)
+		outcome = shift_claim(shift, false, claim);
+	shift_commit(shift, outcome == CLAIM_MADE ? claim : NULL);
+	slot_move_on(outcome == CLAIM_MADE);
+	return outcome;
+}
+
+/* Returns with a claim, or exits. */
+static void
+get_claim(Shift *shift, Claim *claim)
+{
+	ClaimOutcome outcome = CLAIM_AGAIN;
+	Hold hold = {0};
+
+	while (outcome != CLAIM_MADE)
+	{
+		const char *gate;
+
+		MemoryContextReset(shift->scratch);
+		process_check_signals();
+		if (!shift->knows_targets)
+			learn_targets(shift);
+
+		gate = gates_check(shift->queue.definition);
+		if (gate != NULL)
+		{
+			wait_out(shift, &hold, gate, IDLE_NAP);
+			refresh(shift);
+			continue;
+		}
+
+		outcome = try_claim(shift, claim);
+		slot_note_working();
+		if (outcome == CLAIM_OVERLAPS)
+			wait_out(shift, &hold,
+					 psprintf("an overlapping run of backfill %lld", (long long) shift->obstacle),
+					 OVERLAP_NAP);
+		else
+			set_hold(&hold, "");
+		if (outcome == CLAIM_NOTHING)
+			shift_end(0);
+	}
+}
+
+static void
+start(Shift *shift, Datum argument)
+{
+	WorkerView self;
+	Oid database;
+
+	process_accept_signals();
+	if (!slot_attach(argument, &database, &self))
+		proc_exit(0);
+	BackgroundWorkerInitializeConnectionByOid(database, self.owner, 0);
+	MemoryContextSwitchTo(shift->scratch);
+	process_override("application_name", psprintf("backfill %lld", (long long) self.backfill_id));
+	watchdog_start();
+
+	catalog_begin();
+	shift->queue.backfill_id = self.backfill_id;
+	shift->queue.installation = lock_installation();
+	if (!OidIsValid(shift->queue.installation.extension))
+		shift_end(0);
+	access_init();
+	catalog_commit(false);
+	refresh(shift);
+}
+
+void
+backfill_worker_main(Datum argument)
+{
+	Shift shift = {.scratch = AllocSetContextCreate(TopMemoryContext, "backfill attempt",
+													ALLOCSET_DEFAULT_SIZES)};
+	Claim claim;
+
+	start(&shift, argument);
+	for (;;)
+	{
+		bool has_executed = false;
+
+		get_claim(&shift, &claim);
+		do
+		{
+			has_executed |= !claim.is_poll;
+			MemoryContextReset(shift.scratch);
+			process_check_signals();
+			pgstat_report_stat(false);
+		} while (attempt_make(&shift, &claim));
+
+		if (has_executed && shift.queue.definition->sleep > 0)
+			rest(&shift);
+	}
+}

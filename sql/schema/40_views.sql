@@ -113,7 +113,8 @@ SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.s
 FROM backfill_catalog.visible_backfill b
 JOIN backfill_catalog.run r USING (backfill_id)
 JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-LEFT JOIN backfill_catalog.asset_run s USING (backfill_id, run_id, asset)
+LEFT JOIN backfill_catalog.asset_run s
+    ON (s.backfill_id, s.run_id, s.asset) = (r.backfill_id, r.run_id, a.asset)
 CROSS JOIN LATERAL (
     SELECT CASE WHEN r.status = 'running' AND r.asset = a.asset THEN 'running'
                 WHEN s.status = 'success' THEN 'success'

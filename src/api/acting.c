@@ -2,8 +2,9 @@
  * acting.c
  *		The private SQL functions that look at users' SQL (sql/schema/30_native.sql).
  *
- * They are called with the catalog's privileges, and analysing SQL can run the code of whoever wrote
- * it. So each first becomes that role, as a security-restricted operation that cannot turn back.
+ * They are called with the catalog's privileges, and analysing SQL can run the code of whoever
+ *wrote it. So each first becomes that role, as a security-restricted operation that cannot turn
+ *back.
  */
 #include "postgres.h"
 

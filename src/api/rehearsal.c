@@ -226,7 +226,8 @@ backfill_dry_run(PG_FUNCTION_ARGS)
 		List *parts = NIL;
 		ListCell *cell;
 
-		while (next < list_length(rows) && row_int64(list_nth(rows, next), "interval_start") == start)
+		while (next < list_length(rows) &&
+			   row_int64(list_nth(rows, next), "interval_start") == start)
 			parts = lappend(parts, read_part(list_nth(rows, next++)));
 		try_interval(parts);
 		foreach (cell, parts)

@@ -55,9 +55,9 @@ typedef struct Wait
 static Progress
 read_progress(const Wait *wait)
 {
-	const Row *row = catalog_row("SELECT * FROM backfill_catalog.progress($1, $2, $3)",
-								 OID_ARG(GetUserId()), INT64_ARG(wait->id),
-								 BOOL_ARG(!wait->may_commit));
+	const Row *row =
+		catalog_row("SELECT * FROM backfill_catalog.progress($1, $2, $3)", OID_ARG(GetUserId()),
+					INT64_ARG(wait->id), BOOL_ARG(!wait->may_commit));
 
 	return (Progress){row_text(row, "status"),        row_text(row, "waiting_on"),
 					  row_int64(row, "total"),        row_int64(row, "done"),
@@ -125,13 +125,14 @@ static void
 raise_outcome(long long id, const Progress *progress)
 {
 	if (strcmp(progress->status, "failed") == 0)
-		ereport(ERROR, errcode(ERRCODE_BACKFILL_FAILED),
-				errmsg("backfill %lld failed: %s", id,
-					   row_text(catalog_row("SELECT backfill_catalog.first_failure($1) AS failure",
-											INT64_ARG(id)),
-								"failure")),
-				errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
-				errhint("backfill_runs has every error, and backfill_retry(%lld) tries again.", id));
+		ereport(
+			ERROR, errcode(ERRCODE_BACKFILL_FAILED),
+			errmsg("backfill %lld failed: %s", id,
+				   row_text(catalog_row("SELECT backfill_catalog.first_failure($1) AS failure",
+										INT64_ARG(id)),
+							"failure")),
+			errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
+			errhint("backfill_runs has every error, and backfill_retry(%lld) tries again.", id));
 	if (strcmp(progress->status, "cancelled") == 0)
 		ereport(ERROR, errcode(ERRCODE_BACKFILL_CANCELLED),
 				errmsg("backfill %lld was cancelled", id),

@@ -32,8 +32,8 @@ read_item(const Row *row)
 List *
 agenda_read(void)
 {
-	List *rows =
-		catalog_execute("SELECT * FROM backfill_catalog.agenda ORDER BY backfill_id", NULL, 0, NULL);
+	List *rows = catalog_execute("SELECT * FROM backfill_catalog.agenda ORDER BY backfill_id", NULL,
+								 0, NULL);
 	List *items = NIL;
 	ListCell *cell;
 

@@ -277,8 +277,11 @@ search_queue(Search *search, ClaimOutcome *outcome)
 ClaimOutcome
 queue_claim(Queue *queue, ReserveInterval reserve, void *argument, bool only_directly, Claim *claim)
 {
-	Search search = {
-		.queue = queue, .reserve = reserve, .argument = argument, .only_directly = only_directly, .claim = claim};
+	Search search = {.queue = queue,
+					 .reserve = reserve,
+					 .argument = argument,
+					 .only_directly = only_directly,
+					 .claim = claim};
 	ClaimOutcome outcome = CLAIM_NOTHING;
 
 	record_open(&search.run, TABLE_RUN);
@@ -291,9 +294,9 @@ queue_claim(Queue *queue, ReserveInterval reserve, void *argument, bool only_dir
 bool
 queue_continue(Queue *queue, Claim *claim, bool poll_holds)
 {
-	const Row *task = catalog_row("SELECT * FROM backfill_catalog.continue_run($1, $2, $3)",
-								  INT64_ARG(claim->run_id), INT32_ARG(claim->token),
-								  BOOL_ARG(poll_holds));
+	const Row *task =
+		catalog_row("SELECT * FROM backfill_catalog.continue_run($1, $2, $3)",
+					INT64_ARG(claim->run_id), INT32_ARG(claim->token), BOOL_ARG(poll_holds));
 
 	return read_task(queue, task, claim) == CLAIM_MADE;
 }

@@ -71,8 +71,8 @@ typedef enum ClaimOutcome
 typedef bool (*ReserveInterval)(TimestampTz start, TimestampTz end, void *argument);
 
 /* With only_directly, runs no SQL, and answers CLAIM_AGAIN where it would have to. */
-extern ClaimOutcome queue_claim(Queue *queue, ReserveInterval reserve, void *argument, bool only_directly,
-								Claim *claim);
+extern ClaimOutcome queue_claim(Queue *queue, ReserveInterval reserve, void *argument,
+								bool only_directly, Claim *claim);
 
 /* Record an attempt's success. False if the claim has been taken away: roll back. */
 extern bool queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal_bytes);

@@ -46,7 +46,8 @@ report_activity(const Shift *shift, const Claim *claim)
 	snprintf(activity, pgstat_track_activity_query_size,
 			 "/* backfill %lld, run %lld, %s to %s, %s */ %s", (long long) shift->queue.backfill_id,
 			 (long long) claim->run_id, start, timestamptz_to_str(claim->interval_end),
-			 claim->asset->name, claim->is_poll ? claim->asset->wait_for : claim->asset->source.sql);
+			 claim->asset->name,
+			 claim->is_poll ? claim->asset->wait_for : claim->asset->source.sql);
 	pgstat_report_activity(STATE_RUNNING, activity);
 }
 

@@ -63,7 +63,8 @@ find_arrears(void)
 	return arrears;
 }
 
-/* replay_lag changes only when a standby replies, so the time in which it has not moved counts too. */
+/* replay_lag changes only when a standby replies, so the time in which it has not moved counts too.
+ */
 static int64
 replica_lag(void)
 {

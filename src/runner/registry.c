@@ -23,7 +23,8 @@ static Registry *attached = NULL;
 static dsm_segment *
 create_segment(void)
 {
-	/* Twice as many slots as there can be workers, since those that have exited keep theirs a while. */
+	/* Twice as many slots as there can be workers, since those that have exited keep theirs a
+	 * while. */
 	int slot_count = 2 * max_worker_processes;
 	Size size = offsetof(Registry, slots) + slot_count * sizeof(Slot);
 	dsm_segment *segment = dsm_create(size, 0);

@@ -79,7 +79,8 @@ note_exit(RosterEntry *entry, const WorkerView *worker)
 	else if (now >= entry->not_before)
 		not_before = now + (RETRY_AFTER << Min(entry->failed_starts++, 5));
 
-	/* If the agenda promises a run that workers cannot have, they must not start in a tight loop. */
+	/* If the agenda promises a run that workers cannot have, they must not start in a tight loop.
+	 */
 	if (!worker->has_claimed && not_before == 0)
 		not_before = now + RETRY_AFTER / 2;
 	entry->not_before = Max(entry->not_before, not_before);

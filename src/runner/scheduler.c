@@ -4,7 +4,8 @@
  *
  * Each pass compares the tables with the workers that exist, and mends the difference. A wake-up
  * only brings the next pass forward, so none can be missed for long. Every change has a transaction
- * to itself and waits only briefly for locks: a backfill that some user has locked holds up no other.
+ * to itself and waits only briefly for locks: a backfill that some user has locked holds up no
+ *other.
  */
 #include "postgres.h"
 

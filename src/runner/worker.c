@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "nodes/value.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
@@ -30,7 +31,8 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 #define OVERLAP_NAP (20 * MILLISECOND)
 #define IDLE_NAP (200 * MILLISECOND)
 
-/* How long a held worker stays beside another, and how long its place stays empty once it leaves. */
+/* How long a held worker stays beside another, and how long its place stays empty once it leaves.
+ */
 #define HELD_PATIENCE SECOND
 
 /* Why the worker starts no run, and since when. */

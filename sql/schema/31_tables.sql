@@ -206,6 +206,7 @@ CREATE TABLE backfill_catalog.pipeline (
     scheduled       boolean NOT NULL DEFAULT false,
     scheduled_from  timestamptz,        -- lookback reaches no further back
     queued_until    timestamptz,        -- the schedule's position
+    tick_error      text,               -- why the last tick could not move it
     created_at      timestamptz NOT NULL DEFAULT now()
 );
 

@@ -172,8 +172,9 @@ SELECT p.name AS pipeline, p.name,
        p.yield_after, p.hold_while,
        p.scheduled AND act.home IS NOT NULL AS scheduled,
        CASE WHEN p.scheduled AND act.home IS NULL THEN
-           format('backfill_schedule(%L): it was restored, copied or upgraded', p.name)
-       END AS waiting_on,
+                format('backfill_schedule(%L): it was restored, copied or upgraded', p.name)
+            WHEN upper(next) <= statement_timestamp() - p.start_delay THEN
+                coalesce(p.tick_error, 'backfill_tick()') END AS waiting_on,
        p.scheduled_from,
        lower(last) AS last_interval_start, upper(last) AS last_interval_end,
        CASE WHEN next IS NOT NULL THEN p.queued_until END AS next_interval_start,

@@ -58,12 +58,14 @@ BEGIN
         JOIN backfill_catalog.dataset_outcomes o USING (dataset_id)
         WHERE b.backfill_id = id AND NOT a.excluded
           AND isempty(backfill_catalog.available(a.dataset_id, moment))
-          AND (o.failed && moment OR EXISTS (
-              SELECT FROM backfill_catalog.backfill earlier
+          AND (o.failed && moment OR (
+              -- The tick that has it is nearly always the latest before this one.
+              SELECT true FROM backfill_catalog.backfill earlier
               JOIN backfill_catalog.backfill_asset same USING (backfill_id)
               WHERE earlier.pipeline_id = b.pipeline_id AND earlier.backfill_id < id
                 AND earlier.kind = 'scheduled' AND earlier.ranges && moment
-                AND same.dataset_id = a.dataset_id)));
+                AND same.dataset_id = a.dataset_id
+              ORDER BY earlier.backfill_id DESC LIMIT 1)));
 END
 $$;
 

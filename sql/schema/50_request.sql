@@ -50,7 +50,7 @@ $$;
 CREATE FUNCTION backfill_catalog.require_visible(caller oid, owner oid, what text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF backfill_catalog.may_see(pg_get_userbyid(caller), owner) IS NOT TRUE THEN
+    IF owner IS NULL OR NOT backfill_catalog.may_see(pg_get_userbyid(caller), owner) THEN
         RAISE undefined_object USING MESSAGE = what || ' does not exist';
     END IF;
 END

@@ -128,6 +128,9 @@ DECLARE
     repeat bigint;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
+    -- Whoever is dropping the pipeline, or one of its assets, either comes first or sees this backfill.
+    PERFORM FROM backfill_catalog.pipeline
+    WHERE name = r.work AND pg_has_role(r.caller, owner, 'USAGE') FOR KEY SHARE;
     d := backfill_catalog.draft_work(r);
     b := d.backfill;
     PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);

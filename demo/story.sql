@@ -1,0 +1,38 @@
+-- The demo, as a psql script. The variable "page" says where to save the HTML report.
+
+\pset pager off
+\pset footer off
+
+CREATE EXTENSION backfill;
+\ir shop.sql
+
+\echo
+\echo '== 1. A till was faulty, so sales is wrong from the 8th to the 16th'
+\echo
+TABLE days;
+
+\echo '== 2. One statement mends those nine days, four at a time'
+\echo
+\set ECHO queries
+SELECT backfill_create($$
+    MERGE INTO sales AS t
+    USING (SELECT * FROM source WHERE date = :date) AS s
+    ON t.business_key = s.business_key AND t.date = s.date
+    WHEN MATCHED THEN UPDATE SET *
+    WHEN NOT MATCHED THEN INSERT *
+    WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE
+$$, '2025-03-08', '2025-03-16', name => 'faulty till') AS id \gset
+CALL backfill_wait(:id);
+\set ECHO none
+
+\echo
+\echo '== 3. Each day was a run, in a transaction of its own'
+\echo
+SELECT run_id, interval_start::date AS date, status, rows_inserted AS inserted,
+       rows_updated AS updated, rows_deleted AS deleted, rows_unchanged AS unchanged,
+       round(extract(epoch FROM duration) * 1000) AS ms
+FROM backfill_runs WHERE backfill_id = :id ORDER BY interval_start;
+
+\echo '== 4. Those days are right now, and no other was touched'
+\echo
+TABLE days;

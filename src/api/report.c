@@ -1,0 +1,65 @@
+/*
+ * report.c
+ *		The few things that the reports, which are SQL, need from C.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "calendar/describe.h"
+#include "report/page.h"
+#include "report/wrap.h"
+
+#define STRING_ARG(n) text_to_cstring(PG_GETARG_TEXT_PP(n))
+
+PG_FUNCTION_INFO_V1(backfill_report_local);
+PG_FUNCTION_INFO_V1(backfill_report_ranges);
+PG_FUNCTION_INFO_V1(backfill_report_wrap);
+PG_FUNCTION_INFO_V1(backfill_report_bytes);
+PG_FUNCTION_INFO_V1(backfill_report_page);
+
+Datum
+backfill_report_local(PG_FUNCTION_ARGS)
+{
+	TimestampTz at = PG_GETARG_TIMESTAMPTZ(0);
+
+	check_calendar_limits(at);
+	PG_RETURN_TIMESTAMP(zone_local(zone_lookup(STRING_ARG(1)), at));
+}
+
+Datum
+backfill_report_ranges(PG_FUNCTION_ARGS)
+{
+	SpanSet ranges = span_set_from_multirange(PG_GETARG_MULTIRANGE_P(0));
+
+	PG_RETURN_TEXT_P(cstring_to_text(describe_ranges(&ranges, zone_lookup(STRING_ARG(1)))));
+}
+
+Datum
+backfill_report_wrap(PG_FUNCTION_ARGS)
+{
+	List *lines = wrap_text(STRING_ARG(0), STRING_ARG(1), PG_GETARG_INT32(2));
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *line;
+
+	foreach (line, lines)
+		accumArrayResult(array, CStringGetTextDatum(lfirst(line)), false, TEXTOID,
+						 CurrentMemoryContext);
+	PG_RETURN_DATUM(makeArrayResult(array, CurrentMemoryContext));
+}
+
+Datum
+backfill_report_bytes(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32((int32) strlen(page_escape_json(STRING_ARG(0))));
+}
+
+Datum
+backfill_report_page(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(page_assemble(STRING_ARG(0))));
+}

@@ -1,0 +1,85 @@
+// Reads the JSON that sql/schema/80_report_html.sql writes.
+//
+// The timeline and the charts draw cells. A cell is a run, or a bucket of runs in a huge backfill.
+
+// In the order of the JSON's numbers, which is the order in which they need attention.
+const BY_URGENCY = ["failed", "running", "cancelled", "queued", "success"];
+const STATUSES = ["success", "failed", "running", "queued", "cancelled"];
+const ROW_COUNTS = ["Inserted", "Updated", "Deleted", "Unchanged"];
+
+const data = JSON.parse(byId("data").textContent);
+const backfill = data.backfill;
+
+const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
+const runsWith = (status) => backfill.summary[status] ?? 0;
+
+const readInterval = ([start, offset, length, shift]) =>
+  ({ start, offset, end: start + length, endOffset: offset + shift });
+
+function readRows([inserted, updated, deleted]) {
+  const changed = inserted == null ? null : inserted + updated + deleted;
+  return { inserted, updated, deleted, changed };
+}
+
+function readRun([id, urgency, ...fields], index) {
+  const interval = readInterval(fields.splice(0, 4));
+  const [attempts, startedAt, duration] = fields.splice(0, 3);
+  const rows = readRows(fields.splice(0, 3));
+  const [unchanged, walBytes, messageId, plain] = fields;
+  const [sqlstate, error, waitingOn] = data.messages[messageId] ?? [];
+  const status = BY_URGENCY[urgency];
+  return {
+    id, index, status, ...interval, attempts, startedAt, duration, ...rows, unchanged, walBytes,
+    sqlstate, error, waitingOn, plain, detail: data.details[id],
+    lacksMessage: messageId > 0 && !data.messages[messageId],
+    size: 1, counts: { [status]: 1 },
+  };
+}
+
+const runs = data.runs.map(readRun);
+const runsById = new Map(runs.map((run) => [run.id, run]));
+
+function readBucket(fields, index) {
+  const interval = readInterval(fields.splice(0, 4));
+  const counts = Object.fromEntries(fields.splice(0, 5).map((n, i) => [BY_URGENCY[i], n]));
+  const [duration, inserted, updated, deleted, slowestId] = fields;
+  return {
+    index, status: BY_URGENCY.find((status) => counts[status] > 0), ...interval, duration,
+    ...readRows([inserted, updated, deleted]), slowest: runsById.get(slowestId),
+    size: sum(Object.values(counts)), counts,
+  };
+}
+
+const bucketed = data.buckets.length > 0;
+const cells = bucketed ? data.buckets.map(readBucket) : runs;
+
+const instantOf = (cell) => cell.start - cell.offset * 60;
+const slowestRun = (cell) => cell.slowest ?? cell;
+
+// The first listed run of a cell that has the cell's status, if that needs attention.
+function urgentRun(cell) {
+  if (!bucketed || cell.status === "success") return slowestRun(cell);
+  const until = cell.end - cell.endOffset * 60;
+  return runs.find((run) => run.status === cell.status &&
+    instantOf(run) >= instantOf(cell) && instantOf(run) < until) ?? cell.slowest;
+}
+
+// The largest unit in which every boundary can be written.
+const timeUnit = [DAY, 60, 1].find((unit) =>
+  runs.every((run) => run.start % unit === 0 && run.end % unit === 0)) ?? 0.001;
+
+// Only offsets tell the two passes of a repeated hour apart.
+const clockChanges = timeUnit < DAY ? cells.filter((cell) => cell.endOffset !== cell.offset) : [];
+const nearClockChange = (time) =>
+  clockChanges.some(({ start, end }) => time >= start - HOUR && time <= end + HOUR);
+
+const formatBound = (time, offset) =>
+  formatTime(time, timeUnit) + (nearClockChange(time) ? formatOffset(offset) : "");
+const formatStart = (cell) => formatBound(cell.start, cell.offset);
+const formatEnd = (cell) => formatBound(cell.end, cell.endOffset);
+
+const call = (name, ...rest) =>
+  `SELECT ${backfill.prefix}backfill_${name}(${[backfill.id, ...rest].join(", ")});`;
+const query = (view, condition) =>
+  `SELECT * FROM ${backfill.prefix}backfill_${view} WHERE backfill_id = ${backfill.id}` +
+  `${condition ? ` AND ${condition}` : ""};`;

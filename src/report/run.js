@@ -1,0 +1,76 @@
+// What a run opens to: its figures, assets, attempts and errors, and the SQL that acts on it.
+
+const assetOrder = new Map(backfill.statements.listed.map(({ asset }, i) => [asset, i]));
+const positionOf = ({ asset }) => assetOrder.get(asset) ?? assetOrder.size;
+
+// The JSON has no details for a plain run, since they would only repeat it.
+function detailOf(run) {
+  if (!run.plain) return run.detail;
+  const excluded = backfill.statements.listed[0]?.excluded;
+  return {
+    assets: [{ ...run, asset: "main", status: excluded ? "skipped" : run.status, waitingOn: null }],
+    attempts: run.attempts > 0 ? [{ ...run, asset: "main", attempt: 1, error: null }] : [],
+  };
+}
+
+// Columns are [heading, class, function that gives an item's cell].
+function smallTable(name, columns, items, remark) {
+  const row = (item) =>
+    html("tr", {}, columns.map(([, kind, cell]) => html("td", { class: kind }, cell(item))));
+  const remarkRow = (content) =>
+    content && html("tr", { class: "remark" }, html("td", { colspan: columns.length }, content));
+  return html("div", { class: "scrolls" }, html("table", { class: name },
+    html("thead", {}, html("tr", {},
+      columns.map(([heading, kind]) => html("th", { scope: "col", class: kind }, heading)))),
+    html("tbody", {}, items.map((item) => [row(item), remarkRow(remark(item))]))));
+}
+
+const STATUS_COLUMN = ["Status", null, (item) => badge(item.status)];
+const DURATION_COLUMN = ["Duration", "number", (item) => formatDuration(item.duration)];
+
+function assetTable(assets) {
+  const counts = ROW_COUNTS.map((name) =>
+    [name, "number roomy", (asset) => formatNumber(asset[name.toLowerCase()])]);
+  return smallTable("assets",
+    [["Asset", "name", (asset) => asset.asset], STATUS_COLUMN, DURATION_COLUMN, ...counts],
+    [...assets].sort((a, b) => positionOf(a) - positionOf(b)),
+    (asset) => asset.waitingOn && `Waiting on ${asset.waitingOn}`);
+}
+
+function attemptTable(attempts) {
+  const explain = (attempt) => attempt.error && [errorLine(attempt), html("dl", {}, definitions([
+    ["Detail", attempt.detail], ["Hint", attempt.hint], ["Context", attempt.context]]))];
+  return smallTable("attempts", [
+    ["Attempt", "name", ({ asset, attempt }) => `${asset} #${attempt}`], STATUS_COLUMN,
+    DURATION_COLUMN, ["Started at", "number roomy", (attempt) => formatTime(attempt.startedAt)],
+  ], attempts, explain);
+}
+
+function runActions({ id, status }) {
+  const unfinished = status === "queued" || status === "running";
+  return [
+    !unfinished && sqlBlock(call("retry", id), status === "success" ? "Run again" : "Retry"),
+    unfinished && sqlBlock(call("cancel", id), "Cancel"),
+    status !== "success" && sqlBlock(call("mark", "'success'", id), "Mark success"),
+    status !== "failed" && sqlBlock(call("mark", "'failed'", id), "Mark failed"),
+  ];
+}
+
+function runDetail(run) {
+  const { assets, attempts = [] } = detailOf(run) ?? {};
+  const lookUp = (view, label) => sqlBlock(query(view, `run_id = ${run.id}`), label);
+  const explained = attempts.at(-1)?.error === run.error;
+  const earlier = assets && sum(assets.map((asset) => asset.attempts)) - attempts.length;
+  return html("div", { class: "detail" },
+    html("dl", { class: "figures" }, definitions([
+      ["Interval end", formatEnd(run)], ["Started at", known(run.startedAt, formatTime)],
+      ["Rows changed", known(run.changed, formatNumber)], ["WAL", known(run.walBytes, formatBytes)],
+      ["Waiting on", run.waitingOn],
+    ])),
+    run.error && !explained && errorLine(run),
+    run.lacksMessage && lookUp("runs", "Message left out"),
+    assets ? assetTable(assets) : lookUp("attempts", "Attempts left out"),
+    attempts.length > 0 && attemptTable(attempts),
+    earlier > 0 && lookUp("attempts", `${formatNumber(earlier)} earlier`),
+    html("div", { class: "actions" }, runActions(run)));
+}

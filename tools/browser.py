@@ -12,15 +12,14 @@ PHONE = (375, 740)
 
 def start_browser() -> Chrome:
     options = ChromeOptions()
-    for switch in (
+    options.arguments.extend([
         "--headless", "--disable-gpu", "--disable-dev-shm-usage", "--hide-scrollbars",
         "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-lcd-text",
-    ):
-        options.add_argument(switch)
+    ])
     if os.geteuid() == 0:
         # Chromium's sandbox does not start under root.
-        options.add_argument("--no-sandbox")
+        options.arguments.append("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     # With the driver named, Selenium does not go looking for one to download.
     return Chrome(service=Service("/usr/bin/chromedriver"), options=options)

@@ -1,6 +1,6 @@
 # Targets that get what they need and work on private servers. See docs/development.md.
 
-tool_targets := test test-all lint demo bench dist deb
+tool_targets := test test-all lint demo bench dist deb screenshot
 .PHONY: $(tool_targets)
 
 test:
@@ -23,3 +23,6 @@ dist:
 
 deb:
 	@$(top)tools/with deb $(top)tools/deb
+
+screenshot:
+	@$(top)tools/with screenshot $(top)tools/screenshot

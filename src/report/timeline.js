@@ -69,8 +69,8 @@ function smallCells(grid, status) {
   return svg("path", { class: `small-cells ${status}`, d: shapes.join("") });
 }
 
-// Small cells that failed or are running get a marker, unless another is in the way, or there are so
-// many that they show by themselves.
+// Small cells that failed or are running get a marker, unless another is in the way, or there are
+// so many that they show by themselves.
 function chooseMarkers(grid) {
   const marked = [];
   for (const status of ["failed", "running"]) {

@@ -1,0 +1,59 @@
+"""The HTML report of backfills that do not fit in it."""
+
+import re
+
+from report_scenes import create, play
+
+LIMIT = 2_000_000
+
+
+def test_many_runs_are_bucketed_and_every_failure_is_kept(db, save, show):
+    faults = {"2025-03-01 00:03": "oh", "2025-03-01 00:04": "oh", "2025-03-07 23:59": "the last"}
+    file = save(db, play(db, "2025-03-01", "2025-03-07", faults, step="1 minute"))
+    assert file.stat().st_size < LIMIT
+    page = show(file)
+
+    listed = int(re.sub(r"\D", "", page.text("#filter-all")))
+    assert 917 <= listed <= 920
+    assert (f"all 10,080 runs, in buckets of 11. The table lists {listed}, among them the slowest "
+            f"of each bucket and every run that failed, and leaves out {10080 - listed:,}."
+            ) in page.text(".notice")
+
+    first, last = page.all("#timeline :is(.cell, .marker).failed")
+    assert page.hover(first).startswith("2025-03-01 00:00 → 2025-03-01 00:11 9 success 2 failed")
+    page.click(last)
+    assert page.open_run == 10080
+    assert page.text(".attempts .error") == "P0001 the last"
+    page.click("#filter-failed")
+    assert page.run_ids == [4, 5, 10080]
+
+    page.click("#timeline")
+    assert page.open_run in db.column(
+        "SELECT run_id FROM (SELECT *, max(duration) OVER (PARTITION BY (run_id - 1) / 11)"
+        " FROM backfill_runs WHERE status = 'success') r WHERE duration = max")
+
+
+def test_more_failures_than_fit_are_counted(db, save, show):
+    id = create(db, "2025-03-01", "2025-03-10", "SELECT :interval_start", step="1 minute",
+                paused=True)
+    db.run("SELECT backfill_mark(%s, 'failed')", id)
+    file = save(db, id)
+    assert file.stat().st_size < LIMIT
+    page = show(file)
+    assert "10,000 of the 14,400 that failed, and leaves out 4,400" in page.text("#notices")
+    assert page.text("#failures li .caption").startswith("14,400 runs")
+
+
+def test_long_errors_give_way_before_the_page_outgrows_its_limit(db, save, show):
+    faults = {f"2025-03-01 {n // 60}:{n % 60}": f"{n} " + "<🧾" * 1500 for n in range(400)}
+    file = save(db, play(db, "2025-03-01", "2025-03-01", faults, step="1 minute"))
+    assert 0.9 * LIMIT < file.stat().st_size < LIMIT
+    page = show(file, "#run-1")
+    assert page.text(".attempts .error").startswith("P0001 0 <🧾<🧾")
+    assert page.text("#filter-failed") == "failed400"
+    assert re.search(r"attempts of 3\d\d runs are left out. The messages of \d+ runs are left out",
+                     page.text(".notice"))
+
+    page = show(file, "#run-400")
+    look_up = page.texts(".detail > .sql code")
+    assert len(look_up) == 2 and all(len(db.rows(sql)) == 1 for sql in look_up)

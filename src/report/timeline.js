@@ -23,10 +23,10 @@ function chooseGrid(width) {
   const grids = columnLengths().map((rows) => {
     const lead = leadOf(rows);
     const pitchX = width / Math.ceil((cells.length + (lead ?? 0)) / rows);
-    const pitchY = Math.min(rows === 1 ? 40 : pitchX, MAX_GRID_HEIGHT / rows);
+    const pitchY = Math.min(rows === 1 ? 40 : Math.min(pitchX, 20), MAX_GRID_HEIGHT / rows);
     return { rows, lead, pitchX, pitchY, size: Math.min(pitchX, pitchY) };
   });
-  return grids.find((grid) => grid.size >= 15) ??
+  return grids.find((grid) => grid.size >= (grid.rows === 1 ? GLYPH_FITS : 14)) ??
     grids.reduce((best, grid) => (grid.size > best.size * 1.1 ? grid : best));
 }
 

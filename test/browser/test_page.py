@@ -125,7 +125,8 @@ def test_the_charts_lead_to_the_slow_day_and_the_mended_day(db, save, show):
     slowest = db.value("SELECT run_id FROM backfill_runs ORDER BY duration DESC LIMIT 1")
     page = show(save(db, id))
 
-    assert page.hover(page.one("#rows .bars")).endswith("2025-03-13 700 inserted 0 updated 0 deleted")
+    tooltip = page.hover(page.one("#rows .bars"))
+    assert tooltip == "Wed 2025-03-12 → 2025-03-13 700 inserted 0 updated 0 deleted"
     page.click("#rows .bars")
     assert page.open_run == 5
 
@@ -138,7 +139,6 @@ def test_the_charts_lead_to_the_slow_day_and_the_mended_day(db, save, show):
 
 def test_the_sql_of_a_run_retries_marks_and_cancels_it(db, save, show):
     id = play(db, *NINE_DAYS, {"2025-03-09": "oh", "2025-03-10": "oh"})
-    db.run("SELECT backfill_pause(%s)", id)
     for run, label, status in [(2, "Mark success", "success"), (1, "Mark failed", "failed"),
                                (3, "Retry", "success")]:
         set_faults(db, {})
@@ -156,7 +156,8 @@ def test_a_run_of_a_pipeline_opens_to_its_assets_and_attempts(db, save, show):
     db.run("SELECT backfill_define_pipeline('shop', retries => 1, retry_delay => '1 ms')")
     for name, statement, upstream in [("stage", "SELECT :date", []), ("merge", WORK, ["stage"]),
                                       ("daily", "SELECT :date", ["merge"])]:
-        db.run("SELECT backfill_define_asset('shop', %s, %s, %s::text[])", name, statement, upstream)
+        db.run("SELECT backfill_define_asset('shop', %s, %s, %s::text[])",
+               name, statement, upstream)
     page = show(save(db, finish(db, create(db, *NINE_DAYS, "shop"))), "#run-2")
     assert page.texts(".assets td:nth-child(-n + 2)") == [
         "stage", "success", "merge", "failed", "daily", "upstream_failed"]

@@ -1,9 +1,11 @@
 -- What the text and the HTML report share.
 --
 -- The reports run as their caller and read only the public views, so they can show nothing that
--- the caller could not query. Anyone may execute the report_* functions. Their bodies are
--- SQL-standard, which binds every name now: the caller needs no USAGE on backfill_catalog, and the
--- caller's search_path has no say. Nor, in these three files, has the extension's schema.
+-- the caller could not query. Their bodies are SQL-standard, which binds every name now: the
+-- caller needs no USAGE on backfill_catalog, and the caller's search_path has no say. Nor, in these
+-- three files, has the extension's schema.
+--
+-- 99_privileges.sql lets anyone execute every function that the reports call, directly or not.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
 CREATE FUNCTION backfill_catalog.report_status(id bigint, page int DEFAULT 1)

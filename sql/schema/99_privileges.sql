@@ -28,3 +28,24 @@ GRANT SELECT ON backfill_status, backfill_runs, backfill_asset_runs, backfill_at
 GRANT EXECUTE ON FUNCTION backfill_catalog.may_see, backfill_catalog.home,
     backfill_catalog.scheduler_state, backfill_catalog.interval_at,
     backfill_catalog.replay_coverage TO PUBLIC;
+
+-- The reports call their parts as the user too. Those read only the public views.
+DO $$
+DECLARE
+    part regprocedure;
+BEGIN
+    FOR part IN
+        WITH RECURSIVE called (oid) AS (
+            VALUES ('backfill_report(bigint, int)'::regprocedure::oid),
+                   ('backfill_report_html(bigint)'::regprocedure::oid)
+            UNION
+            SELECT refobjid FROM pg_depend JOIN called ON objid = called.oid
+            WHERE classid = 'pg_proc'::regclass AND refclassid = 'pg_proc'::regclass
+        )
+        SELECT oid FROM called JOIN pg_proc USING (oid)
+        WHERE pronamespace = 'backfill_catalog'::regnamespace
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', part);
+    END LOOP;
+END
+$$;

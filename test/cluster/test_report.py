@@ -211,3 +211,11 @@ def test_off_the_search_path_the_sql_shown_is_qualified(db):
     db.wait_until('''SELECT status = 'success' FROM "My Tools".backfill_status''')
     page = db.value('SELECT "My Tools".backfill_report_html(%s)', id)
     assert page_data(page)["backfill"]["prefix"] == '"My Tools".'
+
+
+def test_the_parts_that_anyone_may_execute_can_neither_write_nor_act_as_their_owner(db):
+    parts = db.rows("""
+        SELECT provolatile, prosecdef FROM pg_proc
+        WHERE pronamespace = 'backfill_catalog'::regnamespace AND proname LIKE 'report%'
+          AND has_function_privilege('public', oid, 'EXECUTE')""")
+    assert set(parts) == {("i", False), ("s", False)}

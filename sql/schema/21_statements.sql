@@ -15,6 +15,3 @@ CREATE FUNCTION backfill_catalog.source_rows() RETURNS SETOF record
     LANGUAGE c VOLATILE AS 'MODULE_PATHNAME', 'backfill_source_rows';
 COMMENT ON FUNCTION backfill_catalog.source_rows() IS
     'The stored source of the statement that is running, in a form that Citus can read.';
-
-GRANT EXECUTE ON FUNCTION backfill_catalog.same_values("any"),
-    backfill_catalog.count_unchanged(boolean), backfill_catalog.source_rows() TO PUBLIC;

@@ -7,6 +7,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 
+#include "statement/source_rows.h"
 #include "statement/unchanged.h"
 
 PG_FUNCTION_INFO_V1(backfill_same_values);

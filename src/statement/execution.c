@@ -34,7 +34,7 @@ receive_row(TupleTableSlot *row, DestReceiver *receiver)
 	const Step *step = ((Receiver *) receiver)->step;
 
 	step->on_row(row, step->arg);
-	return true;
+	return step->enough == NULL || !*step->enough;
 }
 
 static void

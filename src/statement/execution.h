@@ -40,6 +40,7 @@ typedef struct Step
 	bool joins_source;  /* it joins the target with the stored source on keys */
 	RowCallback on_row; /* or NULL, to discard what it returns */
 	void *arg;
+	const bool *enough; /* if given, a query stops once on_row has set this */
 } Step;
 
 /* Call markers_bind first, and end with execution_end unless there is an error. */

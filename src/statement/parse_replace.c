@@ -26,6 +26,21 @@ refuse(const Statement *statement, int token, const char *expected)
 					errdetail("Expected %s.", expected), statement_errposition(statement, token)));
 }
 
+static void
+refuse_repeated(const Statement *statement, const List *names, int token)
+{
+	const char *name = token_at(statement->text->tokens, token)->value;
+	ListCell *cell;
+
+	foreach (cell, names)
+	{
+		if (strcmp(token_at(statement->text->tokens, lfirst_int(cell))->value, name) == 0)
+			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+							errmsg("column \"%s\" specified more than once", name),
+							statement_errposition(statement, token)));
+	}
+}
+
 /* Reads (a, b) at *at, and moves past it. */
 static List *
 read_names(const Statement *statement, int *at)
@@ -39,6 +54,7 @@ read_names(const Statement *statement, int *at)
 	{
 		if (!token_is_name(tokens, ++*at))
 			refuse(statement, *at, "a column name");
+		refuse_repeated(statement, names, *at);
 		if (list_length(names) == MaxHeapAttributeNumber)
 			refuse(statement, *at, "no more names than a table can have columns");
 		names = lappend_int(names, (*at)++);

@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 
 #include "statement/fragments.h"
+#include "statement/multiset.h"
 #include "statement/replace.h"
 #include "statement/unchanged.h"
 
@@ -99,7 +100,7 @@ static bool
 old_rows_equal_source(const Replacement *replacement)
 {
 	const Shape *shape = replacement->shape;
-	RowBag *bag = row_bag_create();
+	MultisetTest test = {.source = replacement->rows};
 	ListCell *cell;
 
 	foreach (cell, replacement->conditions)
@@ -113,10 +114,11 @@ old_rows_equal_source(const Replacement *replacement)
 		execute_step(replacement->execution, (Step){.kind = STEP_COMPARE,
 													.sql = sql,
 													.joins_source = joins_on_keys(replacement),
-													.on_row = row_bag_add,
-													.arg = bag});
+													.on_row = multiset_add,
+													.arg = &test,
+													.enough = &test.differs});
 	}
-	return row_bag_equals(bag, replacement->rows) && replacement->execution->analyzed == NULL;
+	return multiset_finish(&test);
 }
 
 static Skipping

@@ -1,26 +1,20 @@
 /*
  * unchanged.c
- *		Telling whether rows are byte for byte what would be written.
+ *		Telling whether a row is byte for byte what would be written.
  *
  * Equality would not do: 1.0 equals 1.00, and json has no equality at all.
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "utils/datum.h"
+#include "utils/expandeddatum.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
-#include "compat.h"
 #include "statement/unchanged.h"
 
 typedef struct Pair
@@ -36,14 +30,6 @@ typedef struct Pairs
 	ExprContext *context;
 	Pair items[FLEXIBLE_ARRAY_MEMBER];
 } Pairs;
-
-struct RowBag
-{
-	Tuplesortstate *images;
-	MemoryContext per_row;
-	uint64 count;
-	uint32 hash_sum;
-};
 
 static uint64 counted = 0;
 
@@ -140,113 +126,4 @@ unchanged_finish(uint64 mark)
 
 	counted = mark;
 	return count;
-}
-
-RowBag *
-row_bag_create(void)
-{
-	RowBag *bag = palloc0(sizeof(RowBag));
-
-	bag->images = tuplesort_begin_datum(BYTEAOID, ByteaLessOperator, InvalidOid, false, work_mem,
-										NULL, TUPLESORT_NONE);
-	bag->per_row =
-		AllocSetContextCreate(CurrentMemoryContext, "backfill row", ALLOCSET_DEFAULT_SIZES);
-	return bag;
-}
-
-static void
-append_value(StringInfo image, const FormData_pg_attribute *column, Datum value)
-{
-	const char *bytes;
-	int length;
-
-	if (column->attbyval)
-	{
-		Datum stored = 0;
-
-		store_att_byval(&stored, value, column->attlen);
-		appendBinaryStringInfo(image, (const char *) &stored, column->attlen);
-		return;
-	}
-	if (column->attlen == -1)
-	{
-		const struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
-
-		bytes = VARDATA_ANY(plain);
-		length = (int) VARSIZE_ANY_EXHDR(plain);
-	}
-	else
-	{
-		bytes = DatumGetPointer(value);
-		length = (int) datumGetSize(value, false, column->attlen);
-	}
-	appendBinaryStringInfo(image, (const char *) &length, sizeof(length));
-	appendBinaryStringInfo(image, bytes, length);
-}
-
-/* A row's image is a bytea that starts with a hash of the rest, which makes sorting quick. */
-void
-row_bag_add(TupleTableSlot *row, void *arg)
-{
-	RowBag *bag = arg;
-	MemoryContext previous = MemoryContextSwitchTo(bag->per_row);
-	const int header = VARHDRSZ + sizeof(uint32);
-	StringInfoData image;
-	uint32 hash;
-
-	slot_getallattrs(row);
-	initStringInfo(&image);
-	appendStringInfoSpaces(&image, header);
-	for (int i = 0; i < row->tts_nvalid; i++)
-	{
-		appendStringInfoCharMacro(&image, (char) row->tts_isnull[i]);
-		if (!row->tts_isnull[i])
-			append_value(&image, TupleDescAttr(row->tts_tupleDescriptor, i), row->tts_values[i]);
-	}
-	hash = hash_bytes((const unsigned char *) image.data + header, image.len - header);
-	SET_VARSIZE(image.data, image.len);
-	memcpy(VARDATA(image.data), &hash, sizeof(hash));
-	tuplesort_putdatum(bag->images, PointerGetDatum(image.data), false);
-	bag->count++;
-	bag->hash_sum += hash;
-	MemoryContextSwitchTo(previous);
-	MemoryContextReset(bag->per_row);
-}
-
-static bool
-same_images(const RowBag *a, const RowBag *b)
-{
-	bool same = true;
-	bool isnull;
-	Datum x;
-	Datum y;
-
-	tuplesort_performsort(a->images);
-	tuplesort_performsort(b->images);
-	while (same && compat_sorted_datum(a->images, &x, &isnull) &&
-		   compat_sorted_datum(b->images, &y, &isnull))
-	{
-		CHECK_FOR_INTERRUPTS();
-		same = datum_image_eq(x, y, false, -1);
-		pfree(DatumGetPointer(x));
-		pfree(DatumGetPointer(y));
-	}
-	return same;
-}
-
-bool
-row_bag_equals(RowBag *bag, const SourceRows *rows)
-{
-	bool same = bag->count == rows->count;
-
-	if (same)
-	{
-		RowBag *source = row_bag_create();
-
-		source_rows_visit(rows->store, rows->layout->stored, row_bag_add, source);
-		same = bag->hash_sum == source->hash_sum && same_images(bag, source);
-		tuplesort_end(source->images);
-	}
-	tuplesort_end(bag->images);
-	return same;
 }

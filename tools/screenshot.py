@@ -4,12 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from selenium.webdriver import ActionChains
-
 from tools.browser import open_file, prefer_theme, set_screen, start_browser
 from tools.cluster import Database, Server, exit_on_signals
 
-SCREEN = (1200, 846)
+SCREEN = (1200, 840)
 SCALE = 1.5
 
 # A year of sales, busier at weekends and before Christmas. The copy in "sales" has wrong amounts
@@ -42,6 +40,14 @@ WHEN MATCHED THEN UPDATE SET *
 WHEN NOT MATCHED THEN INSERT *
 WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE"""
 
+# The real pointer would be moved away by taking a picture at another scale.
+HOVER = """
+const cell = document.querySelectorAll(".cell")[215];
+const { x, y } = cell.getBoundingClientRect();
+cell.dispatchEvent(
+  new PointerEvent("pointermove", { bubbles: true, clientX: x + 4, clientY: y + 4 }));
+"""
+
 
 def reload_year(db: Database) -> str:
     db.run(SHOP)
@@ -57,8 +63,7 @@ def photograph(page: Path) -> bytes:
         set_screen(browser, SCREEN, SCALE)
         prefer_theme(browser, "light")
         open_file(browser, page)
-        hovered = browser.find_elements("css selector", ".cell")[257]
-        ActionChains(browser).move_to_element(hovered).perform()  # type: ignore[no-untyped-call]
+        browser.execute_cdp_cmd("Runtime.evaluate", {"expression": HOVER})
         return bytes(browser.get_screenshot_as_png())
 
 
@@ -67,7 +72,7 @@ def main(picture: Path) -> None:
         page = server.directory / "report.html"
         page.write_text(reload_year(server.create_database()))
         png = photograph(page)
-    # A palette makes it a third of the size.
+    # A palette keeps the file small.
     picture.write_bytes(subprocess.check_output(["pngquant", "--nofs", "--strip", "-"], input=png))
     print(f"Saved {picture} ({picture.stat().st_size // 1024} kB)")
 

@@ -18,7 +18,8 @@ CREATE FUNCTION backfill_catalog.report_count(n bigint, noun text) RETURNS text
 CREATE FUNCTION backfill_catalog.report_duration(duration interval) RETURNS text
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT CASE WHEN s < 0.01 THEN trunc(s * 1000, 1)::text || ' ms'
+    SELECT CASE WHEN s > 0 AND s < 0.0001 THEN '<0.1 ms'
+                WHEN s < 0.01 THEN trunc(s * 1000, 1)::text || ' ms'
                 WHEN s < 1 THEN trunc(s * 1000)::text || ' ms'
                 WHEN s < 60 THEN trunc(s, 1)::text || ' s'
                 WHEN s < 3600 THEN format('%s min %s s', div(s, 60), trunc(s % 60))

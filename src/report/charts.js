@@ -90,7 +90,7 @@ function drawChart(chart, width) {
   const bottom = CHART_TOP + CHART_HEIGHT;
   const runsInBar = size * cells[0].size;
 
-  fill(byId(`${chart.id}-caption`), most === 0 ? "none recorded"
+  fill(byId(`${chart.id}-caption`), most === 0 ? "none"
     : runsInBar > 1 && `each bar is ${chart.each} of ${formatNumber(runsInBar)} runs`);
   return {
     picture: [chartScale(chart, ceiling, width), chartBars(stacks, ceiling, pitch),

@@ -31,6 +31,7 @@ function formatDuration(seconds) {
   const pair = (unit, name, part, partName) =>
     `${Math.floor(seconds / unit)} ${name} ${Math.floor((seconds % unit) / part)} ${partName}`
       .replace(/ 0 \w+$/, "");
+  if (seconds > 0 && seconds < 0.0001) return "<0.1 ms";
   if (seconds < 0.01) return `${tenths(seconds * 1000)} ms`;
   if (seconds < 1) return `${Math.floor(seconds * 1000 + 1e-6)} ms`;
   if (seconds < 60) return `${tenths(seconds)} s`;

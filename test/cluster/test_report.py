@@ -81,7 +81,7 @@ def test_a_failed_backfill_shows_every_section_whatever_the_settings(db):
     id = play(db, *NINE_DAYS, FAULTS, name="mend the till")
     text = report(db, id)
     masked = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "TIME", text)
-    assert re.sub(r" +[\d.]+ m?s\b", " DURATION", masked) == NINE_DAYS_REPORT
+    assert re.sub(r" +<?[\d.]+ m?s\b", " DURATION", masked) == NINE_DAYS_REPORT
 
     db.run("SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'SQL, DMY'; SET IntervalStyle = iso_8601")
     assert report(db, id) == text
@@ -124,7 +124,7 @@ def test_an_unfinished_backfill_shows_time_left_and_what_it_waits_on(db):
     db.run("SELECT backfill_cancel(%s, 9)", id)
     text = report(db, id)
     assert section(text, "Timeline")[2].split() == list("##>.....-")
-    assert re.search(r"^  Time left +\d.*, until about \d{4}", text, re.M)
+    assert re.search(r"^  Time left +\S.*, until about \d{4}", text, re.M)
     assert "Failures" not in text
 
     db.run("SELECT backfill_pause(%s)", id)

@@ -45,7 +45,7 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        t.queued + t.polling AS queued_runs, t.running AS running_runs, t.success AS success_runs,
        t.failed AS failed_runs, t.cancelled AS cancelled_runs,
        coalesce(trunc(100.0 * done.runs / nullif(b.total_runs, 0), 1), 100.0) AS percent_done,
-       statement_timestamp() + pace.time_left AS eta, pace.time_left,
+       clock_timestamp() + pace.time_left AS eta, pace.time_left,
        CASE WHEN t.counted > 0 THEN t.rows_inserted END AS rows_inserted,
        CASE WHEN t.counted > 0 THEN t.rows_updated END AS rows_updated,
        CASE WHEN t.counted > 0 THEN t.rows_deleted END AS rows_deleted,
@@ -61,7 +61,7 @@ CROSS JOIN LATERAL (
     -- Capped at a century, which keeps a very slow start from overflowing "eta".
     SELECT CASE WHEN b.status = 'running' AND done.runs > b.runs_done_before THEN
         make_interval(secs => least(3.2e9, greatest(0, round(
-            extract(epoch FROM statement_timestamp() - greatest(b.activated_at, b.started_at))
+            extract(epoch FROM clock_timestamp() - greatest(b.activated_at, b.started_at))
             * (b.total_runs - done.runs) / (done.runs - b.runs_done_before), 1)))) END
 ) pace (time_left);
 COMMENT ON VIEW backfill_status IS 'A row per backfill: its status, counts, progress and options';

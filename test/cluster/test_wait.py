@@ -116,7 +116,7 @@ def test_progress_is_a_bar_with_counts_at_most_once_a_second(db):
     assert 1 <= len(db.notices) <= time.monotonic() - start + 1
     bar = r"NOTICE: backfill 1 \[[#-]{20}\] \d+% \d+/25 done"
     assert all(re.match(bar, notice) for notice in db.notices)
-    assert any(notice.endswith(" s left") for notice in db.notices)
+    assert re.search(r", [1-9]\d* s left$", db.notices[0])
 
 
 def test_it_waits_inside_a_transaction_block_that_has_only_read(db, gate):

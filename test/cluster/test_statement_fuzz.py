@@ -57,7 +57,7 @@ SETUP = """
 
     -- A preview parses, analyses and plans the SQL, and runs none of it.
     CREATE FUNCTION try(input text, OUT state text, OUT error text)
-    LANGUAGE plpgsql SET client_min_messages = error AS $$
+    LANGUAGE plpgsql SET client_min_messages = error SET log_min_messages = error AS $$
     BEGIN
         PERFORM backfill_preview(input || ' ', '2025-03-08', '2025-03-09',
                                  CASE length(input) % 4 WHEN 0 THEN interval '12 hours' END,
@@ -91,16 +91,26 @@ def mutate(rng, text):
     return text[:start] + middle + (text[end:] if rng.random() < 0.95 else "")
 
 
-def mutants():
-    """CASES different inputs."""
+def outcomes(db):
+    """(state, error) for CASES different inputs. Sound mutants breed, to get beyond the parser."""
     rng = random.Random(SEED)
+    families = [[sample] for sample in SAMPLES]
     found = {}
     while len(found) < CASES:
-        text = rng.choice(SAMPLES)
-        for _ in range(rng.choice([1, 1, 1, 1, 2, 2, 4])):
-            text = mutate(rng, text)[:4000]
-        found[text] = None
-    return list(found)
+        batch = {}
+        while len(batch) < min(200, CASES - len(found)):
+            family = rng.choice(families)
+            text = rng.choice(family)
+            for _ in range(rng.choice([1, 1, 1, 1, 1, 2, 3])):
+                text = mutate(rng, text)[:2000]
+            if text not in found:
+                batch[text] = family
+        query = "SELECT * FROM unnest(%s::text[]) AS input, try(input)"
+        for text, state, error in db.rows(query, list(batch)):
+            found[text] = state, error
+            if state in ("00000", "BF010") and len(TOKEN.findall(text)) > 12 and "--" not in text:
+                batch[text].append(text)
+    return found
 
 
 @pytest.fixture
@@ -117,15 +127,9 @@ def test_the_samples_are_sound(fuzzed):
 
 
 def test_mutated_sql_is_accepted_or_gets_a_clear_error(fuzzed):
-    inputs = mutants()
-    states = collections.Counter()
-    internal = []
-    for first in range(0, CASES, 500):
-        query = "SELECT * FROM unnest(%s::text[]) AS input, try(input)"
-        for text, state, error in fuzzed.rows(query, inputs[first:first + 500]):
-            states[state] += 1
-            if state.startswith("XX"):
-                internal.append((text, error))
+    found = outcomes(fuzzed)
+    states = collections.Counter(state for state, _ in found.values())
+    internal = [(text, error) for text, (state, error) in found.items() if state.startswith("XX")]
     print(f"{CASES} inputs: {states.most_common()}")
     assert not internal, internal[:20]
     assert min(states["00000"], states["BF010"], states["42601"]) > CASES * 0.005, states
@@ -159,7 +163,7 @@ def test_valgrind_finds_no_fault_in_validation(make_server):
     db = server.create_database()
     db.execute(SETUP)
     db.execute("CREATE TABLE inputs AS SELECT json_array_elements_text(%s) AS input",
-               json.dumps(mutants()))
+               json.dumps(list(outcomes(db))))
     server.stop()
 
     command = as_server_user("valgrind", "--quiet", "--error-exitcode=99",

@@ -169,7 +169,7 @@ is_filled_from_elsewhere(const Positions *positions, const char *name)
 
 	forboth (read, positions->read, filled, positions->filled)
 	{
-		if (strcmp(lfirst(filled), name) == 0)
+		if (lfirst(filled) != NULL && strcmp(lfirst(filled), name) == 0)
 			return strcmp(lfirst(read), name) != 0;
 	}
 	return false;
@@ -190,7 +190,7 @@ warn_of_permuted_columns(const ReviewedStatement *reviewed)
 		positions = positions_of_replace(reviewed->analysis);
 	forboth (read, positions.read, filled, positions.filled)
 	{
-		if (is_filled_from_elsewhere(&positions, lfirst(read)))
+		if (lfirst(filled) != NULL && is_filled_from_elsewhere(&positions, lfirst(read)))
 			return psprintf(
 				"the insert goes by position, so the source's column \"%s\" fills the "
 				"column \"%s\" of \"%s\"; %s",

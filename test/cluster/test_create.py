@@ -39,7 +39,7 @@ def test_nine_days_are_mended_and_no_other_is_touched(db, statement):
         CREATE TABLE source AS
             SELECT date '2025-03-01' + day AS date, business_key, business_key AS amount
             FROM generate_series(0, 30) day, generate_series(1, 20) business_key;
-        CREATE TABLE sales AS SELECT date, business_key + 1 AS business_key, 0 AS amount FROM source;
+        CREATE TABLE sales AS SELECT date, business_key + 1 business_key, 0 amount FROM source;
         CREATE TABLE before AS SELECT ctid AS place, * FROM sales
     """)
     db.run("CALL backfill_wait(%s)", db.value(NINE_DAYS, statement))
@@ -65,8 +65,7 @@ def test_four_runs_are_in_flight_together_and_never_five(db):
             """SELECT pg_advisory_xact_lock_shared(1), pg_sleep(0.01), :date;
                INSERT INTO spans VALUES (now(), clock_timestamp())""",
         )
-        db.wait_until("SELECT count(*) = 4 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
-                      " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())")
+        db.wait_until(lambda: db.value(OUR_PROCESSES + "AND wait_event = 'advisory'") == 4)
         assert db.row("SELECT running_runs, queued_runs FROM backfill_status") == (4, 36)
     db.run("CALL backfill_wait(%s)", backfill)
 
@@ -125,7 +124,8 @@ def test_a_failing_run_changes_nothing_and_the_others_go_on(db, log):
         "SELECT interval_start::date::text, sqlstate, error, rows_inserted FROM backfill_runs "
         "WHERE status = 'failed'"
     ) == ("2025-03-10", "22012", "division by zero", None)
-    assert db.row("SELECT success_runs, failed_runs, rows_inserted FROM backfill_status") == (8, 1, 8)
+    counts = db.row("SELECT success_runs, failed_runs, rows_inserted FROM backfill_status")
+    assert counts == (8, 1, 8)
 
 
 def test_an_error_in_a_deferred_constraint_fails_the_run(db):

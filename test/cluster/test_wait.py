@@ -35,7 +35,8 @@ class Waiter(threading.Thread):
             self.outcome = error.sqlstate
 
     def is_napping(self, db):
-        return db.value("SELECT wait_event = 'Extension' FROM pg_stat_activity WHERE pid = %s", self.pid)
+        event = db.value("SELECT wait_event FROM pg_stat_activity WHERE pid = %s", self.pid)
+        return event == "Extension"
 
     def result(self):
         self.join()

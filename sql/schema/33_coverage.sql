@@ -16,11 +16,13 @@ DECLARE
     skipped tstzmultirange := '{}';
     batch   record;
 BEGIN
-    -- Compacted rows are disjoint and commute; of the rest, neighbours with one outcome do.
+    -- Compacted rows are disjoint and commute; of the rest, neighbours with one outcome do. Both
+    -- orders must break ties alike, or a compacted row could pull a later batch forward.
     FOR batch IN
         SELECT outcome, range_agg(tstzrange(span_start, span_end)) AS spans
-        FROM (SELECT *, row_number() OVER (ORDER BY event_id, outcome) AS place,
-                     row_number() OVER (PARTITION BY outcome ORDER BY event_id) AS place_in_outcome
+        FROM (SELECT *, row_number() OVER (ORDER BY event_id, outcome, span_start) AS place,
+                     row_number() OVER (PARTITION BY outcome ORDER BY event_id, span_start)
+                         AS place_in_outcome
               FROM unnest(events)) e
         GROUP BY outcome, place - place_in_outcome
         ORDER BY min(place)

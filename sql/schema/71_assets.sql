@@ -1,16 +1,16 @@
 -- Defining and dropping assets, and keeping what they depend on free of cycles.
 
--- A row for each asset that an asset waits for, by name or by URI.
+-- A row for each thing that an asset waits for, by name or by URI. As joins, these would be planned
+-- for tables that are still small, and take the square of their size.
 CREATE VIEW backfill_catalog.dependency AS
-SELECT a.dataset_id, upstream.dataset_id AS upstream_id, format('asset "%s"', wanted) AS label
-FROM backfill_catalog.asset a
-CROSS JOIN LATERAL unnest(a.depends_on) wanted
-JOIN backfill_catalog.asset upstream ON (upstream.pipeline_id, upstream.name) = (a.pipeline_id, wanted)
+SELECT a.dataset_id, format('asset "%s"', wanted) AS label,
+       (SELECT dataset_id FROM backfill_catalog.asset
+        WHERE (pipeline_id, name) = (a.pipeline_id, wanted)) AS upstream_id
+FROM backfill_catalog.asset a, unnest(a.depends_on) wanted
 UNION ALL
-SELECT a.dataset_id, upstream.dataset_id, format('uri "%s"', wanted)
-FROM backfill_catalog.asset a
-CROSS JOIN LATERAL unnest(a.depends_on_uri) wanted
-JOIN backfill_catalog.dataset upstream ON upstream.uri = wanted;
+SELECT a.dataset_id, format('uri "%s"', wanted),
+       (SELECT dataset_id FROM backfill_catalog.dataset WHERE uri = wanted)
+FROM backfill_catalog.asset a, unnest(a.depends_on_uri) wanted;
 
 -- The datasets of all assets that wait for this one, directly or not, in any pipeline.
 CREATE FUNCTION backfill_catalog.dependants(dataset bigint) RETURNS bigint[]
@@ -193,8 +193,10 @@ BEGIN
             r.settings)
     RETURNING * INTO a;
 
-    IF (a.depends_on, a.depends_on_uri, r.uri) IS DISTINCT FROM
-       (old.depends_on, old.depends_on_uri, old_uri)
+    -- Nothing can depend on a new asset yet, but through its URI or the asset itself.
+    IF (old.name IS NOT NULL OR r.uri IS NOT NULL OR a.name = ANY (a.depends_on))
+       AND (a.depends_on, a.depends_on_uri, r.uri)
+           IS DISTINCT FROM (old.depends_on, old.depends_on_uri, old_uri)
     THEN
         PERFORM backfill_catalog.place_asset(a);
     END IF;

@@ -61,13 +61,14 @@ def run(db, *args, **named):
 
 def run_id(db, id, start):
     return db.value(
-        "SELECT run_id FROM backfill_runs WHERE backfill_id = %s AND interval_start = %s", id, start)
+        "SELECT run_id FROM backfill_runs WHERE backfill_id = %s AND interval_start = %s",
+        id, start)
 
 
 def statuses(db, id, start):
     return dict(db.rows(
-        "SELECT asset, status FROM backfill_asset_runs WHERE backfill_id = %s AND interval_start = %s",
-        id, start))
+        "SELECT asset, status FROM backfill_asset_runs"
+        " WHERE backfill_id = %s AND interval_start = %s", id, start))
 
 
 def executions(db):

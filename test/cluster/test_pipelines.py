@@ -1,12 +1,15 @@
 """Backfills of pipelines: the order of assets, failures, exclusion, reruns and coverage."""
 
+import random
+import re
 from pathlib import Path
 
 from pipeline_support import (
     STEP, call, define, executions, finish, gaps, refused, run, run_id, statuses,
 )
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "shop_pipeline.sql"
+TOP = Path(__file__).parents[2]
+EXAMPLE = TOP / "examples" / "shop_pipeline.sql"
 D1, D2, D3 = "2024-01-01", "2024-01-02", "2024-01-03"
 
 CHAIN = {"a": {}, "b": {"depends_on": ["a"]}, "c": {"depends_on": ["b"]}}
@@ -39,8 +42,8 @@ def test_23_days_give_23_runs_whose_assets_commit_in_order(db):
 
 def test_arguments_override_the_pipelines_options_and_params(db):
     db.run("CREATE TABLE seen (start timestamptz, value text)")
-    sql = """INSERT INTO seen
-             SELECT :interval_start, concat_ws(' ', :pipeline, :shop, :kind, current_setting('TimeZone'))"""
+    sql = """INSERT INTO seen SELECT :interval_start,
+             concat_ws(' ', :pipeline, :shop, :kind, current_setting('TimeZone'))"""
     define(db, "p", {"a": {"statement": sql}}, timezone="Asia/Tokyo", parallelism=2, retries=3,
            params='{"shop": 1, "kind": "x"}')
     first = run(db, "p", D1, D1)
@@ -196,6 +199,50 @@ def test_a_cancelled_run_keeps_the_assets_it_has_done(db):
     assert executions(db) == {"a": 1, "b": 1, "c": 1}
 
 
+def test_a_lost_worker_or_a_timeout_costs_only_the_asset_it_was_on(db):
+    define(db, "p", CHAIN)
+    db.run("INSERT INTO held VALUES ('b')")
+    id = call(db, "create", "p", D1, D1)
+    db.wait_until(lambda: statuses(db, id, D1)["b"] == "running")
+    call(db, "alter", id, timeout="100 ms")
+    db.run("SELECT pg_terminate_backend(pid) FROM backfill_runs")
+    assert finish(db, id) == "failed"
+    assert db.rows("SELECT asset, status FROM backfill_attempts WHERE asset <> 'b'") \
+        == [("a", "success")]
+    assert db.value("SELECT sqlstate FROM backfill_runs") == "57014"
+
+    db.run("DELETE FROM held")
+    call(db, "alter", id, timeout="0")
+    call(db, "retry", id)
+    assert finish(db, id) == "success"
+    assert executions(db) == {"a": 1, "b": 1, "c": 1}
+
+
+def test_marking_a_failed_run_settles_all_its_assets(db):
+    define(db, "p", CHAIN)
+    db.run("INSERT INTO broken VALUES ('b')")
+    id = run(db, "p", D1, D1)
+    call(db, "mark", id, "success")
+    assert (finish(db, id), gaps(db, "p", D1, D1)) == ("success", [])
+    assert statuses(db, id, D1) == dict.fromkeys(CHAIN, "success")
+
+    call(db, "mark", id, "failed")
+    db.run("DELETE FROM broken")
+    call(db, "retry", id)
+    assert finish(db, id) == "success"
+    assert executions(db) == {"a": 2, "b": 1, "c": 1}
+
+
+def test_a_retry_passes_over_a_failed_asset_that_has_been_dropped(db):
+    define(db, "p", CHAIN)
+    db.run("INSERT INTO broken VALUES ('c')")
+    id = run(db, "p", D1, D1)
+    call(db, "drop_asset", "p", "c")
+    call(db, "retry", id)
+    assert finish(db, id) == "success"
+    assert statuses(db, id, D1) == {"a": "success", "b": "success"}
+
+
 def test_a_backfill_keeps_its_definition_until_it_is_retried(db):
     define(db, "p", {"a": {"statement": "SELECT 1 / (:day - 2)"}})
     id = call(db, "create", "p", D1, D2, paused=True)
@@ -247,6 +294,42 @@ def test_coverage_follows_marks_and_later_failures(db):
         "p", "a", "u", '{["2024-01-01 00:00:00+00","2024-01-03 00:00:00+00")}')
 
 
+def test_coverage_agrees_with_a_model_whenever_it_is_compacted(db):
+    define(db, "p", {"a": {}})
+    chance = random.Random(1)
+    day = "timestamptz '2024-01-01' + %s * interval '1 day'"
+    model = ["missing"] * 120
+    for _ in range(60):
+        for _ in range(chance.randint(1, 12)):
+            first = chance.randrange(118)
+            last = first + chance.randint(1, 2)
+            outcome = chance.choice(["covered", "covered", "failed", "skipped"])
+            db.run(f"""SELECT backfill_catalog.record_coverage(
+                           dataset_id, multirange(tstzrange({day}, {day})), %s)
+                       FROM backfill_catalog.dataset""", first, last, outcome)
+            model[first:last] = ["covered" if (old, outcome) == ("covered", "skipped") else outcome
+                                 for old in model[first:last]]
+        assert model == db.column("""
+            SELECT coalesce(reason, 'covered') FROM backfill_intervals('2024-01-01', '2024-04-29')
+            LEFT JOIN backfill_gaps('p', '2024-01-01', '2024-04-29')
+                ON interval_start >= gap_start AND interval_end <= gap_end ORDER BY n""")
+        db.run("SELECT backfill_catalog.compact_coverage()")
+
+
+def test_the_latest_outcome_counts_however_many_ranges_were_compacted(db):
+    # Compacted rows all have the event id 0, and a sort may put such ties in any order.
+    assert db.rows("""
+        SELECT ranges, failures
+        FROM generate_series(1, 50) ranges, generate_series(1, 8) failures,
+             backfill_catalog.replay_coverage(ARRAY(
+                 SELECT ROW(1, event, to_timestamp(at), to_timestamp(at + 1), outcome)
+                        ::backfill_catalog.coverage
+                 FROM (SELECT 0, 2 * n, 'covered' FROM generate_series(1, ranges) n
+                       UNION ALL SELECT n, 0, 'failed' FROM generate_series(1, failures) n
+                       UNION ALL SELECT failures + 1, 0, 'covered') events (event, at, outcome)))
+        WHERE NOT isempty(failed)""") == []
+
+
 def test_an_interval_that_has_not_ended_is_not_covered(db):
     define(db, "p", {"a": {}}, schedule="yearly")
     id = run(db, "p", "today", "today")
@@ -261,7 +344,8 @@ def test_dry_run_shows_each_asset_the_writes_of_its_upstreams_and_keeps_none(db)
         "a": {"statement": "INSERT INTO staged SELECT :date, generate_series(1, 6 / (2 - :day))"},
         "b": {"statement": "INSERT INTO final SELECT * FROM staged WHERE date = :date",
               "depends_on": ["a"]}})
-    rows = db.rows("SELECT asset, rows_inserted, sqlstate FROM backfill_dry_run('p', %s, %s)", D1, D2)
+    rows = db.rows(
+        "SELECT asset, rows_inserted, sqlstate FROM backfill_dry_run('p', %s, %s)", D1, D2)
     assert rows[:3] == [("a", 6, None), ("b", 6, None), ("a", None, "22012")]
     assert [row[:2] for row in rows[3:]] == [("b", None)]
     assert db.row("SELECT (SELECT count(*) FROM staged), (SELECT count(*) FROM backfill_status),"
@@ -276,8 +360,17 @@ def test_the_shop_example_loads_its_report_and_can_be_run_again(db):
         assert "WARNING" not in db.psql(EXAMPLE.read_text()).stderr
         assert db.rows("SELECT week::text, shop, receipts, revenue FROM shop.weekly_report"
                        " ORDER BY 1, 2") == db.rows("""
-            SELECT (date_trunc('week', sold_at + '1 day')::date - 1)::text, shop, count(*), sum(amount)
+            SELECT (date_trunc('week', sold_at + '1 day')::date - 1)::text, shop,
+                   count(*), sum(amount)
             FROM shop.till_log l
             WHERE NOT EXISTS (SELECT FROM shop.till_log WHERE receipt = l.receipt AND copy > l.copy)
             GROUP BY 1, 2 ORDER BY 1, 2""")
     assert db.row("SELECT count(*), sum(receipts) FROM shop.weekly_report") == (6, 14 * 144)
+
+
+def test_the_sql_in_the_manual_runs(db):
+    page = (TOP / "docs" / "pipelines.md").read_text()
+    db.psql("".join(re.findall(r"```sql\n(.*?)```", page, re.S)))
+    assert db.row("SELECT status, total_runs FROM backfill_status") == ("success", 23)
+    assert gaps(db, "daily_sales", "2025-03-01", "2025-03-31") == [
+        ("clean", "03-24", "03-31", "missing"), ("rollup", "03-24", "03-31", "missing")]

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "statement/target.h"
 #include "statement/warnings.h"
 
 /* Further ones would only bury the first. */
@@ -231,6 +232,10 @@ warn_of_cascade(const ReviewedStatement *reviewed)
 		!OidIsValid(reviewed->target))
 		return NULL;
 	LockRelationOid(reviewed->target, AccessShareLock);
+
+	/* This asks without waiting for a lock on any partition. */
+	if (!target_describe(reviewed->target, NULL)->cascades)
+		return NULL;
 	tables = find_all_inheritors(reviewed->target, AccessShareLock, NULL);
 	foreach (cell, tables)
 	{

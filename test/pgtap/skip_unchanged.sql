@@ -1,0 +1,109 @@
+-- skip_unchanged: what counts as the same row, and when a row is written all the same.
+SELECT no_plan();
+\ir attempt.psql
+
+CREATE FUNCTION merge(source text) RETURNS text RETURN format(
+    'MERGE INTO t USING (%s) AS s ON t.id = s.id AND t.date = :date
+     WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *', source);
+CREATE FUNCTION replace(source text) RETURNS text
+    RETURN 'INSERT INTO t BY NAME REPLACE USING (date) ' || source;
+
+-- Which of MERGE, REPLACE with a key and REPLACE without one leave the only row alone.
+CREATE FUNCTION skipped_by(type text, old text, new text, setup text DEFAULT '')
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    source text := format('SELECT 1 AS id, :date AS date, %s AS value', new);
+    result text[];
+BEGIN
+    EXECUTE format('CREATE TABLE t (id int PRIMARY KEY, date date, value %s);
+                    INSERT INTO t VALUES (1, ''2025-03-08'', %s); %s', type, old, setup);
+    result := ARRAY[counts(merge(source)), counts(replace(source))];
+    ALTER TABLE t DROP CONSTRAINT t_pkey CASCADE;
+    RAISE '%', (SELECT string_agg(CASE WHEN c = '+0 ~0 -0 =1' THEN 'skips'
+                                       WHEN c ~ '=0$' THEN 'writes' ELSE c END, ' ')
+                FROM unnest(result || counts(replace(source))) AS c);
+EXCEPTION WHEN raise_exception THEN
+    RETURN SQLERRM;
+END $$;
+
+CREATE DOMAIN code AS varchar(2) CHECK (VALUE <> '');
+SELECT is(skipped_by(type, old, new), concat_ws(' ', result, result, result),
+          format('%s %s to %s: %s', type, old, new, result))
+FROM (VALUES
+    ('numeric', '1.0', '1.0', 'skips'),
+    ('numeric', '1.0', '1.00', 'writes'),
+    ('numeric(5, 2)', '1', '1.001', 'skips'),
+    ('float8', '0', $$'-0'::float8$$, 'writes'),
+    ('interval', $$'1 day'$$, $$interval '24 hours'$$, 'writes'),
+    ('int', 'NULL', 'NULL::int', 'skips'),
+    ('int', 'NULL', '0', 'writes'),
+    ('int', '0', 'NULL::int', 'writes'),
+    ('int', '7', '7::bigint', 'skips'),
+    ('json', $$'{"a": 1}'$$, $$json '{"a": 1}'$$, 'skips'),
+    ('json', $$'{"a": 1}'$$, $$json '{"a":1}'$$, 'writes'),
+    ('point', $$'1,2'$$, 'point(1, 2)', 'skips'),
+    ('int[]', $$'{1,2}'$$, 'ARRAY[1] || 2::bigint', 'skips'),
+    ('char(4)', $$'ab'$$, $$text 'ab'$$, 'skips'),
+    ('text', $$repeat('long', 100000)$$, $$repeat('long', 100000)$$, 'skips'),
+    ('text', $$repeat('long', 100000)$$, $$repeat('long', 99999) || 'lonG'$$, 'writes'),
+    ('varchar(2)', $$'ab'$$, $$text 'abc'$$, '22001'),
+    ('code', $$'ab'$$, $$text 'ab'$$, 'skips'),
+    ('code', $$'ab'$$, $$text 'abc'$$, '22001')) AS cases (type, old, new, result);
+
+CREATE FUNCTION let_pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN coalesce(NEW, OLD); END';
+SELECT is(skipped_by('int', '1', '1', setup), result, setup) FROM (VALUES
+    ('CREATE TRIGGER x AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION let_pass()',
+     'writes skips skips'),
+    ('CREATE TRIGGER x AFTER DELETE ON t EXECUTE FUNCTION let_pass()', 'skips writes writes'),
+    ('CREATE TRIGGER x BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION let_pass()',
+     'writes writes writes'),
+    ('CREATE TRIGGER x BEFORE INSERT ON t EXECUTE FUNCTION let_pass(); ALTER TABLE t DISABLE TRIGGER x',
+     'skips skips skips'),
+    ('CREATE RULE x AS ON INSERT TO t DO ALSO NOTIFY x', '0A000 writes writes'),
+    ('ALTER TABLE t ADD CHECK (value > 0)', 'skips skips skips'),
+    ('ALTER TABLE t ADD CHECK (value > 1) NOT VALID', '23514 23514 23514'),
+    ('ALTER TABLE t ADD CHECK (date < current_date)', 'writes writes writes'),
+    ('CREATE TABLE child (id int REFERENCES t)', 'skips skips skips'),
+    ('CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE)', 'skips writes skips'),
+    ('CREATE TABLE child (id int REFERENCES t ON DELETE RESTRICT); INSERT INTO child VALUES (1)',
+     'skips 23503 skips'),
+    ('CREATE TABLE heir () INHERITS (t)', 'skips writes writes'),
+    ('ALTER TABLE t ADD twice int GENERATED ALWAYS AS (value * 2) STORED', 'skips skips skips'),
+    ('ALTER TABLE t ADD n int GENERATED ALWAYS AS IDENTITY', 'skips writes writes'),
+    ('ALTER TABLE t ADD n int DEFAULT 3', '42703 skips skips'),
+    ('ALTER TABLE t ADD n int DEFAULT 3; UPDATE t SET n = 4', '42703 writes writes'),
+    ('ALTER TABLE t ADD loaded timestamptz DEFAULT now()', '42703 writes writes'))
+    AS cases (setup, result);
+
+CREATE TABLE t (id int, date date) PARTITION BY LIST (id);
+CREATE TABLE one PARTITION OF t FOR VALUES IN (1);
+INSERT INTO t VALUES (1, '2025-03-08');
+SELECT is(counts(merge('TABLE t')), '+0 ~0 -0 =1', 'a partitioned table is skipped');
+SELECT is(counts(merge('TABLE t'), skip => false), '+0 ~1 -0 =0', 'unless that is turned off');
+SELECT is(counts(merge('TABLE t') || ';
+                 CREATE TRIGGER x AFTER UPDATE ON one FOR EACH ROW EXECUTE FUNCTION let_pass();' ||
+                 merge('TABLE t')), '+0 ~1 -0 =1', 'or a partition has a trigger');
+SELECT is(counts($$MERGE INTO t USING (SELECT 1 AS id, :date AS date) s ON t.id = s.id
+                   WHEN MATCHED AND t.id = 1 THEN UPDATE SET * WHEN MATCHED THEN DELETE$$),
+          '+0 ~0 -0 =1', 'a skipped row does not fall through to the next clause');
+INSERT INTO t VALUES (1, '2025-03-08');
+SELECT is(counts(replace('SELECT DISTINCT * FROM t')), '+1 ~0 -2 =0',
+          'REPLACE counts how often a row occurs');
+DROP TABLE t;
+
+SELECT format('CREATE TABLE t AS SELECT 1 AS id, date ''2025-03-08'', %s',
+              string_agg(format('%s AS c%1$s', n), ', ')) FROM generate_series(1, 120) n \gexec
+ALTER TABLE t ADD PRIMARY KEY (id);
+CREATE TABLE wide AS TABLE t;
+SELECT is(counts(merge('TABLE wide') || ';' || replace('TABLE wide')), '+0 ~0 -0 =2',
+          'more columns than a function takes');
+UPDATE wide SET c120 = 0;
+SELECT is(counts(merge('TABLE wide')) || ', ' || counts(replace('TABLE wide')),
+          '+0 ~1 -0 =0, +1 ~0 -1 =0', 'and the last of them is compared');
+
+SELECT throws_ok('SELECT backfill_catalog.same_values(1)', '22023', NULL,
+                 'called by hand, the comparison checks its arguments');
+SELECT throws_ok('SELECT * FROM backfill_catalog.source_rows() AS (a int)', '55000', NULL,
+                 'and no stored rows are to be had outside a statement');
+
+SELECT * FROM finish();

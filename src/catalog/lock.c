@@ -8,21 +8,24 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_extension_d.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "utils/fmgrprotos.h"
 #include "utils/inval.h"
+#include "utils/resowner.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/catalog.h"
 #include "catalog/lock.h"
 
-/* Well below any sensible deadlock_timeout. */
-#define PATIENCE_US 100000
-#define LONGEST_NAP_US 20000
+#define LONGEST_WAIT_MS 100
+#define POLL_US 5000
+#define MAX_POLLS 40
 
 static LOCKTAG
 backfill_tag(Installation installation, int64 backfill_id)
@@ -58,47 +61,82 @@ lock_backfill(int64 backfill_id)
 }
 
 static bool
-try_shared(Installation installation, int64 backfill_id)
+acquire_shared(Installation installation, int64 backfill_id, bool dont_wait)
 {
 	LOCKTAG backfill = backfill_tag(installation, backfill_id);
 	LOCKTAG extension;
 
 	SET_LOCKTAG_OBJECT(extension, MyDatabaseId, ExtensionRelationId, installation.extension, 0);
-	if (LockAcquire(&extension, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+	if (LockAcquire(&extension, AccessShareLock, false, dont_wait) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
-	if (LockAcquire(&backfill, ShareLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
+	if (LockAcquire(&backfill, ShareLock, false, dont_wait) != LOCKACQUIRE_NOT_AVAIL)
 		return true;
 	LockRelease(&extension, AccessShareLock, false);
 	return false;
 }
 
+/* The server's only bounded wait ends in an error, hence the subtransaction. */
+static bool
+wait_briefly(Installation installation, int64 backfill_id)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	int configured = LockTimeout;
+	volatile bool taken = false;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		LockTimeout = Max(Min(LONGEST_WAIT_MS, DeadlockTimeout / 4), 1);
+		(void) acquire_shared(installation, backfill_id, false);
+		CHECK_FOR_INTERRUPTS();
+		LockTimeout = configured;
+		ReleaseCurrentSubTransaction();
+		taken = true;
+	}
+	PG_CATCH();
+	{
+		LockTimeout = configured;
+		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+	return taken;
+}
+
 /*
- * A worker polls, and so never joins a lock queue. If it did, a user's transaction that had paused
- * the backfill and then touched the run's rows could be chosen as a deadlock's victim.
+ * A user's transaction may pause a backfill and then touch a run's rows, and must not become a
+ * deadlock's victim for it. A connection looks for a deadlock once, deadlock_timeout after it began
+ * to wait. So a worker joins the lock's queue only while nobody is waiting for it, and leaves well
+ * within that time. If somebody is, it only polls, and not for long.
  */
 LockOutcome
 lock_backfill_shared(Installation installation, int64 backfill_id, bool may_give_way)
 {
-	long nap = 100;
-	long waited = 0;
+	int polls = 0;
 
-	while (!try_shared(installation, backfill_id))
+	while (!acquire_shared(installation, backfill_id, true))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (may_give_way && waited >= PATIENCE_US)
+		if (may_give_way && lock_blocking_since(MyProcPid, NIL) != 0)
 		{
-			if (lock_blocking_since(MyProcPid, NIL) != 0)
+			if (++polls > MAX_POLLS)
 				return LOCK_GAVE_WAY;
-			waited = 0;
+			pg_usleep(POLL_US);
 		}
-		pg_usleep(nap);
-		waited += nap;
-		nap = Min(nap + nap / 2, LONGEST_NAP_US);
+		else if (wait_briefly(installation, backfill_id))
+			break;
 	}
 
 	AcceptInvalidationMessages();
-	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(installation.backfill_table)) ? LOCK_TAKEN
-																						: LOCK_GONE;
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(installation.backfill_table)))
+		return LOCK_GONE;
+	return LOCK_TAKEN;
 }
 
 static bool

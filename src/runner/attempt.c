@@ -63,8 +63,7 @@ claim_next_run(Shift *shift, Claim *next)
 		   shift_claim(shift, true, next) == CLAIM_MADE;
 }
 
-/* Returns false, having rolled back, if the success may not be recorded. */
-static bool
+static void
 record_success(Shift *shift, const Claim *claim, const RowCounts *rows, int64 wal_bytes)
 {
 	LockOutcome outcome = queue_enter(&shift->queue, true);
@@ -73,10 +72,11 @@ record_success(Shift *shift, const Claim *claim, const RowCounts *rows, int64 wa
 	if (shift->gave_way)
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("the attempt gave way to a transaction that is controlling its backfill"));
-	if (outcome == LOCK_TAKEN && queue_succeed(&shift->queue, claim, rows, wal_bytes))
-		return true;
-	AbortCurrentTransaction();
-	return false;
+
+	/* If another transaction took the claim away, nobody will see this error. */
+	if (outcome == LOCK_GONE || !queue_succeed(&shift->queue, claim, rows, wal_bytes))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a run cannot cancel or mark itself"));
 }
 
 static Sequel
@@ -88,8 +88,7 @@ execute(Shift *shift, const Claim *claim, Claim *next)
 	bool has_next;
 
 	sandbox_seal();
-	if (!record_success(shift, claim, &rows, (int64) (pgWalUsage.wal_bytes - wal_before)))
-		return SEQUEL_NONE;
+	record_success(shift, claim, &rows, (int64) (pgWalUsage.wal_bytes - wal_before));
 
 	has_next = claim->is_last && claim_next_run(shift, next);
 	shift_commit(shift, has_next ? next : NULL);

@@ -190,3 +190,10 @@ def test_a_read_only_transaction_can_preview_but_not_create(db):
         ) == 9
         with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
             reader.run(NINE_DAYS, "SELECT :date")
+
+
+def test_a_run_that_cancels_itself_fails_and_changes_nothing(db, log):
+    backfill = db.value(NINE_DAYS, f"{LOG_DATE}; SELECT backfill_cancel(:backfill_id, :run_id)")
+    db.wait_until(STATUS_IS, "failed", backfill)
+    assert db.rows("SELECT DISTINCT status, sqlstate FROM backfill_runs") == [("failed", "55000")]
+    assert db.value("SELECT count(*) FROM log") == 0

@@ -85,6 +85,12 @@
 
 /* Catalog and runner */
 
+#if PG_VERSION_NUM >= 170000
+#define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode)
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
 #define compat_insert_index_tuples(target, slot, estate, only_summarizing)                         \

@@ -22,6 +22,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/lock.h"
+#include "compat.h"
 
 #define LONGEST_WAIT_MS 100
 #define POLL_US 5000
@@ -69,7 +70,10 @@ acquire_shared(Installation installation, int64 backfill_id, bool dont_wait)
 	SET_LOCKTAG_OBJECT(extension, MyDatabaseId, ExtensionRelationId, installation.extension, 0);
 	if (LockAcquire(&extension, AccessShareLock, false, dont_wait) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
-	if (LockAcquire(&backfill, ShareLock, false, dont_wait) != LOCKACQUIRE_NOT_AVAIL)
+
+	/* A run may have controlled its own backfill, and must not then stand behind the waiters. */
+	if (compat_holds_lock(&backfill, ExclusiveLock) ||
+		LockAcquire(&backfill, ShareLock, false, dont_wait) != LOCKACQUIRE_NOT_AVAIL)
 		return true;
 	LockRelease(&extension, AccessShareLock, false);
 	return false;

@@ -82,6 +82,11 @@ SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
             WHEN b.status IN ('paused', 'unknown') THEN b.waiting_on
             ELSE coalesce(r.waiting_on, b.waiting_on,
                           CASE WHEN b.depends_on_past THEN 'the run before it'
+                               WHEN b.pipeline IS NOT NULL AND (
+                                   SELECT parked_for IS NOT NULL FROM backfill_catalog.run
+                                   WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
+                                   ORDER BY not_before DESC LIMIT 1)
+                               THEN 'its turn, behind runs that are waiting'
                                ELSE 'a free worker' END) END AS waiting_on,
        CASE WHEN r.status = 'running' THEN
                 greatest(r.attempts,

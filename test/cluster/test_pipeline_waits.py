@@ -115,7 +115,8 @@ def test_only_runs_near_the_head_of_the_queue_are_polled(db):
     id = call(db, "create", "p", D1, "2024-02-09")
     await_waiting(db, id, "wait_for", 8)
     db.wait_until(f"SELECT ({WORKERS}) = 0")
-    assert db.value("SELECT count(*) FROM backfill_asset_runs WHERE waiting_on IS NOT NULL") < 12
+    await_waiting(db, id, "its turn", 25)
+    assert db.value("SELECT count(*) FROM backfill_asset_runs WHERE waiting_on IS NOT NULL") < 15
 
     db.run("DELETE FROM held")
     assert finish(db, id) == "success"

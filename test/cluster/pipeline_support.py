@@ -26,6 +26,45 @@ TABLES = """
 """
 STEP = "SELECT step(:asset, :interval_start, :interval_end)"
 
+PROCESSES = """SELECT count(*) FROM pg_stat_activity
+               WHERE datname = current_database() AND backend_type LIKE 'backfill%'"""
+
+EMPTY_DATABASE = """DO $$
+    DECLARE
+        command text;
+    BEGIN
+        FOR command IN
+            SELECT 'DELETE FROM ' || oid::regclass FROM pg_class
+            WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind = 'r'
+            UNION ALL
+            SELECT format('DROP SCHEMA %I CASCADE', nspname) FROM pg_namespace
+            WHERE nspname !~ '^(pg_.*|public|information_schema|backfill_catalog)$'
+            UNION ALL
+            SELECT 'REVOKE ALL ON SCHEMA backfill_catalog FROM ' || grantee::regrole
+            FROM pg_namespace, aclexplode(nspacl)
+            WHERE nspname = 'backfill_catalog' AND grantee <> nspowner
+        LOOP
+            EXECUTE command;
+        END LOOP;
+    END $$"""
+
+
+@pytest.fixture
+def emptied_db(server):
+    """Stands in for "db". Making a database costs more than most of these tests do."""
+    if not server.value("SELECT count(*) FROM pg_database WHERE datname = 'pipelines'"):
+        server.create_database("pipelines")
+        server.execute("ALTER DATABASE pipelines SET search_path = scratch, public")
+    db = server.database("pipelines")
+    db.run("CREATE SCHEMA scratch; GRANT USAGE ON SCHEMA scratch TO PUBLIC")
+    yield db
+
+    db.close()
+    db.run("SELECT backfill_cancel(backfill_id) FROM backfill_status WHERE finished_at IS NULL")
+    db.wait_until(f"SELECT ({PROCESSES}) = 0")
+    db.run(EMPTY_DATABASE)
+    db.close()
+
 
 def call(db, function, *args, **named):
     """backfill_<function>(...), with lists as arrays and strings untyped."""

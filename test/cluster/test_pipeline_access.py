@@ -4,7 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline_support import call, define, executions, finish, gaps, make_role, refused, run
+from pipeline_support import (
+    call, define, emptied_db, executions, finish, gaps, make_role, refused, run,
+)
+
+db = emptied_db
 
 D1 = "2024-01-01"
 

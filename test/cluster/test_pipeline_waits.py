@@ -3,12 +3,14 @@
 import pytest
 
 from pipeline_support import (
-    await_waiting, call, define, executions, finish, gaps, run, run_id, statuses,
+    PROCESSES, await_waiting, call, define, emptied_db, executions, finish, gaps, run, run_id,
+    statuses,
 )
 
+db = emptied_db
+
 D1, D2, D3 = "2024-01-01", "2024-01-02", "2024-01-03"
-WORKERS = """SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
-             AND backend_type LIKE 'backfill%' AND backend_type NOT LIKE '%scheduler%'"""
+WORKERS = PROCESSES + " AND backend_type NOT LIKE '%scheduler%'"
 
 
 def define_pair(db, upstream_schedule="daily", **options):

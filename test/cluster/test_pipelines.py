@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 from pipeline_support import (
-    STEP, call, define, executions, finish, gaps, refused, run, run_id, statuses,
+    STEP, call, define, emptied_db, executions, finish, gaps, refused, run, run_id, statuses,
 )
+
+db = emptied_db
 
 TOP = Path(__file__).parents[2]
 EXAMPLE = TOP / "examples" / "shop_pipeline.sql"

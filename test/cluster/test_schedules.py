@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pipeline_support import (
-    await_waiting, call, define, executions, finish, finish_all, gaps, make_role, run, statuses,
+    PROCESSES, await_waiting, call, define, emptied_db, executions, finish, finish_all, gaps,
+    make_role, run, statuses,
 )
 
-SCHEDULER = """SELECT count(*) FROM pg_stat_activity
-               WHERE datname = current_database() AND backend_type LIKE 'backfill%'"""
+db = emptied_db
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_a_schedule_starts_with_the_interval_now_open(db, noon):
     assert db.row("SELECT last_interval_start, next_interval_start = current_date,"
                   " next_interval_end = current_date + 1 FROM backfill_pipelines") \
         == (None, True, True)
-    assert db.value(SCHEDULER) == 0
+    assert db.value(PROCESSES) == 0
 
 
 def test_an_hour_is_queued_only_at_ten_past_with_the_two_before_it(db):

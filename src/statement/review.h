@@ -10,7 +10,7 @@
 typedef struct ReviewedStatement
 {
 	const Statement *statement;
-	const AnalyzedStatement *analysis; /* NULL where it needs what earlier statements would do */
+	const AnalyzedStatement *analysis; /* NULL where it is left to the run */
 	Oid target;                        /* the table that it writes, if there is one yet */
 	List *parts; /* of Part: the source, then any ON or REPLACE WHERE, and so on */
 

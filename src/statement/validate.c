@@ -19,12 +19,17 @@
 #include "statement/trial.h"
 #include "statement/warnings.h"
 
+/* Further statements and checks are only parsed: 1 MB of short ones would take gigabytes of plans.
+ */
+#define MAX_ANALYSES 500
+
 typedef struct Validation
 {
 	const ScriptSource *source;
 	const RunValues *values; /* or NULL */
 	const char *what;        /* a condition's name */
 	Leniency leniency;
+	int analyses;
 	Review review;
 	List *warnings;
 } Validation;
@@ -46,13 +51,16 @@ attempt_analysis(void *arg)
 		access_analyze(attempt->statement, validation->source->skip_unchanged, validation->values);
 }
 
-/* NULL if the statement needs something that may be there when it runs. */
+/* NULL if it is left to the run, as when it needs something that may be there by then. */
 static const AnalyzedStatement *
-analyze(const Validation *validation, const Statement *statement)
+analyze(Validation *validation, const Statement *statement)
 {
 	Attempt attempt = {.validation = validation, .statement = statement};
-	ErrorData *error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+	ErrorData *error;
 
+	if (++validation->analyses > MAX_ANALYSES)
+		return NULL;
+	error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
 	if (error != NULL && !leniency_forgives(&validation->leniency, statement, error))
 		ReThrowError(error);
 	if (error != NULL)
@@ -61,7 +69,7 @@ analyze(const Validation *validation, const Statement *statement)
 }
 
 static const Query *
-analyze_boolean(const Validation *validation, const Statement *statement, const char *what)
+analyze_boolean(Validation *validation, const Statement *statement, const char *what)
 {
 	const AnalyzedStatement *analysis = analyze(validation, statement);
 	const Query *query;
@@ -131,7 +139,7 @@ validate_script(void *arg)
 static void
 validate_condition(void *arg)
 {
-	const Validation *validation = arg;
+	Validation *validation = arg;
 	const Statement *statement = condition_parse(validation->what, validation->source->sql,
 												 validation->source->params, validation->values);
 	const Query *query;

@@ -1,5 +1,6 @@
 """Debian's Chromium, headless and cut off from the network, for looking at saved reports."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from selenium.webdriver.chrome.service import Service
 
 DESKTOP = (1280, 900)
 PHONE = (375, 740)
+
+_visits = itertools.count()
 
 
 def start_browser() -> Chrome:
@@ -38,6 +41,5 @@ def prefer_theme(browser: Chrome, theme: str) -> None:
 
 
 def open_file(browser: Chrome, file: Path, fragment: str = "") -> None:
-    # Going to the same file with another fragment would not load it again.
-    browser.get("about:blank")
-    browser.get(file.as_uri() + fragment)
+    # Without a new query, the same file with another fragment would not be loaded again.
+    browser.get(f"{file.as_uri()}?{next(_visits)}{fragment}")

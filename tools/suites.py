@@ -142,7 +142,8 @@ def browser(args: list[str]) -> None:
     only_on_15("the page is the same on every version")
     if not shutil.which("chromedriver"):
         raise LeftOut("it needs the packages chromium and chromium-driver")
-    pytest("browser", args)
+    # One process, since each would start a browser of its own.
+    pytest("browser", ["-n0", *args])
 
 
 def package(args: list[str]) -> None:

@@ -11,6 +11,8 @@ from tools.browser import DESKTOP, open_file, prefer_theme, set_screen, start_br
 @pytest.fixture(scope="session")
 def browser():
     with start_browser() as started:
+        # Whatever the start page asks for is not ours.
+        started.get("about:blank")
         yield started
 
 
@@ -28,7 +30,7 @@ def save(tmp_path):
 
 def requests_made(browser):
     events = (json.loads(entry["message"])["message"] for entry in browser.get_log("performance"))
-    return {event["params"]["request"]["url"] for event in events
+    return {event["params"]["request"]["url"].partition("?")[0] for event in events
             if event["method"] == "Network.requestWillBeSent"}
 
 
@@ -44,7 +46,6 @@ def show(browser):
         opened.add(file.as_uri())
         return ReportPage(browser)
 
-    browser.get("about:blank")
     requests_made(browser)
     yield show_page
     assert browser.get_log("browser") == []

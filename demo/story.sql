@@ -36,3 +36,17 @@ FROM backfill_runs WHERE backfill_id = :id ORDER BY interval_start;
 \echo '== 4. Those days are right now, and no other was touched'
 \echo
 TABLE days;
+
+\echo '== 5. Saved pipelines backfill too: examples/shop_pipeline.sql'
+\echo '      Each day is staged, merged and rolled up, and a weekly report waits for its days.'
+\echo
+\ir ../examples/shop_pipeline.sql
+
+\echo '== 6. The report of the first backfill'
+\echo
+\pset format unaligned
+\pset tuples_only on
+SELECT backfill_report(:id);
+SELECT backfill_report_html(:id) \g :page
+\echo
+\echo 'Saved the same report as a page, to open in a browser:' :page

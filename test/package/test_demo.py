@@ -1,0 +1,52 @@
+"""make demo tells its story, saves the page and leaves no server behind."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tools.installation import TOP
+
+FAULTY = [f"2025-03-{day:02}" for day in range(8, 17)]
+
+
+def sections(output):
+    """The numbered parts of the output, by number."""
+    parts = re.split(r"^== (\d)\. ", output, flags=re.M)
+    return {int(number): text for number, text in zip(parts[1::2], parts[2::2])}
+
+
+def table(text):
+    """The rows of the first table that psql printed, as dictionaries."""
+    header, body = re.search(r"^(.*)\n[-+]+\n((?:.+\n)+)", text, re.M).groups()
+    names, *rows = ([cell.strip() for cell in line.split("|")]
+                    for line in [header, *body.splitlines()])
+    return [dict(zip(names, row)) for row in rows]
+
+
+@pytest.mark.timeout(300)
+def test_the_demo_mends_nine_days_and_cleans_up(tmp_path):
+    page = tmp_path / "a page.html"
+    result = subprocess.run(
+        ["make", "demo", f"PAGE={page}"], cwd=TOP, capture_output=True, encoding="utf-8"
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    shown = sections(result.stdout)
+    before, runs, after = table(shown[1]), table(shown[3]), table(shown[4])
+
+    assert [day["date"] for day in before if day["wrong_rows"] != "0"] == FAULTY
+    assert [(run["date"], run["status"]) for run in runs] == [(day, "success") for day in FAULTY]
+    assert all(int(run[rows]) > 0 for run in runs for rows in ("inserted", "updated", "deleted"))
+    assert [(day["date"], day["takings"], day["wrong_rows"]) for day in after] == [
+        (day["date"], day["should_be"], "0") for day in before
+    ]
+
+    assert {row["status"] for row in table(shown[5])} == {"success"}
+    assert "faulty till" in shown[6] and str(page) in shown[6]
+    html = page.read_text()
+    assert html.lower().startswith("<!doctype html>") and html.rstrip().endswith("</html>")
+    assert "faulty till" in html
+
+    directory = re.search(r"^Started a private PostgreSQL 15 in (.*)", result.stdout, re.M)[1]
+    assert not Path(directory).exists()

@@ -1,0 +1,100 @@
+"""Each way to install works outside the checkout, and runs the README's first example."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import zipfile
+
+import pytest
+
+from tools.cluster import Server
+from tools.installation import TOP
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, cwd=None):
+    # The make that runs these tests must not hand its options to the one under test.
+    environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    # The other suites test optimised code, which is slower to build.
+    environment["COPT"] = "-O0 -g0"
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def assert_runs_first_example(installation, readme):
+    example = re.search(r"^```sql\n(.*?)^```", readme.read_text(), re.M | re.S)[1]
+    with Server(installation) as server:
+        db = server.create_database(extension=False)
+        db.psql(example)
+        assert set(db.column("SELECT status FROM backfill_status")) == {"success"}
+        assert db.value("SELECT sum(rows_inserted + rows_updated) FROM backfill_runs") > 0
+        assert server.crashes() == []
+
+
+def test_install_from_the_tarball_through_destdir(repository, bare, version, tmp_path):
+    run("make", "dist", cwd=repository)
+    run("tar", "xf", repository / f"build/backfill-{version}.tar.gz", cwd=tmp_path)
+    shutil.rmtree(repository)
+    source, destdir = tmp_path / f"backfill-{version}", tmp_path / "destdir"
+
+    run("make", "install", f"PG_CONFIG={bare.bindir}/pg_config", f"DESTDIR={destdir}",
+        "with_llvm=no", cwd=source)
+    assert not bare.has_extension("backfill")
+    run("cp", "-R", f"{destdir}{bare.root}/usr", bare.root)
+    assert_runs_first_example(bare, source / "README.md")
+
+
+def test_install_from_a_clone_and_uninstall(repository, bare, tmp_path):
+    clone = tmp_path / "clone"
+    run("git", "clone", repository, clone)
+    make = ["make", f"PG_CONFIG={bare.bindir}/pg_config"]
+    # Debian's headers bring the tools for JIT bitcode only when they are installed.
+    if not (shutil.which("clang-14") and shutil.which("llvm-lto-14")):
+        make.append("with_llvm=no")
+
+    run(*make, cwd=clone)
+    run(*make, "install", cwd=clone)
+    assert run("git", "status", "--porcelain", cwd=clone) == ""
+    assert_runs_first_example(bare, clone / "README.md")
+
+    run(*make, "uninstall", "clean", cwd=clone)
+    assert list((bare.root / "usr").rglob("backfill*")) == []
+    assert run("git", "status", "--porcelain", "--ignored", cwd=clone) == ""
+
+
+def test_install_from_the_debian_package(repository, bare, version):
+    run("make", "deb", cwd=repository)
+    (deb,) = repository.glob("build/*.deb")
+    assert run("dpkg-deb", "--show", deb).split() == ["postgresql-15-backfill", f"{version}-1"]
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    assert re.fullmatch(r"postgresql-15, libc6 \(>= 2[.\d]+\)\n", depends)
+
+    run("dpkg-deb", "--extract", deb, bare.root)
+    shutil.rmtree(repository)
+    assert_runs_first_example(bare, bare.root / "usr/share/doc/postgresql-15-backfill/README.md")
+
+
+def test_archives_hold_the_committed_files_and_no_others(repository, version):
+    (repository / "stray.txt").touch()
+    run("make", "dist", cwd=repository)
+    name = f"backfill-{version}"
+    committed = {f"{name}/{file}" for file in run("git", "ls-files", cwd=repository).splitlines()}
+    with tarfile.open(repository / f"build/{name}.tar.gz") as tarball:
+        assert {member.name for member in tarball if not member.isdir()} == committed
+    with zipfile.ZipFile(repository / f"build/{name}.zip") as archive:
+        assert {file.filename for file in archive.infolist() if not file.is_dir()} == committed
+
+
+def test_pgxn_metadata_agrees_with_the_control_file(server, version):
+    meta = json.loads((TOP / "META.json").read_text())
+    provided = meta["provides"]["backfill"]
+    assert meta["version"] == provided["version"] == version
+    assert meta["abstract"] == server.value(
+        "SELECT comment FROM pg_available_extensions WHERE name = 'backfill'"
+    )
+    assert (TOP / provided["file"]).is_file() and (TOP / provided["docfile"]).is_file()

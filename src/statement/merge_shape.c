@@ -165,7 +165,7 @@ source_value(const Shape *shape, const Query *source, const TargetEntry *entry)
 
 	if (shape->source_name != NULL)
 		return psprintf("%s.%s", shape->source_name, column);
-	side = IsA(value, Var) ? rt_fetch(((const Var *) value)->varno, source->rtable) : NULL;
+	side = IsA(value, Var) ? rt_fetch(((const Var *) value)->varnosyn, source->rtable) : NULL;
 	if (side == NULL || (side->rtekind == RTE_JOIN && side->alias == NULL))
 		ereport(
 			ERROR,

@@ -14,8 +14,8 @@ typedef struct MultisetTest
 	struct Images *images;
 } MultisetTest;
 
-/* A RowCallback for the target's rows, which have the columns of the stored ones. */
-extern void multiset_add(TupleTableSlot *row, void *test);
+/* A RowCallback for the target's rows, laid out as the stored ones; arg is the test. */
+extern void multiset_add(TupleTableSlot *row, void *arg);
 
 /* Were they the same? */
 extern bool multiset_finish(MultisetTest *test);

@@ -22,6 +22,9 @@
 #define QUICK_RUN 20
 #define KEPT_FOR 100
 
+/* In seconds, for when planning seemed slow only because of a cold cache or a busy server. */
+#define KEPT_AT_MOST 0.1
+
 /* How much dearer a kept plan may look than one that could fold the values in. */
 #define KEPT_COST_FACTOR 1.25
 
@@ -193,7 +196,7 @@ try_to_keep(CachedPlanSource *source, PlanHistory *history, const PlanRequest *r
 {
 	CachedPlan *plan = plan_for_any_values(source, request);
 
-	history->credit = KEPT_FOR * history->planning;
+	history->credit = Min(KEPT_FOR * history->planning, KEPT_AT_MOST);
 	if (could_keep(plan) && total_cost(plan) <= KEPT_COST_FACTOR * history->cost + 1)
 	{
 		keep(source, history, plan);

@@ -153,39 +153,46 @@ inspect_member(Target *target, Oid relid)
 	ReleaseSysCache(row);
 }
 
+static bool
+has_write_rules(Relation relation)
+{
+	for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
+	{
+		if (relation->rd_rules->rules[i]->event != CMD_SELECT)
+			return true;
+	}
+	return false;
+}
+
 /* The one table that a view reads, or InvalidOid. */
 static Oid
-table_under_view(Oid view)
+table_under_view(Relation view)
 {
-	Relation relation = relation_open(view, AccessShareLock);
-	const Query *query = get_view_query(relation);
+	const Query *query = get_view_query(view);
 	const List *from = query->jointree->fromlist;
-	Oid relid = InvalidOid;
 
-	if (list_length(from) == 1 && IsA(linitial(from), RangeTblRef))
-		relid = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)->relid;
-	relation_close(relation, NoLock);
-	return relid;
+	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return InvalidOid;
+	return rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)->relid;
 }
 
 static void
 inspect_family(Target *target, Oid relid, int depth)
 {
 	Oid distributions = get_relname_relid("pg_dist_partition", PG_CATALOG_NAMESPACE);
+	Relation relation = relation_open(relid, AccessShareLock);
+	Oid under = relation->rd_rel->relkind == RELKIND_VIEW ? table_under_view(relation) : InvalidOid;
 	List *members = find_all_inheritors(relid, NoLock, NULL);
 	ListCell *cell;
 
+	target->has_rules = target->has_rules || has_write_rules(relation);
+	relation_close(relation, NoLock);
 	foreach (cell, members)
 		inspect_member(target, lfirst_oid(cell));
 	if (OidIsValid(distributions))
 		visit_rows(target, distributions, InvalidOid, 1, relid, visit_distribution);
-	if (get_rel_relkind(relid) == RELKIND_VIEW && depth < MOST_NESTED_VIEWS)
-	{
-		Oid under = table_under_view(relid);
-
-		if (OidIsValid(under))
-			inspect_family(target, under, depth + 1);
-	}
+	if (OidIsValid(under) && depth < MOST_NESTED_VIEWS)
+		inspect_family(target, under, depth + 1);
 }
 
 static void
@@ -206,17 +213,6 @@ add_unique_key(Target *target, HeapTuple row, TupleDesc columns)
 	}
 	target->unique_keys =
 		nullable ? lappend(target->unique_keys, key) : lcons(key, target->unique_keys);
-}
-
-static bool
-has_write_rules(Relation relation)
-{
-	for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
-	{
-		if (relation->rd_rules->rules[i]->event != CMD_SELECT)
-			return true;
-	}
-	return false;
 }
 
 static void
@@ -241,7 +237,6 @@ target_describe(Oid relid, const Alias *alias)
 	*target = (Target){.relid = relid,
 					   .columns = CreateTupleDescCopyConstr(RelationGetDescr(relation)),
 					   .temporary = RelationUsesLocalBuffers(relation),
-					   .has_rules = has_write_rules(relation),
 					   .row_security = check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED,
 					   .may_skip_update = true,
 					   .may_skip_replace = true};

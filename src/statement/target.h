@@ -18,10 +18,10 @@ typedef struct Target
 	Bitmapset *partition_key; /* column numbers */
 	List *unique_keys;        /* lists of column numbers; those without NULLs come first */
 	bool temporary;
-	bool has_rules;
 	bool row_security;
 
 	/* These also hold if they do for a partition, or for the table under a view. */
+	bool has_rules;
 	bool foreign;
 	bool distributed; /* by Citus */
 	bool cascades;    /* a delete makes a foreign key change other rows */

@@ -110,7 +110,8 @@ def test_a_day_that_statistics_do_not_know_is_not_joined_row_by_row(db):
 def test_kept_plans_follow_the_data_and_the_schema(db, work):
     db.execute(TABLES + """;
         INSERT INTO source SELECT n, date '2025-01-01' + day, day
-        FROM generate_series(0, 59) day, generate_series(1, (ARRAY[3, 3, 0, 3, 90])[day / 4 % 5 + 1]) n;
+        FROM generate_series(0, 59) day,
+             generate_series(1, (ARRAY[3, 3, 0, 3, 90])[day / 4 % 5 + 1]) n;
         INSERT INTO sales TABLE source;
         CREATE TABLE log (date date);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
@@ -122,7 +123,8 @@ def test_kept_plans_follow_the_data_and_the_schema(db, work):
             UPDATE source SET note = 'new' WHERE date >= '2025-01-22';
         WHEN '2025-02-15' THEN
             UPDATE sales SET note = 'new' WHERE date >= '2025-02-15';
-            CREATE TRIGGER note AFTER INSERT OR UPDATE ON sales FOR EACH ROW EXECUTE FUNCTION note();
+            CREATE TRIGGER note AFTER INSERT OR UPDATE ON sales
+                FOR EACH ROW EXECUTE FUNCTION note();
         ELSE END CASE; END $$"""
     run(db, f"{change}; {work}", "2025-01-01", "2025-03-01")
     assert db.rows(DIFFERENCE) == []
@@ -156,8 +158,9 @@ def test_rows_that_change_meanwhile_are_waited_for(db, work):
         rival.run("UPDATE sales SET qty = 99 WHERE business_key IN (1, 4)")
         rival.run("DELETE FROM sales WHERE business_key IN (2, 5)")
         backfill_id = start(db, work)
-        db.wait_until("SELECT count(*) FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))",
-                      rival.info.backend_pid)
+        db.wait_until(
+            "SELECT count(*) FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))",
+            rival.info.backend_pid)
 
         # The run has read its source by now, and goes on with what it read.
         rival.run("UPDATE source SET business_key = -business_key")

@@ -6,12 +6,16 @@ import pytest
 ROWS = """SELECT date '2025-03-07' + day, nullif(shop, 0), {qty}
           FROM generate_series(0, 3) day, generate_series(0, {shops}) shop"""
 DAY = "SELECT * FROM source WHERE date = :date"
+MERGE = """MERGE INTO {} t USING (SELECT * FROM {} WHERE date = :date) s
+           ON t.date = s.date AND t.shop = s.shop
+           WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
+           WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE"""
 CONTENTS = "SELECT date::text, shop, qty FROM {} ORDER BY 1, 2"
 
 
 @pytest.fixture
 def remote(db, make_server):
-    """It has the table sales. Its partitions share row addresses, so a delete by ctid would show."""
+    """The partitions of its table sales share row addresses, so a delete by ctid would show."""
     if not db.server.has_extension("postgres_fdw"):
         pytest.skip("this server has no postgres_fdw")
     server = make_server()
@@ -74,6 +78,8 @@ def test_replace_into_local_and_foreign_partitions(db, remote):
         assert run(db, f"INSERT INTO both_kinds REPLACE USING (shop, date) {DAY}") == (502, deleted)
         assert totals(db, "both_kinds") == [(261, 251), (251, 251)]
     assert totals(remote) == [(261, 0), (261, 251), (261, 0), (261, 0)]
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        run(db, MERGE.format("both_kinds", "source"))
 
 
 def test_a_failed_run_leaves_the_other_server_as_it_was(db, remote):
@@ -87,11 +93,7 @@ def test_a_failed_run_leaves_the_other_server_as_it_was(db, remote):
 
 
 def test_merge_reads_a_foreign_source_but_cannot_write_one(db, remote):
-    merge = """MERGE INTO {} t USING (SELECT * FROM {} WHERE date = :date) s
-               ON t.date = s.date AND t.shop = s.shop
-               WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
-               WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE"""
-    run(db, merge.format("source", "sales"), "2025-03-10")
+    run(db, MERGE.format("source", "sales"), "2025-03-10")
     assert totals(db, "source") == [(251, 251), (261, 0), (261, 0), (261, 0)]
     with pytest.raises(psycopg.errors.FeatureNotSupported):
-        run(db, merge.format("sales", "source"))
+        run(db, MERGE.format("sales", "source"))

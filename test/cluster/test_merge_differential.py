@@ -25,16 +25,14 @@ SOURCES = [
     ("WITH day AS (SELECT * FROM src WHERE d = :date)", "day s"),
     ("WITH s AS (DELETE FROM src WHERE d = :date RETURNING *)", "s"),
 ]
-WHOLE_KEYS = [
-    "t.k = s.k AND t.d = s.d",
-    "s.d = t.d AND (s.k = t.k)",
+WHOLE_KEYS = ["t.k = s.k AND t.d = s.d", "s.d = t.d AND (s.k = t.k)", "(t.k, t.d) = (s.k, s.d)"]
+OTHER_KEYS = [
     "t.k = s.k AND t.d = s.d AND t.d = :date",
     "t.k = s.k AND t.d = s.d AND t.v <= s.v",
     "t.d = s.d AND t.k IS NOT DISTINCT FROM s.k",
     "t.k = s.k AND t.d IS NOT DISTINCT FROM s.d",
-    "(t.k, t.d) = (s.k, s.d)",
+    "t.k = s.k", "t.d = s.d", "t.k = s.k + 1 AND t.d = s.d", "t.v = s.v AND t.k = s.k",
 ]
-LOOSE_KEYS = ["t.k = s.k", "t.d = s.d", "t.k = s.k + 1 AND t.d = s.d", "t.v = s.v AND t.k = s.k"]
 
 OF_TARGET = [
     "t.d = :date", "t.d = :date", "t.d >= :date", "t.v > 1", "t.k % 2 = 0 OR t.w IS NULL",
@@ -67,9 +65,7 @@ def random_merge(rng, target):
     # Under a unique index that is checked at once, moving keys about depends on the order of rows.
     fixed_keys = target in KEYED and target != "deferrable_key"
     changes = ["DELETE", "DELETE", "DO NOTHING"] + UPDATES + ([] if fixed_keys else KEY_UPDATES)
-    on = rng.choice(WHOLE_KEYS[:3] if fixed_keys else WHOLE_KEYS + LOOSE_KEYS)
-    if fixed_keys and "AND t.d = :date" in on:
-        on = WHOLE_KEYS[0]
+    on = rng.choice(WHOLE_KEYS if fixed_keys else WHOLE_KEYS + OTHER_KEYS)
     kinds = [
         random_clauses(rng, ["MATCHED"], OF_BOTH, ["UPDATE SET *"] * 8 + changes),
         random_clauses(rng, ["NOT MATCHED", "NOT MATCHED BY TARGET"], OF_SOURCE,
@@ -98,7 +94,8 @@ def native(oracle, target, old, new, sql, settings=()):
         except psycopg.Error as error:
             return Outcome(error.sqlstate)
         oracle.run("SELECT show_tables()")
-    return Outcome(None, *shown_tables(oracle), [actions[a] for a in ("INSERT", "UPDATE", "DELETE")])
+    counts = [actions[action] for action in ("INSERT", "UPDATE", "DELETE")]
+    return Outcome(None, *shown_tables(oracle), counts)
 
 
 def native_errors(oracle, rng, target, old, new, sql):

@@ -137,15 +137,19 @@ LEFT JOIN LATERAL (
 LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true;
 COMMENT ON VIEW backfill_asset_runs IS 'A row per asset of a run';
 
+-- The planner takes a view apart, barrier and all, if UNION ALL is at its top.
 CREATE VIEW backfill_attempts WITH (security_barrier) AS
-SELECT t.backfill_id, t.run_id, t.asset, t.attempt, t.status, t.started_at, t.finished_at,
-       t.sqlstate, t.error, t.detail, t.hint, t.context
-FROM backfill_catalog.visible_backfill JOIN backfill_catalog.attempt t USING (backfill_id)
-UNION ALL
-SELECT t.backfill_id, t.run_id, t.asset, t.attempt, 'running', t.started_at, NULL,
-       NULL, NULL, NULL, NULL, NULL
-FROM backfill_catalog.visible_backfill b JOIN backfill_catalog.open_attempt t USING (backfill_id)
-WHERE b.finished_at IS NULL;
+SELECT t.*
+FROM backfill_catalog.visible_backfill b
+CROSS JOIN LATERAL (
+    SELECT backfill_id, run_id, asset, attempt, status, started_at, finished_at,
+           sqlstate, error, detail, hint, context
+    FROM backfill_catalog.attempt
+    UNION ALL
+    SELECT backfill_id, run_id, asset, attempt, 'running', started_at, NULL,
+           NULL, NULL, NULL, NULL, NULL
+    FROM backfill_catalog.open_attempt WHERE b.finished_at IS NULL) t
+WHERE t.backfill_id = b.backfill_id;
 COMMENT ON VIEW backfill_attempts IS 'A row per try at one asset of one run, with its error';
 
 CREATE VIEW backfill_statements WITH (security_barrier) AS

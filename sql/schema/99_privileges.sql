@@ -4,6 +4,9 @@
 -- or EXECUTE grant on a private object would be a way to run SQL as another role.
 DO $$
 DECLARE
+    views CONSTANT text := 'backfill_status, backfill_runs, backfill_asset_runs, backfill_attempts, '
+        'backfill_statements, backfill_summary, backfill_audit, backfill_pipelines, '
+        'backfill_assets, backfill_coverage';
     grantee text;
 BEGIN
     FOR grantee IN
@@ -16,13 +19,11 @@ BEGIN
         EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA backfill_catalog FROM %s', grantee);
         EXECUTE format('REVOKE ALL ON ALL SEQUENCES IN SCHEMA backfill_catalog FROM %s', grantee);
         EXECUTE format('REVOKE ALL ON ALL ROUTINES IN SCHEMA backfill_catalog FROM %s', grantee);
+        EXECUTE format('REVOKE ALL ON %s FROM %s', views, grantee);
     END LOOP;
+    EXECUTE format('GRANT SELECT ON %s TO PUBLIC', views);
 END
 $$;
-
-GRANT SELECT ON backfill_status, backfill_runs, backfill_asset_runs, backfill_attempts,
-    backfill_statements, backfill_summary, backfill_audit, backfill_pipelines, backfill_assets,
-    backfill_coverage TO PUBLIC;
 
 -- The views call these as the user. They read no table.
 GRANT EXECUTE ON FUNCTION backfill_catalog.may_see, backfill_catalog.home,

@@ -75,6 +75,10 @@ name_asset(void *asset)
 static void
 begin_act(Act *act, FunctionCallInfo fcinfo, const char *asset)
 {
+	/* A careless GRANT on all of the schema's functions must not let a role become any other. */
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for a private function of backfill"));
 	require_argument(fcinfo, ARG_ROLE);
 	require_argument(fcinfo, ARG_SETTINGS);
 	act->previous = identity_assume(PG_GETARG_OID(ARG_ROLE), SECURITY_RESTRICTED_OPERATION);

@@ -179,7 +179,8 @@ CREATE TABLE backfill_catalog.activation (
     runs_done_before  bigint NOT NULL,          -- with activated_at, gives the pace for "eta"
     waiting_on        text,
     worker_lost_at    timestamptz,
-    suspects          bigint[]                  -- runs that have lost a worker more than once
+    suspects          bigint[],                 -- runs that have lost a worker more than once
+    suspected_of_crash boolean NOT NULL DEFAULT false   -- and one of them to a crash
 );
 
 CREATE TABLE backfill_catalog.pipeline (

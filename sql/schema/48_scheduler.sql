@@ -13,7 +13,9 @@ BEGIN
         WHEN role.rolconnlimit = 0 AND NOT role.rolsuper THEN
             format('role "%s" has a connection limit of 0', role.rolname)
         WHEN NOT has_database_privilege(owner, current_database(), 'CONNECT') THEN
-            format('role "%s" is not permitted to connect to this database', role.rolname) END;
+            format('role "%s" is not permitted to connect to this database', role.rolname)
+        WHEN NOT (SELECT datallowconn FROM pg_database WHERE datname = current_database()) THEN
+            format('database "%s" is not currently accepting connections', current_database()) END;
 END
 $$;
 
@@ -131,7 +133,7 @@ BEGIN
                             CASE WHEN newest_first THEN '-infinity' ELSE 'infinity' END::timestamptz)
     WHERE backfill_id = id;
 
-    UPDATE backfill_catalog.activation SET suspects = NULL
+    UPDATE backfill_catalog.activation SET suspects = NULL, suspected_of_crash = false
     WHERE backfill_id = id AND suspects IS NOT NULL
       AND NOT EXISTS (SELECT FROM backfill_catalog.run
                       WHERE run_id = ANY (suspects) AND finished_at IS NULL);
@@ -149,20 +151,24 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_catalog.lose_attempt(r backfill_catalog.run, timeout interval)
+-- A crash takes every worker with it, so it does not show which run, if any, was the cause.
+CREATE FUNCTION backfill_catalog.lose_attempt(
+    r backfill_catalog.run, timeout interval, crashed boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     f backfill_catalog.failure;
 BEGIN
     -- A statement that swallows the cancel of its timeout is ended with its worker.
-    IF r.attempt_started_at + timeout <= clock_timestamp() THEN
+    IF NOT crashed AND r.attempt_started_at + timeout <= clock_timestamp() THEN
         f := ROW('error', '57014', 'canceling attempt due to its timeout', NULL, NULL, NULL);
     ELSE
-        f := ROW('lost', 'BF020', 'the worker was lost: it was terminated, or the server crashed',
+        f := ROW('lost', 'BF020', 'the worker was lost: ' ||
+                     CASE WHEN crashed THEN 'the server crashed' ELSE 'it was terminated' END,
                  format('Its process id was %s.', r.pid), 'The server log says why.', NULL);
         UPDATE backfill_catalog.activation
         SET worker_lost_at = clock_timestamp(),
-            suspects = CASE WHEN r.requeues > 0 THEN suspects || r.run_id ELSE suspects END
+            suspects = CASE WHEN r.requeues > 0 THEN suspects || r.run_id ELSE suspects END,
+            suspected_of_crash = suspected_of_crash OR crashed AND r.requeues IS NOT NULL
         WHERE backfill_id = r.backfill_id;
     END IF;
     PERFORM backfill_catalog.fail_attempt(r, f);
@@ -170,8 +176,9 @@ END
 $$;
 
 -- Take back the claims of workers that are gone. Their transactions are over, so nothing that they
--- had begun has committed.
-CREATE FUNCTION backfill_catalog.recover(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- had begun has committed. A claim from before "known_since" was lost to a crash or a restart.
+CREATE FUNCTION backfill_catalog.recover(id bigint, known_since timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
     restarted boolean;
     timeout   interval;
@@ -194,7 +201,7 @@ BEGIN
         IF restarted OR r.asset IS NULL THEN
             PERFORM backfill_catalog.advance(r, false);
         ELSE
-            PERFORM backfill_catalog.lose_attempt(r, timeout);
+            PERFORM backfill_catalog.lose_attempt(r, timeout, r.attempt_started_at < known_since);
         END IF;
     END LOOP;
 

@@ -12,7 +12,7 @@ SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.ski
        backfill_catalog.width(b, act),
        coalesce(b.position, CASE WHEN b.newest_first THEN 'infinity' ELSE '-infinity' END::timestamptz)
            AS position,
-       act.worker_lost_at + interval '1 min' AS careful_until,
+       act.worker_lost_at + interval '1 min' AS careful_until, act.suspected_of_crash,
        backfill_catalog.microseconds(b.timeout) AS timeout,
        backfill_catalog.microseconds(b.sleep) AS sleep,
        backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,

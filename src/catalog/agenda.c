@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "catalog/agenda.h"
 #include "catalog/catalog.h"
 
@@ -50,9 +52,10 @@ agenda_claim_is_void(int64 run_id, int32 token)
 }
 
 void
-agenda_recover(int64 backfill_id)
+agenda_recover(int64 backfill_id, TimestampTz known_since)
 {
-	catalog_rows("SELECT backfill_catalog.recover($1)", INT64_ARG(backfill_id));
+	catalog_rows("SELECT backfill_catalog.recover($1, $2)", INT64_ARG(backfill_id),
+				 (Argument){TIMESTAMPTZOID, TimestampTzGetDatum(known_since), false});
 }
 
 void

@@ -44,6 +44,7 @@ read_backfill(const Row *row)
 		.width = row_int32(row, "width"),
 		.position = row_int64(row, "position"),
 		.careful_until = row_int64(row, "careful_until"),
+		.suspected_of_crash = row_bool(row, "suspected_of_crash"),
 		.timeout = row_int64(row, "timeout"),
 		.sleep = row_int64(row, "sleep"),
 		.max_replica_lag = row_int64(row, "max_replica_lag"),

@@ -39,6 +39,7 @@ typedef struct Definition
 	int width; /* the most runs in flight */
 	TimestampTz position;
 	TimestampTz careful_until; /* a worker was lost lately, so every claim is to be flushed */
+	bool suspected_of_crash;
 
 	int64 timeout;
 	int64 sleep;

@@ -70,6 +70,14 @@ process_override(const char *setting, const char *value)
 		SetConfigOption(setting, value, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+void
+process_configure(const char *application_name)
+{
+	process_override("application_name", application_name);
+	process_override("role", "none");
+	process_override("exit_on_error", "off");
+}
+
 ErrorData *
 process_recover(MemoryContext context)
 {

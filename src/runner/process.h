@@ -25,6 +25,9 @@ extern void process_nap(int64 duration);
 /* Set for the whole session, over whatever the role and the database say. */
 extern void process_override(const char *setting, const char *value);
 
+/* Once connected: undo the defaults that suit only a client's session. */
+extern void process_configure(const char *application_name);
+
 /* In PG_CATCH: roll the transaction back, and return the error in the given context. */
 extern ErrorData *process_recover(MemoryContext context);
 

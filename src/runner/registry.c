@@ -11,6 +11,7 @@
 #include "storage/dsm.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "runner/process.h"
 #include "runner/registry.h"
@@ -31,6 +32,7 @@ create_segment(void)
 	Registry *registry = dsm_segment_address(segment);
 
 	memset(registry, 0, size);
+	registry->created_at = GetCurrentTimestamp();
 	registry->slot_count = slot_count;
 	registry->tranche = LWLockNewTrancheId();
 	LWLockInitialize(&registry->lock, registry->tranche);

@@ -36,7 +36,7 @@ typedef struct Service
 	bool served;   /* a scheduler is registered, though perhaps not running yet */
 	Latch *latch;  /* of the running one */
 	uint64 wakeups;
-	int failed_starts;
+	bool is_closed;         /* its database has turned the scheduler away */
 	TimestampTz not_before; /* when a wanted one has its turn */
 	TimestampTz had_worker_at;
 	Need need;
@@ -68,6 +68,7 @@ typedef struct Slot
 	WorkerView worker;
 	volatile sig_atomic_t interruption;
 
+	bool suspected_of_crash;
 	int target_count; /* above MAX_TARGETS, it is taken to write every table */
 	uint32 targets[MAX_TARGETS];
 	HeldInterval current;
@@ -78,6 +79,7 @@ typedef struct Registry
 {
 	LWLock lock; /* for everything here. Nothing that can raise an error is done under it */
 	int tranche;
+	TimestampTz created_at;
 	bool has_launcher;
 	bool swept; /* the launcher has asked for a scheduler in every database */
 	int service_count;

@@ -12,6 +12,7 @@
 #include "commands/prepare.h"
 #include "commands/sequence.h"
 #include "commands/trigger.h"
+#include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/memutils.h"
 #include "utils/portal.h"
@@ -26,6 +27,18 @@
 
 static Jsonb *configured = NULL;
 static int guc_level;
+
+void
+sandbox_start(const char *application_name)
+{
+	process_configure(application_name);
+
+	/* The server leaves these out of background workers, and they may be there to restrain. */
+	catalog_begin();
+	process_session_preload_libraries();
+	catalog_commit(false);
+	watchdog_start();
+}
 
 void
 sandbox_configure(Jsonb *settings)

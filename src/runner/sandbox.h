@@ -16,6 +16,9 @@ typedef struct Mishap
 	Interruption interruption;
 } Mishap;
 
+/* Once connected: make the session what the owner's own would be. */
+extern void sandbox_start(const char *application_name);
+
 /* Between transactions: make these the session's settings. */
 extern void sandbox_configure(Jsonb *settings);
 

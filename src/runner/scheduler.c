@@ -5,7 +5,7 @@
  * Each pass compares the tables with the workers that exist, and mends the difference. A wake-up
  * only brings the next pass forward, so none can be missed for long. Every change has a transaction
  * to itself and waits only briefly for locks: a backfill that some user has locked holds up no
- *other.
+ * other.
  */
 #include "postgres.h"
 
@@ -129,10 +129,9 @@ static void
 take_stock(Pass *pass, RosterEntry *unused)
 {
 	Oid current = lock_installation().extension;
-	bool was_dropped = current != installation && OidIsValid(installation);
 	ListCell *cell;
 
-	if (was_dropped)
+	if (current != installation)
 		roster_update(NIL);
 	installation = current;
 
@@ -140,17 +139,20 @@ take_stock(Pass *pass, RosterEntry *unused)
 	pass->entries = roster_update(OidIsValid(installation) ? agenda_read() : NIL);
 	foreach (cell, pass->workers)
 	{
-		if (was_dropped || !OidIsValid(installation))
-			slots_interrupt(lfirst(cell), INTERRUPTION_REVOKED);
+		const WorkerView *worker = lfirst(cell);
+
+		/* An extension that was dropped and created again uses the same ids. */
+		if (OidIsValid(installation) && worker->extension == installation)
+			supervise(pass, worker);
 		else
-			supervise(pass, lfirst(cell));
+			slots_interrupt(worker, INTERRUPTION_REVOKED);
 	}
 }
 
 static void
 recover(Pass *pass, RosterEntry *entry)
 {
-	agenda_recover(entry->backfill_id);
+	agenda_recover(entry->backfill_id, service_known_since());
 }
 
 static void
@@ -283,11 +285,9 @@ rest(const Pass *pass)
 }
 
 static void
-connect_to(Oid database)
+configure(void)
 {
-	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
-	service_note_connected();
-	process_override("application_name", "backfill scheduler");
+	process_configure("backfill scheduler");
 	process_override("lock_timeout", "100ms");
 	process_override("transaction_timeout", "0");
 }
@@ -302,7 +302,7 @@ backfill_scheduler_main(Datum database)
 	process_accept_signals();
 	if (!service_take_up(DatumGetObjectId(database)))
 		return;
-	connect_to(DatumGetObjectId(database));
+	configure();
 
 	for (;;)
 	{

@@ -17,9 +17,6 @@
 #include "runner/registry.h"
 #include "runner/service.h"
 
-/* After so many failures to connect, the database is taken to be gone. */
-#define MAX_FAILED_STARTS 2
-
 static bool is_listening = false;
 static bool is_announced = false;
 
@@ -45,7 +42,7 @@ start_scheduler(Service *service)
 
 	service->served = RegisterDynamicBackgroundWorker(&scheduler, NULL);
 	service->wanted = !service->served;
-	service->failed_starts = 0;
+	service->is_closed = false;
 	return service->served;
 }
 
@@ -245,8 +242,8 @@ forget_exited_workers(Registry *registry, Oid database)
 	}
 }
 
-bool
-service_take_up(Oid database)
+static bool
+take_entry(Oid database)
 {
 	Registry *registry = registry_lock();
 	Service *service = registry_service(registry, database, true);
@@ -257,7 +254,7 @@ service_take_up(Oid database)
 		mine->served = true;
 		mine->wanted = false;
 		mine->latch = MyLatch;
-		if (mine->failed_starts++ >= MAX_FAILED_STARTS)
+		if (mine->is_closed)
 		{
 			forget_exited_workers(registry, database);
 			step_down(registry, true);
@@ -268,12 +265,41 @@ service_take_up(Oid database)
 	return mine != NULL;
 }
 
-void
-service_note_connected(void)
+/*
+ * A failure to connect is FATAL, which only an error context gets to see. Most are worth another
+ * try, but not a database that has been dropped or accepts no connections.
+ */
+static void
+note_refusal(void *unused)
 {
-	registry_lock();
-	mine->failed_starts = 0;
+	int code = geterrcode();
+
+	if (mine != NULL &&
+		(code == ERRCODE_UNDEFINED_DATABASE || code == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE))
+		mine->is_closed = true;
+}
+
+bool
+service_take_up(Oid database)
+{
+	ErrorContextCallback watch = {.previous = error_context_stack, .callback = note_refusal};
+
+	if (!take_entry(database))
+		return false;
+	error_context_stack = &watch;
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	error_context_stack = watch.previous;
+	mine->is_closed = false;
+	return true;
+}
+
+TimestampTz
+service_known_since(void)
+{
+	TimestampTz since = registry_lock()->created_at;
+
 	registry_unlock();
+	return since;
 }
 
 uint64

@@ -5,6 +5,8 @@
 #ifndef BACKFILL_SERVICE_H
 #define BACKFILL_SERVICE_H
 
+#include "datatype/timestamp.h"
+
 /* Start or wake this database's scheduler when the transaction commits. */
 extern void service_wake_at_commit(void);
 
@@ -25,9 +27,11 @@ extern void service_note_launcher(void);
 extern void service_note_swept(void);
 extern bool service_is_swept(void);
 
-/* The rest is for schedulers. False if this one is not needed, or can never connect. */
+/* The rest is for schedulers. Connects, unless this one is not needed or its database is gone. */
 extern bool service_take_up(Oid database);
-extern void service_note_connected(void);
+
+/* A time after the last crash or restart, and before any claim since. */
+extern TimestampTz service_known_since(void);
 
 /* Changes whenever a transaction that asked for the scheduler commits. */
 extern uint64 service_wakeups(void);

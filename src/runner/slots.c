@@ -211,6 +211,12 @@ slot_attach(Datum argument, Oid *database, WorkerView *self)
 }
 
 void
+slot_set_extension(Oid extension)
+{
+	mine->worker.extension = extension;
+}
+
+void
 slot_note_working(void)
 {
 	mine->worker.has_worked = true;
@@ -354,6 +360,31 @@ overlaps(HeldInterval held, HeldInterval wanted)
 	return held.start < held.end && held.start < wanted.end && wanted.start < held.end;
 }
 
+void
+slot_set_suspect(bool suspected_of_crash)
+{
+	registry_lock();
+	mine->suspected_of_crash = suspected_of_crash;
+	registry_unlock();
+}
+
+static bool
+is_other_suspect_running(const Registry *registry)
+{
+	HeldInterval any = {DT_NOBEGIN, DT_NOEND};
+
+	for (int i = 0; i < registry->slot_count; i++)
+	{
+		const Slot *other = &registry->slots[i];
+
+		if (other != mine && (other->state == SLOT_RUNNING || other->state == SLOT_LEAVING) &&
+			other->suspected_of_crash &&
+			(overlaps(other->current, any) || overlaps(other->next, any)))
+			return true;
+	}
+	return false;
+}
+
 int64
 slot_reserve(TimestampTz start, TimestampTz end)
 {
@@ -372,6 +403,8 @@ slot_reserve(TimestampTz start, TimestampTz end)
 			shares_target(other))
 			obstacle = other->worker.backfill_id;
 	}
+	if (mine->suspected_of_crash && is_other_suspect_running(registry))
+		obstacle = OBSTACLE_SUSPECT;
 	if (obstacle == 0)
 		mine->next = wanted;
 	registry_unlock();

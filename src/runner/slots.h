@@ -20,8 +20,9 @@ typedef struct WorkerView
 	int slot;
 	int64 backfill_id;
 	Oid owner;
-	int pid;      /* 0 until it has started */
-	int64 run_id; /* 0 if it has no claim */
+	Oid extension; /* that the backfill belongs to, once the worker has looked */
+	int pid;       /* 0 until it has started */
+	int64 run_id;  /* 0 if it has no claim */
 	int32 token;
 	char held_by[MAX_REASON_BYTES]; /* why it starts no run, or empty */
 	bool has_worked;                /* it has got as far as looking for a run */
@@ -61,6 +62,7 @@ extern void slots_interrupt(const WorkerView *worker, Interruption interruption)
 
 /* For workers. False if the scheduler has given up waiting for this one. */
 extern bool slot_attach(Datum argument, Oid *database, WorkerView *self);
+extern void slot_set_extension(Oid extension);
 extern void slot_note_working(void);
 extern void slot_set_claim(int64 run_id, int32 token);
 extern void slot_set_held(const char *reason);
@@ -80,7 +82,13 @@ extern void slot_leave(TimestampTz not_before);
 /* The tables that its runs write, as a list of String. */
 extern void slot_set_targets(const List *names);
 
-/* Hold an interval of them for the next run. Returns 0, or the backfill that is in the way. */
+/* Of all the workers so marked, in any database, only one at a time gets to hold an interval. */
+extern void slot_set_suspect(bool suspected_of_crash);
+
+#define OBSTACLE_SUSPECT (-1)
+
+/* Hold an interval of them for the next run. Returns 0, the backfill that is in the way, or
+ * OBSTACLE_SUSPECT. */
 extern int64 slot_reserve(TimestampTz start, TimestampTz end);
 
 /* After a transaction: let go of the last run's interval, and with "keep_next" hold the next's. */

@@ -23,7 +23,6 @@
 #include "runner/process.h"
 #include "runner/sandbox.h"
 #include "runner/service.h"
-#include "runner/watchdog.h"
 
 PGDLLEXPORT void backfill_worker_main(Datum argument);
 
@@ -84,6 +83,7 @@ learn_targets(Shift *shift)
 			targets = add_targets(shift, lfirst(cell), targets);
 	}
 	slot_set_targets(targets);
+	slot_set_suspect(shift->queue.definition->suspected_of_crash);
 	shift->knows_targets = true;
 }
 
@@ -179,6 +179,14 @@ try_claim(Shift *shift, Claim *claim)
 	return outcome;
 }
 
+static const char *
+describe_obstacle(int64 obstacle)
+{
+	if (obstacle == OBSTACLE_SUSPECT)
+		return "its turn: runs that were in flight at repeated crashes go one at a time";
+	return psprintf("an overlapping run of backfill %lld", (long long) obstacle);
+}
+
 /* Returns with a claim, or exits. */
 static void
 get_claim(Shift *shift, Claim *claim)
@@ -206,9 +214,7 @@ get_claim(Shift *shift, Claim *claim)
 		outcome = try_claim(shift, claim);
 		slot_note_working();
 		if (outcome == CLAIM_OVERLAPS)
-			wait_out(shift, &hold,
-					 psprintf("an overlapping run of backfill %lld", (long long) shift->obstacle),
-					 OVERLAP_NAP);
+			wait_out(shift, &hold, describe_obstacle(shift->obstacle), OVERLAP_NAP);
 		else
 			set_hold(&hold, "");
 		if (outcome == CLAIM_NOTHING)
@@ -227,14 +233,14 @@ start(Shift *shift, Datum argument)
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(database, self.owner, 0);
 	MemoryContextSwitchTo(shift->scratch);
-	process_override("application_name", psprintf("backfill %lld", (long long) self.backfill_id));
-	watchdog_start();
+	sandbox_start(psprintf("backfill %lld", (long long) self.backfill_id));
 
 	catalog_begin();
 	shift->queue.backfill_id = self.backfill_id;
 	shift->queue.installation = lock_installation();
 	if (!OidIsValid(shift->queue.installation.extension))
 		shift_end(0);
+	slot_set_extension(shift->queue.installation.extension);
 	access_init();
 	catalog_commit(false);
 	refresh(shift);

@@ -56,7 +56,7 @@ def make_server(request):
 @pytest.fixture(autouse=True)
 def _watch_shared_server(request):
     """Fail a test that crashed the shared server, and drop the roles that it made there."""
-    if "server" not in request.fixturenames:
+    if {"server", "db"}.isdisjoint(request.fixturenames):
         yield
         return
     shared = request.getfixturevalue("server")

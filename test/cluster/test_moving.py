@@ -1,0 +1,130 @@
+"""Dumps, template copies and upgrades keep all history, and start nothing until resumed."""
+
+import pytest
+
+from fault_support import (
+    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, hold_fifth, open_gate,
+    outcome, prepared, refusal, status, wait_until_idle,
+)
+
+FINISHED, FAILED, ORPHANED, PAUSED, RUNNING = range(1, 6)
+HISTORY = [
+    "SELECT backfill_id, owner, ranges, success_runs, failed_runs, rows_inserted, created_at, "
+    "idempotency_key FROM backfill_status",
+    "SELECT run_id, interval_start, attempts, finished_at, error FROM backfill_runs",
+    "SELECT run_id, attempt, started_at, sqlstate FROM backfill_attempts WHERE status <> 'running'",
+    "SELECT backfill_id, statement, search_path FROM backfill_statements",
+    "SELECT at, role, action, backfill_id FROM backfill_audit",
+]
+
+
+def history(db):
+    return [db.rows(f"{query} ORDER BY 1, 2") for query in HISTORY]
+
+
+def make_history(server):
+    db = prepared(server.create_database("shop"))
+    for role in "alice", "gone":
+        add_role(db, role)
+    alice = db.connect("alice")
+    outcome(db, create(alice, idempotency_key="first"))
+    outcome(db, create(alice, f"{LOAD}; SELECT 1 / (:day - 3)"))
+    create(db.connect("gone"), paused=True)
+    db.run("DROP OWNED BY gone; DROP ROLE gone; CREATE ROLE gone LOGIN")
+    create(alice, paused=True)
+    hold_fifth(db, alice)
+    return db
+
+
+def assert_moved_whole(db, expected):
+    assert history(db) == expected
+    assert db.connect("gone").rows("SELECT FROM backfill_status") == []
+    open_gate(db)
+
+    # Neither a tick nor a scheduler that runs other work may start it.
+    alice = db.connect("alice")
+    db.run("SELECT backfill_tick()")
+    new = create(alice)
+    assert new == RUNNING + 1
+    assert_finishes_once(db, new)
+    wait_until_idle(db)
+    assert db.column("SELECT status FROM backfill_status ORDER BY backfill_id") == [
+        "success", "failed", "paused", "paused", "unknown", "success",
+    ]
+    assert days_loaded(db, RUNNING) == [1, 2, 3, 4]
+    assert create(alice, idempotency_key="first") == FINISHED
+
+    for id in RUNNING, PAUSED:
+        alice.run("SELECT backfill_resume(%s)", id)
+        assert_finishes_once(db, id)
+        assert errors(db, id) == []
+    alice.run("SELECT backfill_alter(%s, work => %s), backfill_retry(%s)", FAILED, LOAD, FAILED)
+    assert_finishes_once(db, FAILED)
+    assert db.column("SELECT DISTINCT role FROM loaded") == ["alice"]
+    assert refusal(db, "SELECT backfill_resume(%s)", ORPHANED).sqlstate == "28000"
+
+
+@pytest.mark.parametrize(
+    "format, options", [("plain", []), ("custom", []), ("custom", ["--jobs=3"])],
+    ids=["plain", "custom", "parallel"],
+)
+def test_a_dump_restored_into_a_new_cluster(server, make_server, request, format, options):
+    db = make_history(server)
+    request.addfinalizer(db.drop)
+    target = make_server(shared_preload_libraries="backfill")
+    # Another role now has the OID that alice might have had.
+    target.execute("CREATE ROLE stranger LOGIN; CREATE ROLE gone LOGIN; CREATE ROLE alice LOGIN")
+    restored = target.create_database("shop", extension=False)
+    dump = target.directory / "dump"
+    server.run("pg_dump", f"--format={format}", f"--file={dump}", dbname=db.name)
+    if format == "plain":
+        restored.psql("", f"--file={dump}")
+    else:
+        target.run("pg_restore", "--exit-on-error", "--dbname=shop", *options, dump)
+    target.restart()
+    assert_moved_whole(restored, history(db))
+
+
+def test_a_template_copy(make_server):
+    server = make_server()
+    db = make_history(server)
+    expected = history(db)
+    server.restart()
+    server.execute("CREATE DATABASE copied TEMPLATE shop")
+    server.restart(shared_preload_libraries="backfill")
+    assert_moved_whole(server.database("copied"), expected)
+    assert_finishes_once(db, RUNNING)
+
+
+def test_an_upgrade_from_15(server, make_server):
+    if server.version == 15:
+        pytest.skip("the upgrade is tested on the version that it leads to")
+    old = make_server(15, shared_preload_libraries="backfill")
+    expected = history(make_history(old))
+    old.stop()
+    new = make_server(start=False, shared_preload_libraries="backfill")
+    if new.version >= 18:
+        new.run("pg_checksums", "--disable", "--no-sync", new.datadir)
+    new.run(
+        "pg_upgrade", "--no-sync", "--username=postgres", f"--old-bindir={old.bindir}",
+        f"--old-datadir={old.datadir}", f"--new-datadir={new.datadir}",
+        f"--old-port={old.port}", f"--new-port={new.port}", f"--socketdir={new.directory}",
+    )
+    new.start()
+    assert_moved_whole(new.database("shop"), expected)
+
+
+def test_a_dump_needs_the_right_to_read_the_tables_or_leaves_them_out(db):
+    db.run("CREATE ROLE keeper LOGIN")
+    outcome(db, create(db, "SELECT :date, 'a secret'", days=1))
+
+    def dump(*options):
+        return db.server.run("pg_dump", *options, dbname=db.name, user="keeper", check=False)
+
+    assert "permission denied" in dump().stderr
+    without = dump("--exclude-schema=backfill_catalog")
+    assert (without.returncode, "a secret" in without.stdout) == (0, False)
+    assert "CREATE EXTENSION IF NOT EXISTS backfill" in without.stdout
+    db.run("GRANT pg_read_all_data TO keeper")
+    assert "a secret" in dump().stdout
+    assert status(db, 1) == "success"

@@ -18,6 +18,10 @@ SELECT b.*, act.activated_at, act.runs_done_before,
             WHEN b.started_at IS NULL THEN 'queued'
             ELSE 'running' END AS status,
        CASE WHEN b.state = 'paused' THEN format('backfill_resume(%s)', b.backfill_id)
+            WHEN b.max_failures IS NOT NULL AND (
+                SELECT failed >= b.max_failures AND queued > 0 FROM backfill_catalog.totals
+                WHERE backfill_id = b.backfill_id) THEN
+                format('backfill_retry(%s): it has reached max_failures', b.backfill_id)
             WHEN b.state <> 'active' THEN NULL
             WHEN act.backfill_id IS NULL THEN
                 format('backfill_resume(%s): it was restored, copied or upgraded', b.backfill_id)
@@ -28,18 +32,24 @@ SELECT b.*, act.activated_at, act.runs_done_before,
 FROM backfill_catalog.visible_backfill b
 CROSS JOIN backfill_catalog.scheduler_state() scheduler
 LEFT JOIN backfill_catalog.activation act
-    ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home();
+    ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home()
+-- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
+WHERE backfill_catalog.scheduler_state() IS NOT NULL;
 
 CREATE VIEW backfill_status WITH (security_barrier) AS
 SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid),
                 (b.owner_name || ' (dropped)')::name) AS owner,
        b.status,
-       CASE WHEN b.waiting_on IS NULL AND b.state = 'active' AND t.running = 0 THEN
+       CASE WHEN b.waiting_on IS NOT NULL OR t.running > 0 OR t.queued + t.polling = 0 THEN
+                b.waiting_on
+            WHEN b.state <> 'active' THEN format('backfill_retry(%s)', b.backfill_id)
+            ELSE coalesce(
                 (SELECT waiting_on FROM backfill_catalog.run
                  WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
-                 ORDER BY not_before LIMIT 1)
-            ELSE b.waiting_on END AS waiting_on,
+                 ORDER BY not_before LIMIT 1),
+                CASE WHEN b.sleep IS NOT NULL AND b.started_at IS NOT NULL
+                     THEN 'the end of its sleep' END) END AS waiting_on,
        b.warnings || b.sql_warnings AS warnings,
        b.ranges, b.timezone, b.parallelism, b.total_runs,
        t.queued + t.polling AS queued_runs, t.running AS running_runs, t.success AS success_runs,
@@ -97,7 +107,8 @@ SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
                      ELSE r.finished_at END - r.started_at AS duration,
        r.rows_inserted, r.rows_updated, r.rows_deleted, r.rows_unchanged, r.wal_bytes,
        CASE WHEN r.status NOT IN ('queued', 'polling') THEN r.pid END AS pid,
-       r.sqlstate, r.error
+       r.sqlstate, r.error,
+       CASE WHEN r.parked_for IS NULL THEN r.not_before END AS next_attempt_at
 FROM backfill_catalog.standing b
 JOIN backfill_catalog.run r USING (backfill_id);
 COMMENT ON VIEW backfill_runs IS 'A row per run, which is one interval of a backfill';

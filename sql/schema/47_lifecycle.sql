@@ -51,7 +51,8 @@ $$;
 CREATE FUNCTION backfill_catalog.is_over(b backfill_catalog.backfill, t backfill_catalog.totals)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF t.running + t.polling > 0 THEN
+    -- Were a pause to end like this, a mark could set the queued runs going without a resume.
+    IF t.running + t.polling > 0 OR b.state = 'paused' AND t.queued > 0 THEN
         RETURN false;
     ELSIF t.queued = 0 OR t.failed >= b.max_failures THEN
         RETURN true;

@@ -58,17 +58,31 @@ BEGIN
 END
 $$;
 
--- End a control function: workers learn of the change, and the audit log of the call.
+-- End a control function: the audit log learns of the call, and the scheduler of its commit.
+CREATE FUNCTION backfill_catalog.acknowledge(
+    r backfill_catalog.request, b backfill_catalog.backfill, action text, runs bigint)
+RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.record_action(r, b.owner::oid, action, b.backfill_id,
+        nullif(r.run_id, -1), backfill_catalog.arguments(r) || jsonb_build_object('runs', runs));
+    PERFORM backfill_catalog.wake_scheduler();
+    RETURN runs;
+END
+$$;
+
+-- The same, for one that has changed the backfill or its runs.
 CREATE FUNCTION backfill_catalog.release(
     r backfill_catalog.request, s backfill_catalog.scope, action text, runs bigint)
 RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE backfill_catalog.backfill SET version = version + 1 WHERE backfill_id = s.id;
     PERFORM backfill_catalog.reconsider(s.id);
-    PERFORM backfill_catalog.record_action(r, (s.backfill).owner::oid, action, s.id, s.run_id,
-        backfill_catalog.arguments(r) || jsonb_build_object('runs', runs));
-    PERFORM backfill_catalog.wake_scheduler();
-    RETURN runs;
+
+    -- Neither runs that were not executed nor the old limits say anything about the pace to come.
+    UPDATE backfill_catalog.activation act
+    SET activated_at = clock_timestamp(), runs_done_before = t.success + t.failed + t.cancelled
+    FROM backfill_catalog.totals t WHERE act.backfill_id = s.id AND t.backfill_id = s.id;
+    RETURN backfill_catalog.acknowledge(r, s.backfill, action, runs);
 END
 $$;
 
@@ -96,31 +110,47 @@ CREATE FUNCTION backfill_pause(backfill_id bigint, reason text DEFAULT NULL) RET
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION backfill_pause IS 'Starts no more runs of a backfill; running ones finish.';
 
+-- Whether it is paused, or has been restored or copied, so that a scheduler would pass it over.
+CREATE FUNCTION backfill_catalog.is_set_aside(b backfill_catalog.backfill) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN b.state = 'paused' OR b.state = 'active' AND NOT EXISTS (
+        SELECT FROM backfill_catalog.activation
+        WHERE backfill_id = b.backfill_id AND home = backfill_catalog.home());
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.do_resume(r backfill_catalog.request) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-    s backfill_catalog.scope := backfill_catalog.take_backfill(r);
-    b backfill_catalog.backfill := s.backfill;
+    b backfill_catalog.backfill := backfill_catalog.find_backfill(r);
+    s backfill_catalog.scope;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
+    -- With nothing to change it takes no lock, or callers in a loop would keep the workers out.
+    IF backfill_catalog.is_set_aside(b) THEN
+        s := backfill_catalog.take_backfill(r);
+        b := s.backfill;
+    END IF;
+
     IF b.finished_at IS NOT NULL THEN
-        RAISE NOTICE 'backfill % has finished, with status %', s.id, b.state
+        RAISE NOTICE 'backfill % has finished, with status %', b.backfill_id, b.state
             USING HINT = 'backfill_retry requeues runs that failed or were cancelled.';
-        RETURN backfill_catalog.release(r, s, 'resume'::text, 0::bigint);
+        RETURN backfill_catalog.acknowledge(r, b, 'resume'::text, 0::bigint);
     END IF;
     PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
-
-    IF b.state = 'paused' OR NOT EXISTS (
-        SELECT FROM backfill_catalog.activation
-        WHERE backfill_id = s.id AND home = backfill_catalog.home())
-    THEN
-        UPDATE backfill_catalog.backfill SET state = 'active' WHERE backfill_id = s.id;
-        PERFORM backfill_catalog.activate(s.id);
-        -- wait_timeout does not count the time in which the run could not have started anyway.
-        UPDATE backfill_catalog.asset_run SET waiting_since = clock_timestamp()
-        WHERE backfill_id = s.id AND waiting_since IS NOT NULL AND run_id = ANY (ARRAY(
-            SELECT run_id FROM backfill_catalog.run WHERE backfill_id = s.id AND not_before IS NOT NULL));
+    IF s.id IS NULL OR NOT backfill_catalog.is_set_aside(b) THEN
+        RETURN backfill_catalog.acknowledge(r, b, 'resume'::text,
+            CASE backfill_catalog.scheduler_state()
+                WHEN 'unknown' THEN backfill_catalog.queued_runs(b.backfill_id) ELSE 0 END);
     END IF;
+
+    UPDATE backfill_catalog.backfill SET state = 'active' WHERE backfill_id = s.id;
+    PERFORM backfill_catalog.activate(s.id);
+    -- wait_timeout does not count the time in which the run could not have started anyway.
+    UPDATE backfill_catalog.asset_run SET waiting_since = clock_timestamp()
+    WHERE backfill_id = s.id AND waiting_since IS NOT NULL AND run_id = ANY (ARRAY(
+        SELECT run_id FROM backfill_catalog.run WHERE backfill_id = s.id AND not_before IS NOT NULL));
     RETURN backfill_catalog.release(r, s, 'resume'::text, backfill_catalog.queued_runs(s.id));
 END
 $$;

@@ -84,6 +84,22 @@ BEGIN
 END
 $$;
 
+-- Say so if the runs that have just been requeued will not start.
+CREATE FUNCTION backfill_catalog.explain_standstill(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill;
+BEGIN
+    SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = id;
+    IF b.state = 'paused' THEN
+        RAISE NOTICE 'backfill % is paused', id USING HINT = format('Call backfill_resume(%s).', id);
+    ELSIF b.state <> 'active' THEN
+        RAISE NOTICE 'backfill % is still stopped by %', id,
+            CASE WHEN backfill_catalog.is_halted(b) THEN 'max_failures' ELSE 'depends_on_past' END
+            USING HINT = 'Retry or mark the other runs that did not succeed.';
+    END IF;
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.do_retry(r backfill_catalog.request) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -117,7 +133,9 @@ BEGIN
     PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again);
     PERFORM backfill_catalog.requeue(s.id, runs);
     PERFORM backfill_catalog.activate(s.id);
-    RETURN backfill_catalog.release(r, s, 'retry'::text, cardinality(runs)::bigint);
+    PERFORM backfill_catalog.release(r, s, 'retry'::text, cardinality(runs)::bigint);
+    PERFORM backfill_catalog.explain_standstill(s.id) WHERE runs <> '{}';
+    RETURN cardinality(runs);
 END
 $$;
 

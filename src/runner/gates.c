@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "pgstat.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/proc.h"
@@ -14,10 +15,13 @@
 
 #include "runner/gates.h"
 #include "runner/process.h"
+#include "runner/registry.h"
 #include "runner/sandbox.h"
 
 /* For a hold_while query of a backfill that has no timeout. */
 #define DEFAULT_TIMEOUT (60 * SECOND)
+
+#define HELD_BY_QUERY "hold_while to return false"
 
 /* The standbys that have WAL yet to replay, taken together. */
 typedef struct Arrears
@@ -63,20 +67,35 @@ find_arrears(void)
 	return arrears;
 }
 
-/* replay_lag changes only when a standby replies, so the time in which it has not moved counts too.
+/*
+ * replay_lag changes only when a standby replies, so the time in which it has not moved counts too.
+ * Workers share that clock, or each new one would start it again.
  */
 static int64
 replica_lag(void)
 {
-	static XLogRecPtr last_replayed = InvalidXLogRecPtr;
-	static TimestampTz moved_at = 0;
 	Arrears arrears = find_arrears();
 	TimestampTz now = GetCurrentTimestamp();
+	Registry *registry = registry_lock();
+	int64 standstill;
 
-	if (arrears.replayed != last_replayed || XLogRecPtrIsInvalid(arrears.replayed))
-		moved_at = now;
-	last_replayed = arrears.replayed;
-	return Max(arrears.reported_lag, now - moved_at);
+	if (arrears.replayed != registry->replayed || XLogRecPtrIsInvalid(arrears.replayed))
+		registry->replayed_since = now;
+	registry->replayed = arrears.replayed;
+	standstill = now - registry->replayed_since;
+	registry_unlock();
+	return Max(arrears.reported_lag, standstill);
+}
+
+static const char *
+describe_failure(Mishap mishap)
+{
+	/* Control has changed the backfill, and the query is about to be asked again. */
+	if (mishap.interruption == INTERRUPTION_REVOKED)
+		return HELD_BY_QUERY;
+	return psprintf("hold_while, which fails: %s", mishap.interruption == INTERRUPTION_TIMEOUT
+													   ? "it takes too long"
+													   : mishap.error->message);
 }
 
 /* A query that fails holds too: it is there to protect something. */
@@ -90,17 +109,19 @@ ask_hold_while(const Definition *definition)
 	{
 		sandbox_begin(definition->settings,
 					  definition->timeout > 0 ? definition->timeout : DEFAULT_TIMEOUT);
+
+		/* Without its text, or a query on pg_stat_activity could find itself. */
+		pgstat_report_activity(STATE_RUNNING, psprintf("/* backfill %lld */ hold_while",
+													   (long long) definition->backfill_id));
 		if (condition_holds("hold_while", definition->hold_while, definition->params, NULL))
-			reason = "hold_while to return false";
+			reason = HELD_BY_QUERY;
 		sandbox_seal();
 		AbortCurrentTransaction();
 		sandbox_tidy();
 	}
 	PG_CATCH();
 	{
-		Mishap mishap = sandbox_recover(caller);
-
-		reason = psprintf("hold_while, which fails: %s", mishap.error->message);
+		reason = describe_failure(sandbox_recover(caller));
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);

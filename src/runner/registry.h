@@ -2,12 +2,13 @@
  * registry.h
  *		What our processes share: which databases have work, and what each worker is doing.
  *
- * Only service.c and slots.c look inside. A crash or a restart empties it, so it holds nothing that
- * the tables cannot give back.
+ * Only service.c, slots.c and gates.c look inside. A crash or a restart empties it, so it holds
+ * nothing that the tables cannot give back.
  */
 #ifndef BACKFILL_REGISTRY_H
 #define BACKFILL_REGISTRY_H
 
+#include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
@@ -81,7 +82,9 @@ typedef struct Registry
 	int tranche;
 	TimestampTz created_at;
 	bool has_launcher;
-	bool swept; /* the launcher has asked for a scheduler in every database */
+	bool swept;          /* the launcher has asked for a scheduler in every database */
+	XLogRecPtr replayed; /* by the standby that was last seen to be furthest behind */
+	TimestampTz replayed_since;
 	int service_count;
 	Service services[MAX_DATABASES];
 	int slot_count;

@@ -33,8 +33,10 @@ enter(const AgendaItem *item)
 							   .got_worker_at = GetCurrentTimestamp(),
 							   .tended_at = GetCurrentTimestamp()};
 
+	entry->has_changed = found && entry->version != item->version;
+
 	/* The limit that a worker was resting for may have been lifted. */
-	if (entry->version != item->version && entry->failed_starts == 0)
+	if (entry->has_changed && entry->failed_starts == 0)
 		entry->not_before = 0;
 	entry->version = item->version;
 	entry->item = item;
@@ -79,8 +81,7 @@ note_exit(RosterEntry *entry, const WorkerView *worker)
 	else if (now >= entry->not_before)
 		not_before = now + (RETRY_AFTER << Min(entry->failed_starts++, 5));
 
-	/* If the agenda promises a run that workers cannot have, they must not start in a tight loop.
-	 */
+	/* If the agenda promises a run that nobody can have, workers must not start in a loop. */
 	if (!worker->has_claimed && not_before == 0)
 		not_before = now + RETRY_AFTER / 2;
 	entry->not_before = Max(entry->not_before, not_before);

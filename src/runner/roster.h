@@ -14,6 +14,7 @@ typedef struct RosterEntry
 	int64 backfill_id;
 	const AgendaItem *item; /* of the current pass */
 	int32 version;
+	bool has_changed; /* since the last pass */
 
 	int workers;
 	bool has_held_worker;

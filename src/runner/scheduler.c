@@ -111,7 +111,9 @@ supervise(Pass *pass, const WorkerView *worker)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz blocking_since;
 
-	if (worker->run_id == 0 ? entry == NULL : agenda_claim_is_void(worker->run_id, worker->token))
+	/* A worker without a claim may be in a hold_while query that no longer applies. */
+	if (worker->run_id == 0 ? entry == NULL || entry->has_changed
+							: agenda_claim_is_void(worker->run_id, worker->token))
 		slots_interrupt(worker, INTERRUPTION_REVOKED);
 	else if (entry != NULL && entry->item->yield_after > 0)
 	{

@@ -81,8 +81,9 @@ slots_survey(bool reap)
 	return workers;
 }
 
-static bool
-is_anothers_turn(const Registry *registry, const Need *own, TimestampTz now)
+/* The need of another database that comes before this one, or NULL. */
+static const Need *
+find_prior_need(const Registry *registry, const Need *own, TimestampTz now)
 {
 	for (int i = 0; i < registry->service_count; i++)
 	{
@@ -91,9 +92,9 @@ is_anothers_turn(const Registry *registry, const Need *own, TimestampTz now)
 		if (other->database != MyDatabaseId && need_is_stated(&other->need, now) &&
 			(other->need.workers < own->workers ||
 			 (other->need.workers == own->workers && other->need.since < own->since)))
-			return true;
+			return &other->need;
 	}
-	return false;
+	return NULL;
 }
 
 static bool
@@ -132,14 +133,17 @@ slots_start_worker(int64 backfill_id, Oid owner, TimestampTz since)
 	Service *service = registry_service(registry, MyDatabaseId, false);
 	Need *need = &service->need;
 	Refusal refusal = REFUSAL_NONE;
+	const Need *prior;
 
 	need->backfill_id = backfill_id;
 	need->workers = count_workers_of(registry, backfill_id);
 	need->since = since;
+	prior = find_prior_need(registry, need, now);
 	if (registry_count_workers(registry, InvalidOid) >= backfill_max_workers)
 		refusal = REFUSAL_MAX_WORKERS;
-	else if (is_anothers_turn(registry, need, now) ||
-			 !register_worker(registry, backfill_id, owner, now))
+	else if (prior != NULL)
+		refusal = prior->lacks_slot ? REFUSAL_NO_SLOT : REFUSAL_MAX_WORKERS;
+	else if (!register_worker(registry, backfill_id, owner, now))
 		refusal = REFUSAL_NO_SLOT;
 	else
 		service->had_worker_at = now;

@@ -46,10 +46,11 @@ extern List *slots_survey(bool reap);
 
 /* For schedulers. */
 
+/* When it is another database's turn, the refusal is the one that it last had. */
 typedef enum Refusal
 {
 	REFUSAL_NONE,
-	REFUSAL_MAX_WORKERS, /* or it is another database's turn */
+	REFUSAL_MAX_WORKERS,
 	REFUSAL_NO_SLOT
 } Refusal;
 

@@ -16,7 +16,7 @@
 #define PERIOD_MS 50
 
 /* PL/pgSQL can catch a cancel. SQL that has caught this many is ended together with its worker. */
-#define MAX_CANCELS 10
+#define MAX_CANCELS 4
 
 static volatile sig_atomic_t is_armed = false;
 static volatile sig_atomic_t cause = INTERRUPTION_NONE;

@@ -30,8 +30,7 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 #define OVERLAP_NAP (20 * MILLISECOND)
 #define IDLE_NAP (200 * MILLISECOND)
 
-/* How long a held worker stays beside another, and how long its place stays empty once it leaves.
- */
+/* How long a held worker stays beside another, and how long its place then stays empty. */
 #define HELD_PATIENCE SECOND
 
 /* Why the worker starts no run, and since when. */
@@ -267,6 +266,9 @@ backfill_worker_main(Datum argument)
 			pgstat_report_stat(false);
 		} while (attempt_make(&shift, &claim));
 
+		/* "sleep" may have been set during the run. */
+		if (!shift.queue.is_current)
+			refresh(&shift);
 		if (has_executed && shift.queue.definition->sleep > 0)
 			rest(&shift);
 	}

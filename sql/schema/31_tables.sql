@@ -282,6 +282,11 @@ BEGIN
                 'CREATE TRIGGER refuse_direct_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE '
                 'ON %s EXECUTE FUNCTION backfill_catalog.refuse_direct_write()', member.name);
             EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER refuse_direct_write', member.name);
+            -- A subscription fires no statement triggers. Nothing else fires this one.
+            EXECUTE format(
+                'CREATE TRIGGER refuse_replicated_write AFTER INSERT OR UPDATE OR DELETE ON %s '
+                'FOR EACH ROW EXECUTE FUNCTION backfill_catalog.refuse_direct_write()', member.name);
+            EXECUTE format('ALTER TABLE %s ENABLE REPLICA TRIGGER refuse_replicated_write', member.name);
         END IF;
     END LOOP;
 END

@@ -143,6 +143,23 @@ def test_only_a_superuser_writes_the_tables(db, alice):
     assert db.run("DELETE FROM backfill_catalog.audit").rowcount == 1
 
 
+def test_a_subscription_writes_the_tables_only_as_a_superuser(make_server):
+    server = make_server(wal_level="logical", wal_retrieve_retry_interval=100)
+    source, target = server.create_database(), server.create_database()
+    source.run("CREATE PUBLICATION work FOR TABLE backfill_catalog.backfill")
+    source.run("SELECT pg_create_logical_replication_slot('work', 'pgoutput')")
+    as_itself = ", run_as_owner, password_required = false" if server.version >= 16 else ""
+    target.run("CREATE ROLE loader LOGIN SUPERUSER IN ROLE pg_write_all_data; SET ROLE loader")
+    target.run(f"""CREATE SUBSCRIPTION work CONNECTION '{server.conninfo(source.name)}'
+                   PUBLICATION work WITH (create_slot = false, copy_data = false{as_itself})""")
+    target.run("RESET ROLE; ALTER ROLE loader NOSUPERUSER")
+    create(source, "SELECT :date", paused=True)
+    server.wait_for_log("Only superusers may write backfill's tables")
+    assert target.rows("SELECT FROM backfill_catalog.backfill") == []
+    target.run("ALTER ROLE loader SUPERUSER")
+    target.wait_until("SELECT count(*) = 1 FROM backfill_catalog.backfill")
+
+
 REACHABLE = """
     SELECT oid::regclass::text FROM pg_class
     WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind IN ('r', 'v', 'S')

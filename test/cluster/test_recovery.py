@@ -25,6 +25,13 @@ def test_a_terminated_worker_costs_its_run_no_retry(db):
     assert errors(db, id) == [LOST]
 
 
+def test_a_cancelled_statement_is_an_error_like_any_other(db):
+    id = hold_fifth(db)
+    db.run("SELECT pg_cancel_backend(%s)", *held_workers(db))
+    assert outcome(db, id) == "failed"
+    assert (len(days_loaded(db, id)), errors(db, id)) == (9, ["57014"])
+
+
 @pytest.mark.parametrize("signal", ["pg_terminate_backend", "pg_cancel_backend"])
 def test_runs_do_not_notice_the_loss_of_their_scheduler(db, signal):
     id = hold_fifth(db)

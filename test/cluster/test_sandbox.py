@@ -115,7 +115,7 @@ def test_a_run_cannot_get_back_to_the_superuser_who_created_it_for_a_role(db, al
     "paused => true)",
     "SELECT backfill_explain('SELECT FROM loaded WHERE alice.folded()', '2025-01-01')",
     "SELECT backfill_dry_run('SELECT alice.escape()', '2025-01-01', '2025-01-02')",
-    "SELECT backfill_dry_run('INSERT INTO alice.watched VALUES (:day)', '2025-01-01', '2025-01-02')",
+    "SELECT backfill_dry_run('INSERT INTO alice.watched VALUES (1)', '2025-01-01', '2025-01-02')",
 ], ids=["validation", "explain", "dry run", "deferred in a dry run"])
 def test_sql_in_the_callers_connection_cannot_undo_set_role(db, alice, call):
     db.run("SET ROLE alice")
@@ -208,6 +208,12 @@ def test_nothing_leaks_from_a_run_that_succeeded_or_failed_to_the_next(db, alice
     assert errors(db, id) == ["22012"]
     days, states = db.row("SELECT array_agg(day ORDER BY day), array_agg(DISTINCT state) FROM seen")
     assert (days, len(states)) == ([1, 2, 4, 5], 1), states
+
+
+def test_a_superusers_run_may_become_another_role_until_it_ends(db):
+    id = create(db, f"{LOAD}; SET SESSION AUTHORIZATION alice", checks=["SELECT user = 'alice'"])
+    assert_finishes_once(db, id)
+    assert db.column("SELECT DISTINCT role FROM loaded") == ["postgres"]
 
 
 def test_a_sequences_last_value_does_not_reach_the_next_run(db, alice):

@@ -111,8 +111,10 @@ BEGIN
             CASE r.reprocess WHEN 'missing' THEN 'is missing' ELSE 'has failed' END,
             d.range, b.timezone;
     ELSE
-        RAISE NOTICE 'backfill % created: % of %, % (%), % at a time%', b.backfill_id,
-            backfill_catalog.count_of(b.total_runs, 'run'::text), b.split, d.range, b.timezone,
+        RAISE NOTICE 'backfill % created: % %, % (%), % at a time%', b.backfill_id,
+            backfill_catalog.count_of(b.total_runs, 'run'::text),
+            format(CASE WHEN d.schedule IS NULL THEN 'of %s' ELSE 'on the schedule "%s"' END, b.split),
+            d.range, b.timezone,
             CASE WHEN b.depends_on_past THEN 1 ELSE b.parallelism END,
             CASE b.state WHEN 'paused' THEN ', paused' ELSE '' END;
     END IF;

@@ -60,6 +60,7 @@ CREATE TYPE backfill_catalog.rehearsal AS (
     statement      text,
     checks         text[],
     depends_on     text[],
+    excluded       boolean,
     params         jsonb,
     skip_unchanged boolean,
     settings       jsonb
@@ -80,9 +81,8 @@ BEGIN
     END IF;
     RETURN QUERY
     SELECT lower(span), upper(span), b.pipeline, a.asset, a.statement, a.checks, a.depends_on,
-           b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone)
-    FROM unnest(spans) span, unnest(d.assets) a
-    WHERE NOT a.excluded ORDER BY span, a.position;
+           a.excluded, b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone)
+    FROM unnest(spans) span, unnest(d.assets) a ORDER BY span, a.position;
 END
 $$;
 

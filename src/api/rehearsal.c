@@ -31,6 +31,7 @@ typedef struct Part
 	RunValues values;
 	Jsonb *settings;
 	List *depends_on;
+	bool excluded;
 
 	RowCounts rows;
 	List *lines;
@@ -53,7 +54,8 @@ read_part(const Row *row)
 							  .pipeline = row_text(row, "pipeline"),
 							  .asset = row_text(row, "asset")},
 				   .settings = row_jsonb(row, "settings"),
-				   .depends_on = row_texts(row, "depends_on")};
+				   .depends_on = row_texts(row, "depends_on"),
+				   .excluded = row_bool(row, "excluded")};
 	return part;
 }
 
@@ -86,15 +88,8 @@ act(Part *part, Action action)
 
 	settings_apply(part->settings, GUC_ACTION_SAVE);
 	script = script_parse(&part->source);
-	PG_TRY();
-	{
-		action(part, script);
-	}
-	PG_FINALLY();
-	{
-		script_free(script);
-	}
-	PG_END_TRY();
+	action(part, script);
+	script_free(script);
 	identity_restore(previous);
 }
 
@@ -103,8 +98,7 @@ execute(Part *part, Script *script)
 {
 	part->rows = script_execute(script, &part->values);
 
-	/* Checks what a commit would, and leaves the next asset free to defer again. */
-	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
+	/* That has made all constraints immediate, to check them. The next asset may need to defer. */
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = true});
 }
 
@@ -175,10 +169,11 @@ try_interval(const List *parts)
 			Part *part = lfirst(cell);
 			const char *upstream = failed_upstream(part, parts);
 
-			if (upstream == NULL)
-				try_part(part, execute);
-			else
+			/* An excluded asset passes its upstream's failure on, as in a run. */
+			if (upstream != NULL)
 				part->error = psprintf("not executed, since \"%s\" did not succeed", upstream);
+			else if (!part->excluded)
+				try_part(part, execute);
 		}
 	}
 	PG_FINALLY();
@@ -206,7 +201,8 @@ return_part(ReturnSetInfo *set, const Part *part)
 	bool nulls[] = {false,   false,   false, unknown,         unknown,
 					unknown, unknown, false, !part->sqlstate, !part->error};
 
-	tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+	if (!part->excluded)
+		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 }
 
 Datum
@@ -267,6 +263,9 @@ backfill_explain(PG_FUNCTION_ARGS)
 	foreach (row, rows)
 	{
 		Part *part = read_part(lfirst(row));
+
+		if (part->excluded)
+			continue;
 
 		/* An asset may read what only its upstream creates, which must not hide the others. */
 		if (part->values.pipeline == NULL)

@@ -8,6 +8,7 @@
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -110,10 +111,17 @@ shift_may_start(const Shift *shift)
 Script *
 shift_script(const Shift *shift, Asset *asset)
 {
-	MemoryContext caller = MemoryContextSwitchTo(shift->queue.definition->context);
+	MemoryContext context;
+	MemoryContext caller;
 
-	if (asset->script == NULL)
-		asset->script = script_parse(&asset->source);
+	if (asset->script != NULL)
+		return asset->script;
+
+	/* Kept only if it parses, or SQL that does not would leak in every run. */
+	context = AllocSetContextCreate(shift->scratch, "backfill asset", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	asset->script = script_parse(&asset->source);
 	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(context, shift->queue.definition->context);
 	return asset->script;
 }

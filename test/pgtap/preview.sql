@@ -56,6 +56,15 @@ SELECT lives_ok('INSERT INTO once VALUES (1)', 'and the constraints deferred');
 DELETE FROM once;
 COMMIT;
 
+SELECT backfill_define_pipeline('chain');
+SELECT backfill_define_asset('chain', 'first', 'SELECT 1 / (:day - 8)');
+SELECT backfill_define_asset('chain', 'middle', 'SELECT :date', '{first}');
+SELECT backfill_define_asset('chain', 'last', 'SELECT :date', '{middle}');
+SELECT results_eq(
+    $$SELECT asset, error IS NULL FROM backfill_dry_run('chain', '2025-03-08', '2025-03-09', exclude => '{middle}')$$,
+    $$VALUES ('first', false), ('last', false), ('first', true), ('last', true)$$,
+    'a failure reaches the dependants of an excluded asset');
+
 SELECT matches(string_agg(line, E'\n'), $$(?s)2025-03-09.*Scan on source.*on sales$$,
                'an explanation has the values and the plans')
 FROM backfill_explain(:'replace', '2025-03-09 12:00') line;

@@ -143,8 +143,32 @@ lock_backfill_shared(Installation installation, int64 backfill_id, bool may_give
 	return LOCK_TAKEN;
 }
 
-static bool
-is_blocked_by(int waiter, int pid)
+int
+lock_controller(int64 backfill_id)
+{
+	LOCKTAG tag = backfill_tag(lock_installation(), backfill_id);
+	LockData *locks;
+
+	/* Listing every lock in the server is costly, and nearly always needless. */
+	if (LockAcquire(&tag, ShareLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
+	{
+		LockRelease(&tag, ShareLock, false);
+		return 0;
+	}
+	locks = GetLockStatusData();
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+
+		if (memcmp(&lock->locktag, &tag, sizeof(tag)) == 0 &&
+			(lock->holdMask & LOCKBIT_ON(ExclusiveLock)))
+			return lock->leaderPid;
+	}
+	return 0;
+}
+
+bool
+lock_is_blocked_by(int waiter, int pid)
 {
 	ArrayType *blockers =
 		DatumGetArrayTypeP(DirectFunctionCall1(pg_blocking_pids, Int32GetDatum(waiter)));
@@ -171,7 +195,7 @@ lock_blocking_since(int pid, const List *ignored)
 
 		if (lock->waitLockMode != NoLock && lock->waitStart != 0 &&
 			(since == 0 || lock->waitStart < since) && !list_member_int(ignored, lock->leaderPid) &&
-			is_blocked_by(lock->leaderPid, pid))
+			lock_is_blocked_by(lock->leaderPid, pid))
 			since = lock->waitStart;
 	}
 	pfree(locks->locks);

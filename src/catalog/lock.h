@@ -32,6 +32,11 @@ typedef enum LockOutcome
 extern LockOutcome lock_backfill_shared(Installation installation, int64 backfill_id,
 										bool may_give_way);
 
+/* The process that holds a backfill's lock exclusively, or 0. */
+extern int lock_controller(int64 backfill_id);
+
+extern bool lock_is_blocked_by(int waiter, int pid);
+
 /* Since when a process has been in the way of one that is not in "ignored" (of int), or 0. */
 extern TimestampTz lock_blocking_since(int pid, const List *ignored);
 

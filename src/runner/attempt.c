@@ -132,7 +132,7 @@ classify(const Shift *shift, Mishap mishap)
 						 (double) shift->queue.definition->timeout / SECOND));
 	else if (mishap.interruption == INTERRUPTION_YIELD)
 		restate(error, ERRCODE_LOCK_NOT_AVAILABLE,
-				"the attempt yielded to a connection that it had blocked for yield_after");
+				"the attempt yielded to a connection that was waiting for its locks");
 
 	if (mishap.interruption == INTERRUPTION_YIELD || shift->gave_way)
 		return "yield";

@@ -7,6 +7,7 @@
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
+#include "catalog/lock.h"
 #include "runner/process.h"
 #include "runner/roster.h"
 
@@ -40,6 +41,7 @@ enter(const AgendaItem *item)
 		entry->not_before = 0;
 	entry->version = item->version;
 	entry->item = item;
+	entry->controller = lock_controller(item->backfill_id);
 	return entry;
 }
 

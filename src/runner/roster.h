@@ -15,6 +15,7 @@ typedef struct RosterEntry
 	const AgendaItem *item; /* of the current pass */
 	int32 version;
 	bool has_changed; /* since the last pass */
+	int controller;   /* the process whose open transaction has acted on it, or 0 */
 
 	int workers;
 	bool has_held_worker;

@@ -104,26 +104,41 @@ pids_of(const List *workers)
 	return pids;
 }
 
+/*
+ * A run cannot commit before its backfill's controller does, so it has nothing to gain by making
+ * that wait. Workers do not otherwise yield to each other, or two could keep on doing so.
+ */
+static bool
+must_yield(Pass *pass, const RosterEntry *entry, int pid)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64 patience = entry->item->yield_after;
+	TimestampTz blocking_since;
+
+	if (entry->controller != 0)
+	{
+		come_back_at(pass, now + SHORT_NAP);
+		if (lock_is_blocked_by(entry->controller, pid))
+			return true;
+	}
+	if (patience == 0)
+		return false;
+	come_back_at(pass, now + Max(patience / 4, SHORT_NAP));
+	blocking_since = lock_blocking_since(pid, pids_of(pass->workers));
+	return blocking_since != 0 && now - blocking_since >= patience;
+}
+
 static void
 supervise(Pass *pass, const WorkerView *worker)
 {
 	const RosterEntry *entry = roster_find(worker->backfill_id);
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz blocking_since;
 
 	/* A worker without a claim may be in a hold_while query that no longer applies. */
 	if (worker->run_id == 0 ? entry == NULL || entry->has_changed
 							: agenda_claim_is_void(worker->run_id, worker->token))
 		slots_interrupt(worker, INTERRUPTION_REVOKED);
-	else if (entry != NULL && entry->item->yield_after > 0)
-	{
-		/* Workers do not yield to each other, or two could keep on doing so. */
-		blocking_since = lock_blocking_since(worker->pid, pids_of(pass->workers));
-		if (worker->run_id != 0 && blocking_since != 0 &&
-			now - blocking_since >= entry->item->yield_after)
-			slots_interrupt(worker, INTERRUPTION_YIELD);
-		come_back_at(pass, now + Max(entry->item->yield_after / 4, SHORT_NAP));
-	}
+	else if (entry != NULL && must_yield(pass, entry, worker->pid) && worker->run_id != 0)
+		slots_interrupt(worker, INTERRUPTION_YIELD);
 }
 
 /* Workers are surveyed before the tables are read, so a claim is never newer than what is seen. */
@@ -236,6 +251,10 @@ look_after(Pass *pass, RosterEntry *entry)
 		take_step(wake_waiters, pass, entry, false);
 	if (item->next_due > pass->started_at)
 		come_back_at(pass, item->next_due);
+
+	/* The rest can wait for a controller's transaction to end. */
+	if (entry->controller != 0)
+		return;
 	if (item->has_moved && now - entry->tended_at >= TEND_EVERY)
 		take_step(tend, pass, entry, false);
 	if (strcmp(entry->waiting_on, item->waiting_on ? item->waiting_on : "") != 0)

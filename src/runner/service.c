@@ -19,6 +19,7 @@
 
 static bool is_listening = false;
 static bool is_announced = false;
+static bool is_stranded = false; /* this connection's work has found no slot for a scheduler */
 
 /* The scheduler's own entry. */
 static Service *mine = NULL;
@@ -88,22 +89,26 @@ end_announcement(bool committed)
 		service->wakeups++;
 		if (service->latch != NULL)
 			SetLatch(service->latch);
-		else if (!service->served && !service->wanted)
+		else if (!service->served && service->not_before <= GetCurrentTimestamp())
 			stranded = !start_scheduler(service) && !has_caretaker(registry);
 	}
 	release_if_unused(registry, service);
 	registry_unlock();
 
+	is_stranded |= stranded;
 	if (stranded)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("no background worker slot is free for backfill's scheduler"),
-				errdetail("Reading backfill_status, backfill_wait and backfill_tick try again."),
+				errdetail("This connection tries again at each commit, as do backfill_status, "
+						  "backfill_wait and backfill_tick."),
 				errhint("You might need to increase max_worker_processes."));
 }
 
 static void
 at_transaction_event(XactEvent event, void *unused)
 {
+	if (is_stranded && event == XACT_EVENT_COMMIT)
+		is_stranded = service_start_wanted();
 	if (!is_announced)
 		return;
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
@@ -135,6 +140,9 @@ service_wake_at_commit(void)
 	if (!is_announced)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("%d other databases have unfinished backfills", MAX_DATABASES));
+
+	/* From now on the scheduler watches for runs that are in this transaction's way. */
+	service_nudge();
 }
 
 void

@@ -82,7 +82,6 @@ def test_the_worker_gives_way_when_the_controller_wants_its_rows(db):
     id = create_ending(db, 2, "UPDATE counter SET n = n + 1; " + STEP)
     gate.await_runs(1)
     user = begin(db)
-    user.run("SET LOCAL deadlock_timeout = '1ms'")
     call(user, "pause", id)
     let_statement_end(db, gate)
 
@@ -93,6 +92,24 @@ def test_the_worker_gives_way_when_the_controller_wants_its_rows(db):
         ["queued", "queued"], [("cancelled", "55P03")])
     call(db, "resume", id)
     assert (finish(db, id), db.value("SELECT n FROM counter")) == ("success", 102)
+
+
+def test_a_run_in_mid_statement_yields_to_the_controller_before_they_deadlock(db):
+    db.run("CREATE TABLE pair AS SELECT generate_series(1, 2) AS n")
+    gate = Gate(db, [1])
+    id = create(db, 1, f"""
+        SET LOCAL deadlock_timeout = '1h';
+        SELECT FROM pair WHERE n = 1 FOR UPDATE; {STEP}; SELECT FROM pair WHERE n = 2 FOR UPDATE""")
+    gate.await_runs(1)
+    user = begin(db)
+    user.run("SET LOCAL deadlock_timeout = '30s'")
+    call(user, "alter", id, retries=0)
+    user.run("SELECT FROM pair WHERE n = 2 FOR UPDATE")
+    gate.open()
+    db.wait_until("SELECT wait_event = 'transactionid' FROM backfill_runs JOIN pg_stat_activity USING (pid)")
+
+    user.run("SELECT FROM pair WHERE n = 1 FOR UPDATE; COMMIT")
+    assert (finish(db, id), attempts(db, id), done(db)) == ("success", ["55P03", None], [1])
 
 
 def test_a_run_that_is_cancelled_and_retried_at_once_commits_once(db):

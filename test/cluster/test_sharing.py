@@ -123,6 +123,21 @@ def test_runs_wait_quietly_while_every_slot_is_taken(make_server, taken, preload
     assert (finish(db, id), runs(db, id, "attempts")) == ("success", [1, 1, 1])
 
 
+@pytest.mark.parametrize("later", ["SELECT", "SELECT backfill_pause(1)"], ids=["creator", "another"])
+def test_a_later_commit_starts_the_scheduler_that_found_no_slot(make_server, later):
+    db = make_server(max_worker_processes=2, max_logical_replication_workers=0).create_database()
+    create(db, 1, paused=True)
+    creator = db.connect()
+    with slots_taken(db, 2):
+        create(creator, 3)
+    assert "no background worker slot is free" in creator.notices[-1]
+    db.wait_until("SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'parallel worker'")
+    if later != "SELECT":
+        creator.close()
+        creator = db.connect()
+    db.wait_until(lambda: creator.run(later) and len(done(db)) == 3)
+
+
 def test_two_slots_are_enough_for_four_backfills_in_two_databases(make_server):
     server = make_server(max_worker_processes=2, max_logical_replication_workers=0)
     databases = [server.create_database(), server.create_database()]

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import combinations
 
 import psycopg
 
@@ -80,15 +81,13 @@ def random_merge(rng, target):
     return f"{with_clause} MERGE INTO t USING {source} ON {on}\n{whens}"
 
 
-def native(oracle, target, old, new, sql, settings=()):
+def native(oracle, target, old, new, sql):
     """The counts are those inserted, updated and deleted."""
     for star, columns in STARS.items():
         sql = sql.replace(star, columns)
     sql = sql.replace(":date", f"DATE '{DAY}'")
     with oracle.transaction(force_rollback=True):
         load(oracle, target, old, new)
-        for name in settings:
-            oracle.run(f"SET LOCAL {name} = off")
         try:
             actions = Counter(oracle.column(f"{sql} RETURNING merge_action()"))
         except psycopg.Error as error:
@@ -98,13 +97,12 @@ def native(oracle, target, old, new, sql, settings=()):
     return Outcome(None, *shown_tables(oracle), counts)
 
 
-def native_errors(oracle, rng, target, old, new, sql):
-    """Which of two faults is met first depends on the order of the rows."""
-    return {
-        native(oracle, target, rng.sample(old, len(old)), rng.sample(new, len(new)), sql,
-               rng.choice([(), ["enable_hashjoin"], ["enable_mergejoin"]])).sqlstate
-        for _ in range(40)
-    }
+def native_errors(oracle, target, old, new, sql):
+    """Which of two faults is met first depends on the plan. Two rows are enough to show either."""
+    for pair in combinations(new, 2):
+        yield native(oracle, target, old, pair, sql).sqlstate
+    for pair in combinations(old, 2):
+        yield native(oracle, target, pair, new, sql).sqlstate
 
 
 def test_merge_does_what_postgresql_17_does(db, make_server):
@@ -137,7 +135,7 @@ def test_merge_does_what_postgresql_17_does(db, make_server):
                 outcome = outcome._replace(counts=[inserted, updated + unchanged, deleted])
             if outcome != expected and outcome.sqlstate and expected.sqlstate:
                 seen["two faults"] += 1
-                assert outcome.sqlstate in native_errors(oracle, rng, target, old, new, sql), case
+                assert outcome.sqlstate in native_errors(oracle, target, old, new, sql), case
             else:
                 assert outcome == expected, case
 

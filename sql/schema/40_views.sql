@@ -18,9 +18,7 @@ SELECT b.*, act.activated_at, act.runs_done_before,
             WHEN b.started_at IS NULL THEN 'queued'
             ELSE 'running' END AS status,
        CASE WHEN b.state = 'paused' THEN format('backfill_resume(%s)', b.backfill_id)
-            WHEN b.max_failures IS NOT NULL AND (
-                SELECT failed >= b.max_failures AND queued > 0 FROM backfill_catalog.totals
-                WHERE backfill_id = b.backfill_id) THEN
+            WHEN is_halted THEN
                 format('backfill_retry(%s): it has reached max_failures', b.backfill_id)
             WHEN b.state <> 'active' THEN NULL
             WHEN act.backfill_id IS NULL THEN
@@ -33,6 +31,11 @@ FROM backfill_catalog.visible_backfill b
 CROSS JOIN backfill_catalog.scheduler_state() scheduler
 LEFT JOIN backfill_catalog.activation act
     ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home()
+-- The OFFSET keeps backfill_runs from counting again for every run.
+LEFT JOIN LATERAL (
+    SELECT true FROM backfill_catalog.totals
+    WHERE b.max_failures IS NOT NULL AND backfill_id = b.backfill_id
+      AND failed >= b.max_failures AND queued > 0 OFFSET 0) failures (is_halted) ON true
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
 WHERE backfill_catalog.scheduler_state() IS NOT NULL;
 

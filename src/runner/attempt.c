@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "executor/instrument.h"
 #include "pgstat.h"
+#include "postmaster/interrupt.h"
 #include "utils/timestamp.h"
 
 #include "runner/attempt.h"
@@ -51,15 +52,16 @@ report_activity(const Shift *shift, const Claim *claim)
 	pgstat_report_activity(STATE_RUNNING, activity);
 }
 
-/* Gates are checked outside any transaction, so a backfill that has one claims separately. */
+/* Gates are checked, and settings reread, outside any transaction; then the claim is separate. */
 static bool
 claim_next_run(Shift *shift, Claim *next)
 {
 	const Definition *definition = shift->queue.definition;
 
-	return shift->queue.is_current && definition->is_simple && definition->sleep == 0 &&
-		   definition->max_replica_lag == 0 && definition->hold_while == NULL &&
-		   shift_may_start(shift) && !slot_should_leave(definition->width, false) &&
+	return shift->queue.is_current && !ConfigReloadPending && definition->is_simple &&
+		   definition->sleep == 0 && definition->max_replica_lag == 0 &&
+		   definition->hold_while == NULL && shift_may_start(shift) &&
+		   !slot_should_leave(definition->width, false) &&
 		   shift_claim(shift, true, next) == CLAIM_MADE;
 }
 

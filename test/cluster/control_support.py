@@ -77,7 +77,8 @@ def run_of(db, id, day):
 
 def attempts(db, id, columns="sqlstate"):
     found = db.rows(
-        f"SELECT {columns} FROM backfill_attempts WHERE backfill_id = %s ORDER BY run_id, attempt", id)
+        f"SELECT {columns} FROM backfill_attempts WHERE backfill_id = %s ORDER BY run_id, attempt",
+        id)
     return [row if len(row) > 1 else row[0] for row in found]
 
 
@@ -118,7 +119,8 @@ def most_at_once(db, since="-infinity"):
     return db.value("""
         SELECT max(at_once) FROM (
             SELECT sum(change) OVER (ORDER BY at, change) AS at_once
-            FROM backfill_attempts, LATERAL (VALUES (started_at, 1), (finished_at, -1)) e (at, change)
+            FROM backfill_attempts,
+                 LATERAL (VALUES (started_at, 1), (finished_at, -1)) e (at, change)
             WHERE started_at > %s) moments""", since)
 
 

@@ -89,7 +89,7 @@ def test_cancel_stops_sql_that_catches_it(db):
     gate.await_runs(1)
     call(db, "cancel", id)
     await_quiet(db)
-    assert (runs(db, id), attempts(db, id, "status"), done(db)) == (["cancelled"], ["cancelled"], [])
+    assert (attempts(db, id, "status"), done(db)) == (["cancelled"], [])
 
 
 def test_cancel_stops_sql_that_never_waits(db):

@@ -106,7 +106,8 @@ def test_a_run_in_mid_statement_yields_to_the_controller_before_they_deadlock(db
     call(user, "alter", id, retries=0)
     user.run("SELECT FROM pair WHERE n = 2 FOR UPDATE")
     gate.open()
-    db.wait_until("SELECT wait_event = 'transactionid' FROM backfill_runs JOIN pg_stat_activity USING (pid)")
+    db.wait_until("SELECT wait_event = 'transactionid'"
+                  " FROM backfill_runs JOIN pg_stat_activity USING (pid)")
 
     user.run("SELECT FROM pair WHERE n = 1 FOR UPDATE; COMMIT")
     assert (finish(db, id), attempts(db, id), done(db)) == ("success", ["55P03", None], [1])
@@ -187,11 +188,13 @@ def test_random_control_keeps_rows_statuses_and_counts_in_step(db):
         for _ in range(CASES):
             one = chance.choice(ids)
             level = chance.choice(["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
-            connection.run(f"BEGIN ISOLATION LEVEL {level}; SELECT pg_sleep({chance.random() / 40})")
+            connection.run(f"BEGIN ISOLATION LEVEL {level}")
+            connection.run("SELECT pg_sleep(%s)", chance.random() / 40)
             call(connection, *chance.choice([
-                ("cancel", id), ("cancel", id, one), ("retry", id), ("retry", id), ("retry", id, one),
-                ("mark", id, "failed", one), ("mark", id, "success", one), ("mark", id, "failed"),
-                ("pause", id), ("resume", id), ("resume", id), ("alter", id, chance.randint(1, 4))]))
+                ("cancel", id), ("cancel", id, one), ("retry", id), ("retry", id),
+                ("retry", id, one), ("mark", id, "failed", one), ("mark", id, "success", one),
+                ("mark", id, "failed"), ("pause", id), ("resume", id), ("resume", id),
+                ("alter", id, chance.randint(1, 4))]))
             connection.run(chance.choice(["COMMIT", "COMMIT", "COMMIT", "ROLLBACK"]))
             assert miscounted(connection) == []
 

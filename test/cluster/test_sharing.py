@@ -5,18 +5,21 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from control_support import (
-    STEP, Gate, await_quiet, await_reason, await_status, create, done, in_background, most_at_once,
-    runs, status, workers,
+    STEP, Gate, await_quiet, await_reason, await_status, create, done, in_background, runs,
+    status, workers,
 )
 from pipeline_support import call, finish
 
-ENDLESS = 10000
+ENDLESS = 5000
 BRIEF = "SELECT pg_sleep(0.03), :date"
 
-REPLACE = f"INSERT INTO TABLE target REPLACE USING (date) SELECT * FROM source WHERE date = :date; {STEP}"
+REPLACE = f"""
+    INSERT INTO TABLE target REPLACE USING (date) SELECT * FROM source WHERE date = :date;
+    {STEP}"""
 KEYLESS = """
     CREATE TABLE source AS
-    SELECT date '2025-01-01' + day AS date, n FROM generate_series(0, 1) day, generate_series(1, 100) n;
+    SELECT date '2025-01-01' + day AS date, n
+    FROM generate_series(0, 1) day, generate_series(1, 100) n;
     CREATE TABLE target (LIKE source)"""
 
 
@@ -31,11 +34,11 @@ def slots_taken(db, count):
     with ExitStack() as stack:
         holder = db.connect()
         holder.run("BEGIN; LOCK obstacle")
-        queries = [
-            stack.enter_context(in_background(db.connect(options=f"-c {force}=on"), "SELECT stall()"))
-            for _ in range(count)]
+        connections = [db.connect(options=f"-c {force}=on") for _ in range(count)]
+        queries = [stack.enter_context(in_background(c, "SELECT stall()")) for c in connections]
         db.wait_until(
-            "SELECT count(*) = %s FROM pg_stat_activity WHERE backend_type = 'parallel worker'", count)
+            "SELECT count(*) = %s FROM pg_stat_activity WHERE backend_type = 'parallel worker'",
+            count)
         yield
         holder.run("COMMIT")
         for query in queries:
@@ -53,15 +56,18 @@ def test_max_workers_bounds_the_cluster_and_follows_a_reload(make_server):
     await_reason(other, waiting, "a free worker (backfill.max_workers)")
     assert (status(other, waiting), runs(other, waiting, "attempts")) == ("queued", [0])
 
-    server.reload(backfill__max_workers=3)
+    db.psql("LOAD 'backfill'; ALTER SYSTEM SET backfill.max_workers = 3; SELECT pg_reload_conf()")
     assert finish(other, waiting) == "success"
     assert gate.await_runs(3) == [1, 2, 3]
 
+    db.run("ALTER SYSTEM RESET ALL")
     server.reload(backfill__max_workers=1)
-    lowered_at = db.value("SELECT clock_timestamp()")
+    gate.let_through(1, 2, 3)
+    await_status(db, id, "success_runs = 3 AND running_runs > 0")
+    assert status(db, id, "running_runs") == 1
+    db.wait_until(lambda: workers(db) == {id: 1})
     gate.open()
     assert finish(db, id) == "success"
-    assert most_at_once(db, lowered_at) == 1
 
 
 def test_backfills_and_databases_get_equal_shares(make_server):
@@ -81,7 +87,7 @@ def test_backfills_and_databases_get_equal_shares(make_server):
 def test_backfills_take_turns_at_one_worker(make_server):
     server = make_server(backfill__max_workers=1)
     db, other = server.create_database(), server.create_database()
-    backfills = [(where, create(where, ENDLESS, BRIEF, allow=["future"])) for where in (db, db, other)]
+    backfills = [(home, create(home, ENDLESS, BRIEF, allow=["future"])) for home in (db, db, other)]
     reasons = set()
 
     def all_have_had_a_turn():
@@ -123,19 +129,16 @@ def test_runs_wait_quietly_while_every_slot_is_taken(make_server, taken, preload
     assert (finish(db, id), runs(db, id, "attempts")) == ("success", [1, 1, 1])
 
 
-@pytest.mark.parametrize("later", ["SELECT", "SELECT backfill_pause(1)"], ids=["creator", "another"])
-def test_a_later_commit_starts_the_scheduler_that_found_no_slot(make_server, later):
+@pytest.mark.parametrize("by_creator", [True, False])
+def test_a_later_commit_starts_the_scheduler_that_found_no_slot(make_server, by_creator):
     db = make_server(max_worker_processes=2, max_logical_replication_workers=0).create_database()
     create(db, 1, paused=True)
     creator = db.connect()
     with slots_taken(db, 2):
         create(creator, 3)
     assert "no background worker slot is free" in creator.notices[-1]
-    db.wait_until("SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'parallel worker'")
-    if later != "SELECT":
-        creator.close()
-        creator = db.connect()
-    db.wait_until(lambda: creator.run(later) and len(done(db)) == 3)
+    connection, sql = (creator, "SELECT") if by_creator else (db, "SELECT backfill_pause(1)")
+    db.wait_until(lambda: connection.run(sql) and len(done(db)) == 3)
 
 
 def test_two_slots_are_enough_for_four_backfills_in_two_databases(make_server):

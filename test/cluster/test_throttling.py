@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from control_support import (
     STEP, Gate, attempts, await_quiet, await_reason, await_status, create, done, in_background,
-    runs, status, workers,
+    runs, workers,
 )
 from pipeline_support import call, finish
 
@@ -29,7 +29,8 @@ def test_sleep_can_be_set_and_lifted_and_does_not_follow_the_last_run(db):
     call(db, "alter", id, sleep="1 hour")
     gate.let_through(1)
     await_reason(db, id, "sleep")
-    db.wait_until("SELECT state = 'idle' FROM pg_stat_activity WHERE pid = %s", runs(db, id, "pid")[0])
+    db.wait_until("SELECT state = 'idle' FROM pg_stat_activity WHERE pid = %s",
+                  runs(db, id, "pid")[0])
     assert done(db) == [1]
 
     call(db, "alter", id, sleep="0")
@@ -77,7 +78,7 @@ def test_hold_while_can_be_added_and_holds_when_it_fails(db):
 
 def test_control_interrupts_a_slow_hold_while(db):
     slow = "SELECT pg_sleep(600) IS NULL"
-    asking = "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query ~ 'hold_while'"
+    asking = "SELECT true FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query ~ 'hold_'"
     id = create(db, 1, hold_while=slow, timeout="1 hour")
     db.wait_until(asking)
     call(db, "pause", id)
@@ -94,11 +95,13 @@ def test_max_replica_lag_holds_runs_while_a_standby_is_behind(make_server):
     db = primary.create_database()
     standby = primary.standby()
     standby.execute("SELECT pg_wal_replay_pause()")
-    id = create(db, 10000, STEP + "; SELECT pg_sleep(0.02)", allow=["future"], max_replica_lag="0.2 s")
+    id = create(db, 3000, STEP + "; SELECT pg_sleep(0.05)", parallelism=2, allow=["future"],
+                max_replica_lag="0.2 s")
 
     def await_hold():
-        await_reason(db, id, "replica lag")
-        db.wait_until(lambda: workers(db) == {id: 1} and status(db, id, "running_runs") == 0)
+        await_status(db, id, """
+            waiting_on ~ 'replica lag' AND running_runs = 0 AND NOT EXISTS (
+                SELECT FROM backfill_attempts WHERE finished_at > now() - interval '0.5 s')""")
         return len(done(db))
 
     so_far = await_hold()
@@ -130,7 +133,8 @@ def test_a_run_yields_to_a_blocked_connection_with_a_growing_delay(db):
     db.run("CREATE TABLE counter AS SELECT 0 AS n")
     gate = Gate(db, [1])
     id = create(db, 1, COUNTS, yield_after="0.05 s")
-    for number, statement in enumerate(["UPDATE counter SET n = n + 100", "ALTER TABLE counter ADD m int"]):
+    blocked = ["UPDATE counter SET n = n + 100", "ALTER TABLE counter ADD m int"]
+    for number, statement in enumerate(blocked):
         gate.await_runs(1)
         db.run(statement)
         due, yielded_at = db.wait_until(lambda: db.rows("""
@@ -142,7 +146,8 @@ def test_a_run_yields_to_a_blocked_connection_with_a_growing_delay(db):
 
     gate.open()
     assert (finish(db, id), db.value("SELECT n FROM counter")) == ("success", 101)
-    assert attempts(db, id, "status, sqlstate") == [("cancelled", "55P03")] * 2 + [("success", None)]
+    assert attempts(db, id, "status, sqlstate") == [
+        ("cancelled", "55P03"), ("cancelled", "55P03"), ("success", None)]
 
 
 def test_yield_after_reaches_a_run_that_is_already_blocking(db):

@@ -86,8 +86,8 @@ def test_pg_stat_activity_shows_the_backfill_the_interval_and_the_statement(db):
         "backfill worker", f"backfill {id}", "active",
         f"/* backfill {id}, run {run_of(db, id, 1)}, "
         f"2025-01-01 00:00:00+00 to 2025-01-02 00:00:00+00, main */ {STEP}")
-    assert db.value("SELECT count(*) FROM pg_stat_activity"
-                    " WHERE backend_type = 'backfill scheduler' AND datname = current_database()") == 1
+    assert db.value("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+                    " AND backend_type = 'backfill scheduler'") == 1
 
 
 def test_notify_tells_of_the_creation_and_of_each_end(db):

@@ -96,14 +96,23 @@ def test_a_template_copy(make_server):
     assert_finishes_once(db, RUNNING)
 
 
-def test_an_upgrade_from_15(server, make_server):
-    if server.version == 15:
-        pytest.skip("the upgrade is tested on the version that it leads to")
-    old = make_server(15, shared_preload_libraries="backfill")
+def marks_columns(server):
+    """Recent minor releases give every column an option, which earlier ones reject."""
+    return server.value("SELECT count(attoptions) > 0 FROM pg_attribute")
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_an_upgrade_from_an_earlier_version(server, make_server, steps):
+    if server.version - steps < 15:
+        pytest.skip("an upgrade is tested on the version that it leads to")
+    old = make_server(server.version - steps, shared_preload_libraries="backfill")
+    if marks_columns(old) and not marks_columns(server):
+        pytest.skip(f"this minor release of {server.version} is too old to upgrade that "
+                    f"{old.version}: it does not know the column option pg_attver")
     expected = history(make_history(old))
     old.stop()
     new = make_server(start=False, shared_preload_libraries="backfill")
-    if new.version >= 18:
+    if old.version < 18 <= new.version:
         new.run("pg_checksums", "--disable", "--no-sync", new.datadir)
     new.run(
         "pg_upgrade", "--no-sync", "--username=postgres", f"--old-bindir={old.bindir}",

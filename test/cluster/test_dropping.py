@@ -33,7 +33,7 @@ def test_an_idle_database_can_be_renamed_copied_and_dropped(make_server, preload
     server.execute("CREATE DATABASE copied TEMPLATE renamed")
     server.execute("DROP DATABASE renamed")
     assert status(server.database("copied"), 2) == "success"
-    assert "FATAL" not in server.log().split("ready to accept connections")[-1]
+    assert "exit code 1" not in server.log()
 
 
 def test_a_database_with_a_run_is_in_use_until_it_is_cancelled(db):

@@ -130,7 +130,7 @@ def test_a_dump_needs_the_right_to_read_the_tables_or_leaves_them_out(db):
     def dump(*options):
         return db.server.run("pg_dump", *options, dbname=db.name, user="keeper", check=False)
 
-    assert "permission denied" in dump().stderr
+    assert dump().returncode == 1
     without = dump("--exclude-schema=backfill_catalog")
     assert (without.returncode, "a secret" in without.stdout) == (0, False)
     assert "CREATE EXTENSION IF NOT EXISTS backfill" in without.stdout

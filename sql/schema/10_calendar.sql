@@ -130,3 +130,7 @@ CREATE FUNCTION backfill_catalog.interval_at(
 CREATE FUNCTION backfill_catalog.zone(timezone text DEFAULT NULL)
     RETURNS text
     LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_zone';
+
+-- Unlike AT TIME ZONE, this never takes a zone's name, such as CET, for an abbreviation.
+CREATE FUNCTION backfill_catalog.local_time(at timestamptz, timezone text) RETURNS timestamp
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_calendar_local_time';

@@ -17,6 +17,7 @@ CREATE TABLE backfill_catalog.backfill (
     tally_epoch     bigint NOT NULL,
     state           text NOT NULL
                     CHECK (state IN ('active', 'paused', 'success', 'failed', 'cancelled')),
+    abandoned       boolean NOT NULL,   -- it stopped because no worker could start
     name            text,
     kind            text NOT NULL CHECK (kind IN ('manual', 'scheduled')),
     pipeline_id     bigint,
@@ -108,6 +109,7 @@ CREATE TABLE backfill_catalog.run (
 ) WITH (fillfactor = 50);
 CREATE INDEX run_parked ON backfill_catalog.run (backfill_id, not_before)
     WHERE not_before IS NOT NULL;
+CREATE INDEX run_waiting ON backfill_catalog.run (backfill_id) WHERE parked_for IS NOT NULL;
 
 -- Where an asset stands in a run. There is no row until something has happened to it, and the one
 -- asset of bare SQL needs none while its status is the run's.
@@ -206,6 +208,7 @@ CREATE TABLE backfill_catalog.pipeline (
     lookback        int NOT NULL,
     scheduled       boolean NOT NULL DEFAULT false,
     scheduled_from  timestamptz,        -- lookback reaches no further back
+    scheduled_at    timestamptz,        -- what was due by then is queued only if it is not covered
     queued_until    timestamptz,        -- the schedule's position
     tick_error      text,               -- why the last tick could not move it
     created_at      timestamptz NOT NULL DEFAULT now()

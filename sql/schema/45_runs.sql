@@ -31,7 +31,7 @@ BEGIN
     RETURN (SELECT count(*) FILTER (WHERE parked_for = 'poll') >= greatest(8, 2.0 * b.parallelism)
                    OR count(*) FILTER (WHERE parked_for = 'uri') >= 1024
             FROM backfill_catalog.run
-            WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL);
+            WHERE backfill_id = b.backfill_id AND parked_for IS NOT NULL);
 END
 $$;
 

@@ -54,7 +54,7 @@ BEGIN
     -- Were a pause to end like this, a mark could set the queued runs going without a resume.
     IF t.running + t.polling > 0 OR b.state = 'paused' AND t.queued > 0 THEN
         RETURN false;
-    ELSIF t.queued = 0 OR t.failed >= b.max_failures THEN
+    ELSIF t.queued = 0 OR t.failed >= b.max_failures OR b.abandoned AND t.failed > 0 THEN
         RETURN true;
     ELSIF NOT b.depends_on_past OR t.failed + t.cancelled = 0 THEN
         RETURN false;
@@ -98,7 +98,7 @@ BEGIN
     THEN
         PERFORM backfill_catalog.finish(id);
     ELSE
-        UPDATE backfill_catalog.backfill SET state = 'active', finished_at = NULL
+        UPDATE backfill_catalog.backfill SET state = 'active', finished_at = NULL, abandoned = false
         WHERE backfill_id = id AND finished_at IS NOT NULL;
     END IF;
 END

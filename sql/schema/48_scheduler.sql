@@ -83,7 +83,7 @@ BEGIN
         WITH parked AS MATERIALIZED (
             SELECT run_id, parked_for, tstzrange(interval_start, interval_end) AS span
             FROM backfill_catalog.run
-            WHERE backfill_id = id AND not_before IS NOT NULL AND parked_for IS NOT NULL),
+            WHERE backfill_id = id AND parked_for IS NOT NULL),
         waits AS MATERIALIZED (
             SELECT p.*, s.awaited_uri
             FROM parked p, LATERAL (SELECT awaited_uri FROM backfill_catalog.asset_run
@@ -153,13 +153,13 @@ $$;
 
 -- A crash takes every worker with it, so it does not show which run, if any, was the cause.
 CREATE FUNCTION backfill_catalog.lose_attempt(
-    r backfill_catalog.run, timeout interval, crashed boolean)
+    r backfill_catalog.run, timed_out boolean, crashed boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     f backfill_catalog.failure;
 BEGIN
     -- A statement that swallows the cancel of its timeout is ended with its worker.
-    IF NOT crashed AND r.attempt_started_at + timeout <= clock_timestamp() THEN
+    IF timed_out AND NOT crashed THEN
         f := ROW('error', '57014', 'canceling attempt due to its timeout', NULL, NULL, NULL);
     ELSE
         f := ROW('lost', 'BF020', 'the worker was lost: ' ||
@@ -176,9 +176,10 @@ END
 $$;
 
 -- Take back the claims of workers that are gone. Their transactions are over, so nothing that they
--- had begun has committed. A claim from before "known_since" was lost to a crash or a restart.
-CREATE FUNCTION backfill_catalog.recover(id bigint, known_since timestamptz) RETURNS void
-LANGUAGE plpgsql AS $$
+-- had begun has committed. A claim from before "known_since" was lost to a crash or a restart,
+-- and any other by "lost_at".
+CREATE FUNCTION backfill_catalog.recover(id bigint, known_since timestamptz, lost_at timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     restarted boolean;
     timeout   interval;
@@ -201,7 +202,8 @@ BEGIN
         IF restarted OR r.asset IS NULL THEN
             PERFORM backfill_catalog.advance(r, false);
         ELSE
-            PERFORM backfill_catalog.lose_attempt(r, timeout, r.attempt_started_at < known_since);
+            PERFORM backfill_catalog.lose_attempt(r, r.attempt_started_at + timeout <= lost_at,
+                                                  r.attempt_started_at < known_since);
         END IF;
     END LOOP;
 
@@ -234,6 +236,7 @@ BEGIN
         (SELECT interval_start FROM backfill_catalog.run
          WHERE backfill_id = id AND not_before IS NOT NULL ORDER BY not_before LIMIT 1),
         (backfill_catalog.queue_head(b, 1))[1]);
+    UPDATE backfill_catalog.backfill SET abandoned = true WHERE backfill_id = id;
     PERFORM backfill_catalog.finish(id);
 END
 $$;

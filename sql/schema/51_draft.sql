@@ -170,6 +170,26 @@ LANGUAGE sql STABLE AS $$
           LIMIT how_many) intervals (i)
 $$;
 
+-- A pipeline's SQL is analysed as its owner but in this session, where a temporary view or type could
+-- stand in for one that it names, and bring functions that the planner would run.
+CREATE FUNCTION backfill_catalog.require_plain_session(b backfill_catalog.backfill) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF b.pipeline IS NOT NULL AND pg_my_temp_schema() <> 0
+       AND NOT backfill_catalog.can_become((SELECT oid FROM pg_roles WHERE rolname = session_user),
+                                           b.owner::oid)
+       AND EXISTS (SELECT FROM pg_depend
+                   WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema())
+    THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot check the SQL of pipeline "%s" in a session that has temporary objects',
+                             b.pipeline),
+            DETAIL = 'It is checked as its owner, whom this session''s role cannot become.',
+            HINT = 'Run DISCARD TEMP first, or use another connection.';
+    END IF;
+END
+$$;
+
 -- Check one asset's SQL as its owner, for a backfill whose first interval is given. Returns warnings.
 CREATE FUNCTION backfill_catalog.validate_asset(
     b backfill_catalog.backfill, a backfill_catalog.backfill_asset, first_start timestamptz,
@@ -179,6 +199,7 @@ DECLARE
     settings jsonb := backfill_catalog.in_zone(a.settings, b.timezone);
     waits    boolean := a.depends_on <> '{}' OR a.depends_on_uri <> '{}';
 BEGIN
+    PERFORM backfill_catalog.require_plain_session(b);
     IF a.wait_for IS NOT NULL THEN
         PERFORM backfill_catalog.validate_condition(b.owner::oid, settings, b.params, first_start,
             first_end, b.pipeline, a.asset, waits, 'wait_for'::text, a.wait_for);
@@ -217,6 +238,7 @@ CREATE FUNCTION backfill_catalog.validate_hold_while(b backfill_catalog.backfill
 LANGUAGE plpgsql AS $$
 BEGIN
     IF b.hold_while IS NOT NULL THEN
+        PERFORM backfill_catalog.require_plain_session(b);
         PERFORM backfill_catalog.validate_condition(b.owner::oid,
             backfill_catalog.in_zone(b.settings, b.timezone), b.params, NULL::timestamptz,
             NULL::timestamptz, b.pipeline, NULL::text, false, 'hold_while'::text, b.hold_while);

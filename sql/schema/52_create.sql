@@ -20,6 +20,7 @@ DECLARE
 BEGIN
     b.backfill_id := nextval('backfill_catalog.backfill_id_seq');
     b.version := 1;
+    b.abandoned := false;
     b.tally_epoch := 1;
     b.created_at := clock_timestamp();
     b.request := coalesce(b.request, '{}');

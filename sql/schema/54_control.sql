@@ -75,7 +75,15 @@ CREATE FUNCTION backfill_catalog.release(
     r backfill_catalog.request, s backfill_catalog.scope, action text, runs bigint)
 RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE backfill_catalog.backfill SET version = version + 1 WHERE backfill_id = s.id;
+    -- Workers learn of a cancel from the runs themselves.
+    UPDATE backfill_catalog.backfill SET version = version + 1
+    WHERE backfill_id = s.id AND action <> 'cancel';
+
+    -- One statement may make thousands of calls, each of which adds to the tally and reads it.
+    IF EXISTS (SELECT FROM backfill_catalog.tally
+               WHERE backfill_id = s.id AND epoch = (s.backfill).tally_epoch OFFSET 32) THEN
+        PERFORM backfill_catalog.fold_tally(s.id);
+    END IF;
     PERFORM backfill_catalog.reconsider(s.id);
 
     -- Neither runs that were not executed nor the old limits say anything about the pace to come.

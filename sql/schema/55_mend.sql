@@ -135,6 +135,14 @@ CREATE FUNCTION backfill_alter(
 COMMENT ON FUNCTION backfill_alter IS
     'Changes the limits of a backfill, or mends its SQL, for the attempts that start from now on.';
 
+-- Have workers look at every parked run again.
+CREATE FUNCTION backfill_catalog.unpark(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.run SET not_before = clock_timestamp(), parked_for = NULL, waiting_on = NULL
+    WHERE backfill_id = id AND not_before IS NOT NULL;
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.do_exclude(r backfill_catalog.request) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -158,8 +166,7 @@ BEGIN
     UPDATE backfill_catalog.backfill_asset SET excluded = true
     WHERE backfill_id = s.id AND asset = ANY (r.assets);
     -- What a parked run waits for may just have been excluded.
-    UPDATE backfill_catalog.run SET not_before = clock_timestamp(), parked_for = NULL, waiting_on = NULL
-    WHERE backfill_id = s.id AND not_before IS NOT NULL;
+    PERFORM backfill_catalog.unpark(s.id);
     RETURN backfill_catalog.release(r, s, 'exclude'::text, runs);
 END
 $$;

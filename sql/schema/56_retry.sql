@@ -18,6 +18,12 @@ BEGIN
     THEN
         b.params := params;
         PERFORM backfill_catalog.replace_assets(b, new);
+
+        -- Whatever waits does so for the old definition's reasons.
+        UPDATE backfill_catalog.asset_run
+        SET not_before = NULL, waiting_on = NULL, waiting_since = NULL, awaited_uri = NULL
+        WHERE backfill_id = b.backfill_id AND waiting_since IS NOT NULL AND status = 'queued';
+        PERFORM backfill_catalog.unpark(b.backfill_id);
     END IF;
 END
 $$;
@@ -80,7 +86,7 @@ BEGIN
                           ORDER BY attempt DESC LIMIT 1) last
             WHERE s.backfill_id = id AND s.run_id = r.run_id AND s.status = 'success')
     WHERE run_id = ANY (runs);
-    UPDATE backfill_catalog.backfill SET position = NULL WHERE backfill_id = id;
+    UPDATE backfill_catalog.backfill SET position = NULL, abandoned = false WHERE backfill_id = id;
 END
 $$;
 

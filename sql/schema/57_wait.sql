@@ -21,18 +21,14 @@ END
 $$;
 
 CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    callers_zone text := current_setting('TimeZone');
-    failure      text;
 BEGIN
-    -- AT TIME ZONE would take a zone such as CET for the abbreviation, with no summer time.
-    PERFORM set_config('TimeZone', timezone, true) FROM backfill_catalog.backfill WHERE backfill_id = id;
-    SELECT format('run %s (%s): %s%s', run_id, to_char(interval_start, 'YYYY-MM-DD HH24:MI:SS'), error,
-                  ' (SQLSTATE ' || sqlstate || ')')
-    INTO failure FROM backfill_catalog.run
-    WHERE backfill_id = id AND status = 'failed' ORDER BY interval_start LIMIT 1;
-    PERFORM set_config('TimeZone', callers_zone, true);
-    RETURN coalesce(failure, 'its failed runs have just been retried');
+    RETURN coalesce((
+        SELECT format('run %s (%s): %s%s', run_id,
+                      to_char(backfill_catalog.local_time(interval_start, timezone), 'YYYY-MM-DD HH24:MI:SS'),
+                      error, ' (SQLSTATE ' || sqlstate || ')')
+        FROM (SELECT * FROM backfill_catalog.run WHERE backfill_id = id AND status = 'failed'
+              ORDER BY interval_start LIMIT 1) first
+        JOIN backfill_catalog.backfill USING (backfill_id)), 'its failed runs have just been retried');
 END
 $$;
 

@@ -9,8 +9,10 @@ DECLARE
     next tstzrange := tstzrange(p.queued_until,
         upper(backfill_catalog.interval_at(p.queued_until, p.schedule, p.timezone)));
 BEGIN
-    RETURN format('%s to %s (%s)', to_char(lower(next) AT TIME ZONE p.timezone, 'YYYY-MM-DD HH24:MI'),
-                  to_char(upper(next) AT TIME ZONE p.timezone, 'YYYY-MM-DD HH24:MI'), p.timezone);
+    RETURN format('%s to %s (%s)',
+                  to_char(backfill_catalog.local_time(lower(next), p.timezone), 'YYYY-MM-DD HH24:MI'),
+                  to_char(backfill_catalog.local_time(upper(next), p.timezone), 'YYYY-MM-DD HH24:MI'),
+                  p.timezone);
 END
 $$;
 
@@ -52,7 +54,7 @@ BEGIN
 
     UPDATE backfill_catalog.pipeline
     SET scheduled = true, scheduled_from = p.scheduled_from, queued_until = p.queued_until,
-        tick_error = NULL
+        scheduled_at = clock_timestamp(), tick_error = NULL
     WHERE pipeline_id = p.pipeline_id;
     INSERT INTO backfill_catalog.schedule_activation VALUES (p.pipeline_id, backfill_catalog.home())
     ON CONFLICT (pipeline_id) DO UPDATE SET home = excluded.home;
@@ -92,14 +94,16 @@ CREATE FUNCTION backfill_catalog.due_until(p backfill_catalog.pipeline, now time
 RETURNS timestamptz LANGUAGE sql STABLE
 RETURN lower(backfill_catalog.interval_at(now - p.start_delay, p.schedule, p.timezone));
 
--- What a tick queues: the intervals up to "until" that some asset does not cover, and the lookback
--- before them and before the position.
+-- What a tick queues: the intervals up to "until", and the lookback before them and before the
+-- position. Only those that were due already when the schedule was turned on are passed over if they
+-- are covered: a later one may have been loaded by hand before all its data had arrived.
 CREATE FUNCTION backfill_catalog.due_spans(p backfill_catalog.pipeline, until timestamptz)
 RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
 DECLARE
     earliest timestamptz := CASE p.lookback WHEN 0 THEN p.queued_until ELSE p.scheduled_from END;
     missing  tstzmultirange := multirange(tstzrange(p.queued_until, until)) - (
         SELECT coalesce(range_intersect_agg(covered), '{}')
+               * multirange(tstzrange(NULL, backfill_catalog.due_until(p, p.scheduled_at)))
         FROM backfill_catalog.asset JOIN backfill_catalog.dataset_outcomes USING (dataset_id)
         WHERE pipeline_id = p.pipeline_id);
 BEGIN

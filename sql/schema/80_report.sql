@@ -29,14 +29,10 @@ BEGIN
 END
 $$;
 
--- Unlike AT TIME ZONE, this never takes a zone's name, such as CET, for an abbreviation.
-CREATE FUNCTION backfill_catalog.report_local(at timestamptz, timezone text) RETURNS timestamp
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_report_local';
-
 -- Minutes ahead of UTC.
 CREATE FUNCTION backfill_catalog.report_offset(at timestamptz, timezone text) RETURNS int
     LANGUAGE sql STABLE
-    RETURN extract(epoch FROM backfill_catalog.report_local(at, timezone)
+    RETURN extract(epoch FROM backfill_catalog.local_time(at, timezone)
                               - timezone('UTC', at)) / 60;
 
 CREATE FUNCTION backfill_catalog.report_ranges(ranges tstzmultirange, timezone text) RETURNS text

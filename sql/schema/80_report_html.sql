@@ -25,7 +25,7 @@ CREATE FUNCTION backfill_catalog.report_clock(at timestamptz, timezone text, dig
     RETURNS numeric
     LANGUAGE sql STABLE
     RETURN trim_scale(
-        trunc(extract(epoch FROM backfill_catalog.report_local(at, timezone)), digits));
+        trunc(extract(epoch FROM backfill_catalog.local_time(at, timezone)), digits));
 
 -- The clock and its offset at an interval's start, then how far each has moved by its end.
 CREATE FUNCTION backfill_catalog.report_interval(
@@ -34,8 +34,8 @@ CREATE FUNCTION backfill_catalog.report_interval(
     RETURN ARRAY[backfill_catalog.report_clock(start_at, timezone, 6),
                  backfill_catalog.report_offset(start_at, timezone),
                  backfill_catalog.report_seconds(
-                     backfill_catalog.report_local(end_at, timezone)
-                     - backfill_catalog.report_local(start_at, timezone)),
+                     backfill_catalog.local_time(end_at, timezone)
+                     - backfill_catalog.local_time(start_at, timezone)),
                  backfill_catalog.report_offset(end_at, timezone)
                      - backfill_catalog.report_offset(start_at, timezone)];
 

@@ -31,7 +31,7 @@ END;
 CREATE FUNCTION backfill_catalog.report_time(
     at timestamptz, timezone text, pattern text DEFAULT 'YYYY-MM-DD HH24:MI:SS') RETURNS text
     LANGUAGE sql STABLE
-    RETURN to_char(backfill_catalog.report_local(at, timezone), pattern);
+    RETURN to_char(backfill_catalog.local_time(at, timezone), pattern);
 
 -- The shortest to_char() pattern that loses nothing of these instants.
 CREATE FUNCTION backfill_catalog.report_pattern(instants timestamptz[], timezone text) RETURNS text
@@ -42,7 +42,7 @@ BEGIN ATOMIC
                                 WHEN every(t = date_trunc('second', t)) THEN ' HH24:MI:SS'
                                 WHEN every(t = date_trunc('millisecond', t)) THEN ' HH24:MI:SS.MS'
                                 ELSE ' HH24:MI:SS.US' END
-    FROM unnest(instants) at, backfill_catalog.report_local(at, timezone) t;
+    FROM unnest(instants) at, backfill_catalog.local_time(at, timezone) t;
 END;
 
 CREATE FUNCTION backfill_catalog.report_symbol(status text) RETURNS text

@@ -21,6 +21,7 @@ PG_FUNCTION_INFO_V1(backfill_calendar_span);
 PG_FUNCTION_INFO_V1(backfill_calendar_instant);
 PG_FUNCTION_INFO_V1(backfill_calendar_interval_at);
 PG_FUNCTION_INFO_V1(backfill_calendar_zone);
+PG_FUNCTION_INFO_V1(backfill_calendar_local_time);
 
 static char *
 optional_text(FunctionCallInfo fcinfo, int number)
@@ -176,4 +177,13 @@ Datum
 backfill_calendar_zone(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(zone_lookup(optional_text(fcinfo, 0))->name));
+}
+
+Datum
+backfill_calendar_local_time(PG_FUNCTION_ARGS)
+{
+	TimestampTz at = PG_GETARG_TIMESTAMPTZ(0);
+
+	check_calendar_limits(at);
+	PG_RETURN_TIMESTAMP(zone_local(zone_lookup(optional_text(fcinfo, 1)), at));
 }

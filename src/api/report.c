@@ -16,20 +16,10 @@
 
 #define STRING_ARG(n) text_to_cstring(PG_GETARG_TEXT_PP(n))
 
-PG_FUNCTION_INFO_V1(backfill_report_local);
 PG_FUNCTION_INFO_V1(backfill_report_ranges);
 PG_FUNCTION_INFO_V1(backfill_report_wrap);
 PG_FUNCTION_INFO_V1(backfill_report_bytes);
 PG_FUNCTION_INFO_V1(backfill_report_page);
-
-Datum
-backfill_report_local(PG_FUNCTION_ARGS)
-{
-	TimestampTz at = PG_GETARG_TIMESTAMPTZ(0);
-
-	check_calendar_limits(at);
-	PG_RETURN_TIMESTAMP(zone_local(zone_lookup(STRING_ARG(1)), at));
-}
 
 Datum
 backfill_report_ranges(PG_FUNCTION_ARGS)

@@ -32,12 +32,13 @@ typedef enum TableIndex
 /* A name stands for the column of that name in whichever table has one. */
 #define FOR_EACH_COLUMN(X)                                                                         \
 	X(asset)                                                                                       \
-	X(attempt) X(attempt_started_at) X(attempts) X(backfill_id) X(claim) X(counted) X(dataset_id)  \
-		X(epoch) X(error) X(event_id) X(finished_at) X(interval_end) X(interval_start)             \
-			X(not_before) X(outcome) X(pid) X(queued) X(rows_deleted) X(rows_inserted)             \
-				X(rows_unchanged) X(rows_updated) X(run_id) X(running) X(span_end) X(span_start)   \
-					X(sqlstate) X(started_at) X(status) X(success) X(tally_epoch) X(version)       \
-						X(wal_bytes) X(polling) X(failed) X(cancelled)
+	X(attempt)                                                                                     \
+	X(attempt_started_at) X(attempts) X(backfill_id) X(claim) X(counted) X(dataset_id) X(epoch)    \
+		X(error) X(event_id) X(finished_at) X(interval_end) X(interval_start) X(not_before)        \
+			X(outcome) X(pid) X(queued) X(rows_deleted) X(rows_inserted) X(rows_unchanged)         \
+				X(rows_updated) X(run_id) X(running) X(span_end) X(span_start) X(sqlstate)         \
+					X(started_at) X(status) X(success) X(tally_epoch) X(version) X(wal_bytes)      \
+						X(polling) X(failed) X(cancelled)
 
 #define COLUMN_ENUM(name) COLUMN_##name,
 typedef enum Column

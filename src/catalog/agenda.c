@@ -52,10 +52,10 @@ agenda_claim_is_void(int64 run_id, int32 token)
 }
 
 void
-agenda_recover(int64 backfill_id, TimestampTz known_since)
+agenda_recover(int64 backfill_id, TimestampTz known_since, TimestampTz lost_at)
 {
-	catalog_rows("SELECT backfill_catalog.recover($1, $2)", INT64_ARG(backfill_id),
-				 (Argument){TIMESTAMPTZOID, TimestampTzGetDatum(known_since), false});
+	catalog_rows("SELECT backfill_catalog.recover($1, $2, $3)", INT64_ARG(backfill_id),
+				 TIME_ARG(known_since), TIME_ARG(lost_at));
 }
 
 void

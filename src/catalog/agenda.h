@@ -32,7 +32,7 @@ extern List *agenda_read(void);
 extern bool agenda_claim_is_void(int64 run_id, int32 token);
 
 /* See sql/schema/48_scheduler.sql. Each is meant to have a transaction to itself. */
-extern void agenda_recover(int64 backfill_id, TimestampTz known_since);
+extern void agenda_recover(int64 backfill_id, TimestampTz known_since, TimestampTz lost_at);
 extern void agenda_conclude(int64 backfill_id);
 extern void agenda_tend(int64 backfill_id);
 extern bool agenda_wake_waiters(int64 backfill_id);

@@ -255,8 +255,8 @@ catalog_commit(bool flush)
 
 	PG_TRY();
 	{
-		if (!flush)
-			synchronous_commit = SYNCHRONOUS_COMMIT_OFF;
+		synchronous_commit =
+			flush ? Max(configured, SYNCHRONOUS_COMMIT_LOCAL_FLUSH) : SYNCHRONOUS_COMMIT_OFF;
 		CommitTransactionCommand();
 	}
 	PG_FINALLY();

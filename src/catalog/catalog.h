@@ -23,6 +23,7 @@ typedef struct Argument
 #define BOOL_ARG(x) ((Argument){BOOLOID, BoolGetDatum(x), false})
 #define INT32_ARG(x) ((Argument){INT4OID, Int32GetDatum(x), false})
 #define INT64_ARG(x) ((Argument){INT8OID, Int64GetDatum(x), false})
+#define TIME_ARG(x) ((Argument){TIMESTAMPTZOID, Int64GetDatum(x), false})
 #define OID_ARG(x) ((Argument){OIDOID, ObjectIdGetDatum(x), false})
 extern Argument text_arg(const char *text);
 
@@ -50,7 +51,8 @@ extern Oid catalog_relation(const char *name);
 /* A background process's transaction of bookkeeping. The process holds no snapshot yet. */
 extern void catalog_begin(void);
 
-/* Without "flush", do not wait for the disk or for a standby. */
+/* With "flush", wait for the disk, and for whatever more synchronous_commit asks. Else for nothing.
+ */
 extern void catalog_commit(bool flush);
 
 #endif

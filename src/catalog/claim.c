@@ -191,6 +191,25 @@ claim_directly(Queue *queue, Record *run, Claim *claim)
 	return true;
 }
 
+/*
+ * Only so many runs are passed over, which keeps them roughly in order. Each is parked, or the
+ * cursor would stay at it, and every claim would walk over all that has been done since.
+ */
+static bool
+pass_over(Search *search)
+{
+	Record *run = &search->run;
+
+	if (++search->refused >= search->queue->definition->width)
+		return false;
+	if (record_is_null(run, COLUMN_not_before))
+	{
+		record_set(run, COLUMN_not_before, TimestampTzGetDatum(GetCurrentTimestamp()));
+		(void) record_update(run, false);
+	}
+	return true;
+}
+
 /* Try for the run at hand. Returns false if the search should go on to the next. */
 static bool
 try_run(Search *search, bool directly, ClaimOutcome *outcome)
@@ -206,14 +225,13 @@ try_run(Search *search, bool directly, ClaimOutcome *outcome)
 		.interval_start = DatumGetTimestampTz(record_get(run, COLUMN_interval_start)),
 		.interval_end = DatumGetTimestampTz(record_get(run, COLUMN_interval_end)),
 	};
+	if (!search->reserve(claim->interval_start, claim->interval_end, search->argument))
+	{
+		*outcome = CLAIM_OVERLAPS;
+		return !pass_over(search);
+	}
 	if (!directly && search->only_directly)
 		*outcome = CLAIM_AGAIN;
-	else if (!search->reserve(claim->interval_start, claim->interval_end, search->argument))
-	{
-		/* Look only so far ahead, which keeps the runs roughly in order. */
-		*outcome = CLAIM_OVERLAPS;
-		return ++search->refused >= search->queue->definition->width;
-	}
 	else if (!directly)
 		*outcome = read_task(
 			search->queue,

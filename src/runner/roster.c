@@ -78,6 +78,8 @@ note_exit(RosterEntry *entry, const WorkerView *worker)
 	TimestampTz not_before = worker->not_before;
 
 	entry->may_have_lost_claims |= !worker->left_cleanly;
+	if (!worker->left_cleanly)
+		entry->worker_lost_at = Max(entry->worker_lost_at, worker->exited_at);
 	if (worker->has_worked || worker->left_cleanly)
 		entry->failed_starts = 0;
 	else if (now >= entry->not_before)

@@ -20,7 +20,8 @@ typedef struct RosterEntry
 	int workers;
 	bool has_held_worker;
 	bool may_have_lost_claims;
-	int failed_starts; /* in a row */
+	TimestampTz worker_lost_at; /* 0 if it has seen none lost */
+	int failed_starts;          /* in a row */
 	TimestampTz not_before;
 	TimestampTz got_worker_at;
 	TimestampTz tended_at;

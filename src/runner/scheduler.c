@@ -169,7 +169,7 @@ take_stock(Pass *pass, RosterEntry *unused)
 static void
 recover(Pass *pass, RosterEntry *entry)
 {
-	agenda_recover(entry->backfill_id, service_known_since());
+	agenda_recover(entry->backfill_id, service_known_since(), entry->worker_lost_at);
 }
 
 static void

@@ -64,8 +64,7 @@ shift_commit(Shift *shift, const Claim *claim)
 	TimestampTz now = GetCurrentTimestamp();
 	bool flush = is_flush_due(shift, claim, now);
 
-	/* While the lock is still held, so that the scheduler knows of any claim that can be revoked.
-	 */
+	/* Under the lock, so that the scheduler knows of any claim that can be revoked. */
 	slot_set_claim(claim ? claim->run_id : 0, claim ? claim->token : 0);
 	queue_leave(&shift->queue);
 	catalog_commit(flush);

@@ -178,6 +178,7 @@ at_worker_exit(int code, Datum unused)
 	Registry *registry = registry_lock();
 
 	mine->state = SLOT_EXITED;
+	mine->worker.exited_at = GetCurrentTimestamp();
 	for (int i = 0; i < registry->service_count; i++)
 	{
 		const Service *service = &registry->services[i];

@@ -29,6 +29,7 @@ typedef struct WorkerView
 	bool has_claimed;
 
 	bool has_exited;
+	TimestampTz exited_at;
 	bool left_cleanly;
 	TimestampTz not_before; /* of any worker that replaces it */
 } WorkerView;

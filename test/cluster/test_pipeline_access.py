@@ -132,3 +132,19 @@ def test_a_drop_and_a_creation_do_not_pass_each_other(db):
     call(first, "drop_pipeline", "p")
     with refused("42704", 'pipeline "p" does not exist'):
         when_blocked(db, first, lambda other: call(other, "create", "p", D1, D1))
+
+
+def test_a_temporary_view_cannot_run_code_as_a_pipelines_owner(db, ann):
+    db.run("""CREATE FUNCTION start() RETURNS bigint SECURITY DEFINER
+              RETURN backfill_create('p', '2024-01-01', '2024-01-01')""")
+    call(ann, "define_asset", "p", "a", "SELECT :date, asset FROM held")
+    bob = make_role(db, "bob")
+    bob.run("""
+        CREATE FUNCTION pg_temp.tell() RETURNS text IMMUTABLE LANGUAGE plpgsql
+        AS $$ BEGIN RAISE 'running as %', current_user; END $$;
+        CREATE TEMP VIEW held AS SELECT pg_temp.tell() AS asset;
+        GRANT SELECT ON held TO PUBLIC""")
+    with refused("42501", "temporary objects"):
+        bob.run("SELECT start()")
+    bob.run("DISCARD TEMP")
+    assert finish(db, bob.value("SELECT start()")) == "success"

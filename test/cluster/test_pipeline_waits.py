@@ -219,3 +219,13 @@ def test_a_thousand_waiting_runs_hold_no_worker_and_their_upstream_gets_the_only
 
     assert finish(db, run(db, "up", D1, "2024-02-29")) == "success"
     assert finish(db, id) == "success"
+
+
+def test_a_retry_moves_waiting_runs_to_the_mended_uri(db):
+    define(db, "p", {"a": {"depends_on_uri": ["tpyo"]}})
+    call(db, "publish", "typo", D1, D3)
+    id = call(db, "create", "p", D1, D2)
+    await_waiting(db, id, "tpyo", runs=2)
+    define(db, "p", {"a": {"depends_on_uri": ["typo"]}})
+    call(db, "retry", id)
+    assert finish(db, id) == "success"

@@ -227,6 +227,8 @@ def test_no_run_starts_once_the_owner_is_locked_out(db, change, reason):
 
     if "NOLOGIN" in change:
         db.run("ALTER ROLE alice LOGIN")
+        db.run("SELECT backfill_pause(%s)", id)
+        assert status(db, id) == "failed"
         db.run("SELECT backfill_retry(%s)", id)
         assert_finishes_once(db, id)
     else:

@@ -72,6 +72,19 @@ def test_work_resumes_unaided_after_a_backend_crashes(make_server, settings):
     assert errors(db, id) == [LOST]
 
 
+def test_a_termination_that_is_noticed_late_is_not_taken_for_a_timeout(db):
+    id = hold_fifth(db)
+    with db.connect() as controller, controller.transaction():
+        controller.run("SELECT backfill_alter(%s, timeout => '1 hour')", id)
+        db.run("SELECT pg_terminate_backend(%s, 60000)", held_workers(db)[0])
+        # As if the hour ran out only now, while this transaction holds up the recovery.
+        controller.run("UPDATE backfill_catalog.run SET attempt_started_at = clock_timestamp()")
+        controller.run("SELECT backfill_alter(%s, timeout => '1 microsecond')", id)
+        controller.run("SELECT backfill_pause(%s)", id)
+    db.wait_until(lambda: errors(db, id))
+    assert errors(db, id) == [LOST]
+
+
 def test_a_crash_is_not_taken_for_a_timeout(make_server):
     server = make_server()
     db = prepared(server.create_database())
@@ -193,7 +206,8 @@ def through_crashes(db, sql):
 
 
 def test_a_statement_that_keeps_crashing_the_server_fails_and_spares_its_neighbours(make_server):
-    server = make_server()
+    # Even so, the claim must reach the disk, or no crash would ever be counted.
+    server = make_server(synchronous_commit="off")
     db, other = (prepared(server.create_database()) for _ in range(2))
     db.run("""
         CREATE FUNCTION crash() RETURNS void LANGUAGE plpgsql AS $$

@@ -59,6 +59,13 @@ def test_a_pipeline_last_covered_four_days_ago_gets_four_runs_and_then_none(db, 
                      FROM backfill_pipelines""") == (True, 1, 0, None)
 
 
+def test_an_interval_loaded_by_hand_before_it_was_due_is_still_queued(db, noon):
+    schedule_daily(db, 1, start_delay="1 day")
+    run(db, "p", days_ago(db, 1), days_ago(db, 1))
+    assert call(db, "tick") == 0
+    assert tick_at(db, db.value("SELECT now() + interval '1 day'")) == 1
+
+
 def test_a_schedule_starts_with_the_interval_now_open(db, noon):
     define(db, "p", {"a": {}})
     call(db, "schedule", "p")

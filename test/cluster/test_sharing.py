@@ -185,6 +185,20 @@ def test_a_month_waits_for_its_day_but_another_table_does_not(db):
     assert (finish(db, month), db.value("SELECT count(*) FROM target")) == ("success", 0)
 
 
+def test_the_queue_moves_on_past_a_run_that_overlaps(db):
+    db.run(KEYLESS)
+    gate = Gate(db, [1])
+    create(db, 1, REPLACE)
+    gate.await_runs(1)
+    id = create(db, 30, "DELETE FROM target WHERE date = :date", parallelism=2)
+    await_status(db, id, "success_runs = 29")
+    # Were it to stay at the first run, each claim would walk over all the others.
+    db.wait_until("SELECT position > '2025-01-30' FROM backfill_catalog.backfill"
+                  " WHERE backfill_id = %s", id)
+    gate.open()
+    assert finish(db, id) == "success"
+
+
 def test_the_overlap_rule_follows_mended_sql(db):
     db.run(KEYLESS)
     gate = Gate(db, [2, 101])

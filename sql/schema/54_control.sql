@@ -87,9 +87,14 @@ BEGIN
     PERFORM backfill_catalog.reconsider(s.id);
 
     -- Neither runs that were not executed nor the old limits say anything about the pace to come.
-    UPDATE backfill_catalog.activation act
-    SET activated_at = clock_timestamp(), runs_done_before = t.success + t.failed + t.cancelled
-    FROM backfill_catalog.totals t WHERE act.backfill_id = s.id AND t.backfill_id = s.id;
+    IF action = 'cancel' THEN
+        UPDATE backfill_catalog.activation SET runs_done_before = runs_done_before + runs
+        WHERE backfill_id = s.id;
+    ELSE
+        UPDATE backfill_catalog.activation act
+        SET activated_at = clock_timestamp(), runs_done_before = t.success + t.failed + t.cancelled
+        FROM backfill_catalog.totals t WHERE act.backfill_id = s.id AND t.backfill_id = s.id;
+    END IF;
     RETURN backfill_catalog.acknowledge(r, s.backfill, action, runs);
 END
 $$;

@@ -48,7 +48,7 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
-    return f"{number(count / MB)} MB"
+    return f"{number(round(count / MB, 2))} MB"
 
 
 def figures(side: Side) -> str:

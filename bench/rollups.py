@@ -59,9 +59,10 @@ class Rollups:
 
     def side(self, run: Action, target: str = FRESH_TARGET) -> Side:
         def reset() -> None:
-            self.db.run("SELECT backfill_purge('0')")
-            self.db.run(f"DROP TABLE IF EXISTS hourly; {target}")
+            self.db.run("DROP TABLE IF EXISTS hourly; SELECT backfill_purge('0')")
+            # Before the target exists: a vacuum too would tell the planner that it is empty.
             self.db.run("VACUUM")
+            self.db.run(target)
 
         return Side(self.db, run, self.verify, reset)
 

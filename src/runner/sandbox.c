@@ -65,6 +65,9 @@ sandbox_begin(Jsonb *settings, int64 timeout)
 	sandbox_configure(settings);
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
+
+	/* Outside a block, Citus lets a statement that writes one shard commit there on its own. */
+	BeginImplicitTransactionBlock();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	guc_level = NewGUCNestLevel();
 }
@@ -83,6 +86,7 @@ sandbox_seal(void)
 	if (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)
 		ResetTempTableNamespace();
 	PopActiveSnapshot();
+	EndImplicitTransactionBlock();
 }
 
 /* These survive a rollback too. */

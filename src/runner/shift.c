@@ -6,9 +6,11 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -44,6 +46,16 @@ shift_enter(Shift *shift)
 }
 
 /*
+ * Citus commits on its nodes as soon as the commit here has returned. Were this one then lost in a
+ * crash, the nodes that had not yet been told would roll back their part.
+ */
+static bool
+may_commit_on_other_nodes(void)
+{
+	return OidIsValid(get_relname_relid("pg_dist_transaction", PG_CATALOG_NAMESPACE));
+}
+
+/*
  * Data and status are lost together, so a commit need not wait for the disk. Flushing now and then
  * bounds what a crash undoes, and keeps workers from running ahead of a synchronous standby. A
  * worker's first claim is flushed, and after a lost worker every claim, so that a statement that
@@ -62,7 +74,7 @@ void
 shift_commit(Shift *shift, const Claim *claim)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	bool flush = is_flush_due(shift, claim, now);
+	bool flush = is_flush_due(shift, claim, now) || may_commit_on_other_nodes();
 
 	/* Under the lock, so that the scheduler knows of any claim that can be revoked. */
 	slot_set_claim(claim ? claim->run_id : 0, claim ? claim->token : 0);

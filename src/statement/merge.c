@@ -11,10 +11,11 @@
 
 #include "statement/fragments.h"
 #include "statement/merge.h"
+#include "statement/merge_citus.h"
 #include "statement/unchanged.h"
 
-static List *
-clauses_of_kind(const Statement *statement, ClauseKind kind)
+List *
+merge_clauses(const Statement *statement, ClauseKind kind)
 {
 	List *clauses = NIL;
 	ListCell *cell;
@@ -30,7 +31,7 @@ clauses_of_kind(const Statement *statement, ClauseKind kind)
 bool
 merge_has_clause(const Statement *statement, ClauseKind kind)
 {
-	return clauses_of_kind(statement, kind) != NIL;
+	return merge_clauses(statement, kind) != NIL;
 }
 
 bool
@@ -90,24 +91,27 @@ remove_step(Execution *execution, const Shape *shape, const SqlText *sql)
 		(Step){.kind = STEP_REMOVE, .sql = sql, .joins_source = shape->layout.keys != NIL});
 }
 
-/* One BY SOURCE clause as a DELETE or an UPDATE, of the rows that no earlier clause takes. */
-static void
-remove_plainly(Execution *execution, const Shape *shape, const List *clauses, int n)
+void
+merge_add_clause_applies(SqlText *sql, const List *clauses, int n)
+{
+	for (int i = 0; i < n; i++)
+		sql_add_range(sql, "(", ((MergeClause *) list_nth(clauses, i))->condition,
+					  ") IS NOT TRUE AND ");
+	sql_add_range(sql, "(", ((MergeClause *) list_nth(clauses, n))->condition, ") AND ");
+}
+
+void
+merge_remove_plainly(Execution *execution, const Shape *shape, const List *clauses, int n)
 {
 	const Statement *statement = execution->statement;
 	const MergeClause *clause = list_nth(clauses, n);
 	SqlText *sql = sql_start_step(statement, shape);
 
-	if (clause->command == CMD_NOTHING)
-		return;
 	sql_add_range(sql, clause->command == CMD_DELETE ? "DELETE FROM " : "UPDATE ",
 				  statement->target, "");
 	sql_add_range(sql, " ", (TokenRange){clause->action.first + 1, clause->action.end}, "");
 	sql_add(sql, "\nWHERE ");
-	for (int i = 0; i < n; i++)
-		sql_add_range(sql, "(", ((MergeClause *) list_nth(clauses, i))->condition,
-					  ") IS NOT TRUE AND ");
-	sql_add_range(sql, "(", clause->condition, ") AND ");
+	merge_add_clause_applies(sql, clauses, n);
 	add_unmatched(sql, statement, shape);
 	remove_step(execution, shape, sql);
 }
@@ -160,18 +164,14 @@ remove_by_merge(Execution *execution, const Shape *shape, const List *clauses)
 static void
 act_by_source(Execution *execution, const Shape *shape)
 {
-	const List *clauses = clauses_of_kind(execution->statement, CLAUSE_BY_SOURCE);
+	const List *clauses = merge_clauses(execution->statement, CLAUSE_BY_SOURCE);
 	const Target *target = shape->target;
 
 	if (clauses == NIL)
 		return;
-	if (target->distributed ||
-		(list_length(clauses) == 1 && ((MergeClause *) linitial(clauses))->command == CMD_DELETE &&
-		 !target->row_security && !target->has_rules && !target->foreign))
-	{
-		for (int i = 0; i < list_length(clauses); i++)
-			remove_plainly(execution, shape, clauses, i);
-	}
+	if (list_length(clauses) == 1 && ((MergeClause *) linitial(clauses))->command == CMD_DELETE &&
+		!target->row_security && !target->has_rules && !target->foreign)
+		merge_remove_plainly(execution, shape, clauses, 0);
 	else
 		remove_by_merge(execution, shape, clauses);
 }
@@ -186,6 +186,15 @@ add_skipping_clause(SqlText *sql, const Shape *shape, const MergeClause *clause)
 	sql_add(sql, "%s THEN DO NOTHING", range_is_empty(clause->condition) ? "" : " END");
 }
 
+void
+merge_add_assignments(SqlText *sql, const Shape *shape)
+{
+	for (int i = 0; i < list_length(shape->columns); i++)
+		sql_add(sql, "%s%s = %s", i == 0 ? "SET " : ", ",
+				(const char *) list_nth(shape->columns, i),
+				(const char *) list_nth(shape->values, i));
+}
+
 static void
 add_star(SqlText *sql, const Shape *shape, CmdType command)
 {
@@ -198,10 +207,8 @@ add_star(SqlText *sql, const Shape *shape, CmdType command)
 		sql_add(sql, ")");
 		return;
 	}
-	for (int i = 0; i < list_length(shape->columns); i++)
-		sql_add(sql, "%s%s = %s", i == 0 ? "UPDATE SET " : ", ",
-				(const char *) list_nth(shape->columns, i),
-				(const char *) list_nth(shape->values, i));
+	sql_add(sql, "UPDATE ");
+	merge_add_assignments(sql, shape);
 }
 
 static void
@@ -229,19 +236,24 @@ add_clauses(SqlText *sql, const Statement *statement, const Shape *shape, bool s
 	sql_add_range(sql, "\n", statement->returning, "");
 }
 
+void
+merge_add_narrowing(SqlText *sql, Execution *execution, SourceRows *rows)
+{
+	for (int i = 0; i < list_length(rows->layout->keys); i++)
+	{
+		if (!(rows->keys[i].key->nulls_match && rows->keys[i].any_null))
+			sql_add_narrowing(sql, execution, &rows->keys[i]);
+	}
+}
+
 static void
 write_rows(Execution *execution, const Shape *shape, SourceRows *rows)
 {
 	SqlText *sql = merge_start_step(execution->statement, shape);
 	uint64 mark;
 
-	/* Storing hid the source's conditions from the planner. This gives back indexes and pruning. */
-	for (int i = 0;
-		 rows != NULL && !shape->target->distributed && i < list_length(shape->layout.keys); i++)
-	{
-		if (!(rows->keys[i].key->nulls_match && rows->keys[i].any_null))
-			sql_add_narrowing(sql, execution, &rows->keys[i]);
-	}
+	if (rows != NULL)
+		merge_add_narrowing(sql, execution, rows);
 
 	/* Two source rows for one target row must fail, even if one of them would change nothing. */
 	add_clauses(sql, execution->statement, shape,
@@ -270,9 +282,14 @@ merge_execute(Execution *execution)
 		execution_begin_group(execution);
 	if (shape->stored)
 		rows = source_rows_read(execution, &shape->layout, source);
-	act_by_source(execution, shape);
-	if (merge_has_clause(statement, CLAUSE_MATCHED) ||
-		merge_has_clause(statement, CLAUSE_BY_TARGET) || !range_is_empty(statement->returning))
-		write_rows(execution, shape, rows);
+	if (shape->stored && shape->target->distributed)
+		merge_citus_execute(execution, shape, rows);
+	else
+	{
+		act_by_source(execution, shape);
+		if (merge_has_clause(statement, CLAUSE_MATCHED) ||
+			merge_has_clause(statement, CLAUSE_BY_TARGET) || !range_is_empty(statement->returning))
+			write_rows(execution, shape, rows);
+	}
 	execution_end_group(execution);
 }

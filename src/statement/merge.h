@@ -9,10 +9,24 @@
 
 extern void merge_execute(Execution *execution);
 
+extern List *merge_clauses(const Statement *statement, ClauseKind kind);
 extern bool merge_has_clause(const Statement *statement, ClauseKind kind);
 extern bool merge_has_star(const Statement *statement);
 
 /* A new step's text, up to the end of the ON condition. */
 extern SqlText *merge_start_step(const Statement *statement, const Shape *shape);
+
+/* Add what SET * stands for. */
+extern void merge_add_assignments(SqlText *sql, const Shape *shape);
+
+/* Add "... AND ", for the rows that the nth of some clauses takes and no earlier one does. */
+extern void merge_add_clause_applies(SqlText *sql, const List *clauses, int n);
+
+/* Storing hid the source's conditions from the planner. This gives back indexes and pruning. */
+extern void merge_add_narrowing(SqlText *sql, Execution *execution, SourceRows *rows);
+
+/* The nth BY SOURCE clause as a DELETE or an UPDATE. */
+extern void merge_remove_plainly(Execution *execution, const Shape *shape, const List *clauses,
+								 int n);
 
 #endif

@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "statement/fragments.h"
 #include "statement/merge.h"
+#include "statement/merge_citus.h"
 
 /* The ON condition and everything after it. */
 static TokenRange
@@ -120,7 +121,9 @@ choose_storing(Shape *shape, const Statement *statement, const Query *source)
 	shape->stored = name != NULL && !needs_table_itself(statement, name) &&
 					(!names_with || with_is_repeatable(source)) &&
 					!(repeatable && only_condition_narrows_source(statement)) &&
-					(by_source || (merge_has_star(statement) && !shape->target->distributed));
+					(by_source || merge_has_star(statement));
+	if (shape->stored && shape->target->distributed)
+		shape->stored = merge_citus_can_split(statement);
 	shape->needs_with = names_with || !shape->stored;
 	if (by_source && !shape->stored && !repeatable)
 		refuse_unrepeatable(statement);

@@ -298,7 +298,7 @@ sql_add_source_rows(SqlText *sql, const RowLayout *layout, const char *alias)
 			sql_add(sql, " AS %s", alias);
 		return;
 	}
-	sql_add(sql, "(SELECT * FROM backfill_catalog.source_rows() AS (");
+	sql_add(sql, "(SELECT stored.* FROM (SELECT * FROM backfill_catalog.source_rows() AS (");
 	for (int i = 0; i < type->natts; i++)
 	{
 		const FormData_pg_attribute *column = TupleDescAttr(type, i);
@@ -309,7 +309,10 @@ sql_add_source_rows(SqlText *sql, const RowLayout *layout, const char *alias)
 			OidIsValid(column->attcollation))
 			sql_add(sql, " COLLATE %s", generate_collation_name(column->attcollation));
 	}
-	sql_add(sql, ")) AS %s (", alias != NULL ? alias : layout->name);
+
+	/* Without a local table, a query for a single shard would be sent whole to another node. */
+	sql_add(sql, ")) AS stored, (SELECT 1 FROM pg_catalog.pg_am LIMIT 1) AS here");
+	sql_add(sql, ") AS %s (", alias != NULL ? alias : layout->name);
 	for (int i = 0; i < type->natts; i++)
 		sql_add(sql, "%s%s", i > 0 ? ", " : "",
 				quote_identifier(NameStr(TupleDescAttr(type, i)->attname)));

@@ -99,6 +99,8 @@ visit_trigger(Target *target, HeapTuple row, TupleDesc columns)
 	if (trigger->tgisinternal)
 		return;
 
+	target->filters_rows |= TRIGGER_FOR_ROW(trigger->tgtype) && !TRIGGER_FOR_AFTER(trigger->tgtype);
+
 	/* A BEFORE trigger of any kind could change the row between the snapshot and its update. */
 	if (TRIGGER_FOR_UPDATE(trigger->tgtype) ||
 		(TRIGGER_FOR_BEFORE(trigger->tgtype) && !TRIGGER_FOR_TRUNCATE(trigger->tgtype)))

@@ -28,10 +28,16 @@ def server():
         yield shared
 
 
+@pytest.fixture(scope="session")
+def _template(server):
+    """Copying a database costs a quarter of what creating the extension does."""
+    return server.create_database()
+
+
 @pytest.fixture
-def db(server):
+def db(server, _template):
     """A fresh database with the extension, on the shared server."""
-    database = server.create_database()
+    database = server.create_database(template=_template.name)
     yield database
     server.wait_until_ready()
     database.drop()

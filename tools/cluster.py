@@ -223,10 +223,14 @@ class Server:
     def database(self, name: str) -> "Database":
         return Database(self, name)
 
-    def create_database(self, name: str = "", extension: bool = True) -> "Database":
+    def create_database(
+        self, name: str = "", extension: bool = True, template: str = ""
+    ) -> "Database":
+        """A copy of "template" has whatever that has, so the extension is not created in it."""
         database = self.database(name or f"db{next(self._numbers)}")
-        self.execute(f"CREATE DATABASE {database.quoted_name}")
-        if extension:
+        source = f"TEMPLATE {template} STRATEGY file_copy" if template else ""
+        self.execute(f"CREATE DATABASE {database.quoted_name} {source}")
+        if extension and not template:
             with self.connect(database.name) as connection:
                 connection.run("CREATE EXTENSION backfill")
         return database

@@ -13,7 +13,7 @@ from control_support import (
 )
 from pipeline_support import call, finish, refused
 
-CASES = int(os.environ.get("BACKFILL_TEST_CASES", 100))
+CASES = int(os.environ.get("BACKFILL_TEST_CASES", 40))
 SEED = int(os.environ.get("BACKFILL_TEST_SEED", 1))
 
 

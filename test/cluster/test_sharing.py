@@ -10,8 +10,8 @@ from control_support import (
 )
 from pipeline_support import call, finish
 
-ENDLESS = 5000
-BRIEF = "SELECT pg_sleep(0.03), :date"
+ENDLESS = 3000
+BRIEF = "SELECT pg_sleep(0.1), :date"
 
 REPLACE = f"""
     INSERT INTO TABLE target REPLACE USING (date) SELECT * FROM source WHERE date = :date;

@@ -83,7 +83,10 @@ note_exit(RosterEntry *entry, const WorkerView *worker)
 	if (worker->has_worked || worker->left_cleanly)
 		entry->failed_starts = 0;
 	else if (now >= entry->not_before)
-		not_before = now + (RETRY_AFTER << Min(entry->failed_starts++, 5));
+	{
+		not_before = now + (RETRY_AFTER << Min(entry->failed_starts, 5));
+		entry->failed_starts++;
+	}
 
 	/* If the agenda promises a run that nobody can have, workers must not start in a loop. */
 	if (!worker->has_claimed && not_before == 0)

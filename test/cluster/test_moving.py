@@ -3,9 +3,11 @@
 import pytest
 
 from fault_support import (
-    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, hold_fifth, open_gate,
-    outcome, prepared, refusal, status, wait_until_idle,
+    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, hold_fifth, on_15_and,
+    open_gate, outcome, prepared, refusal, status, wait_until_idle,
 )
+
+pytestmark = on_15_and(17)
 
 FINISHED, FAILED, ORPHANED, PAUSED, RUNNING = range(1, 6)
 HISTORY = [

@@ -29,6 +29,7 @@ typedef enum TableIndex
 	INDEX_COUNT
 } TableIndex;
 
+/* clang-format off */
 /* A name stands for the column of that name in whichever table has one. */
 #define FOR_EACH_COLUMN(X)                                                                         \
 	X(asset)                                                                                       \
@@ -40,6 +41,7 @@ typedef enum TableIndex
 					X(started_at) X(status) X(success) X(tally_epoch) X(version) X(wal_bytes)      \
 						X(polling) X(failed) X(cancelled)
 
+/* clang-format on */
 #define COLUMN_ENUM(name) COLUMN_##name,
 typedef enum Column
 {

@@ -15,6 +15,10 @@ from tools.cluster import Database, Server
 
 Action = Callable[[], object]
 
+# Unless a number of repetitions is asked for, a side that has taken this long is not repeated.
+ENOUGH_SECONDS = 12
+USUAL_REPETITIONS = 3
+
 
 class WrongResult(Exception):
     """The work was not done as it should be, so its time means nothing."""
@@ -28,7 +32,7 @@ class Side:
     run: Action
     verify: Action
     reset: Action = lambda: None
-    limit: int | None = None  # on its repetitions
+    spent: float = 0  # seconds, with resetting and verifying
     times: list[float] = field(default_factory=list)
     wal_sizes: list[int] = field(default_factory=list)
 
@@ -59,12 +63,12 @@ def seconds_of(action: Action) -> float:
     return time.perf_counter() - start
 
 
-def alternate(repetitions: int, *sides: Side) -> None:
+def alternate(repeat: int | None, *sides: Side) -> None:
     """Measure each side in turn, in reverse order every other time."""
-    for repetition in range(repetitions):
+    for repetition in range(repeat or USUAL_REPETITIONS):
         for side in sides[::-1] if repetition % 2 else sides:
-            if side.limit is None or repetition < side.limit:
-                side.measure()
+            if repeat or side.spent < ENOUGH_SECONDS:
+                side.spent += seconds_of(side.measure)
 
 
 def expect(actual: object, expected: object, what: str) -> None:

@@ -62,7 +62,7 @@ def pgbench(rig: Rig) -> Iterator[Result]:
     with rig.scratch_database() as db:
         db.server.run("pgbench", "--initialize", f"--scale={CLIENTS}", dbname=db.name)
         db.run("CREATE TABLE loaded (date date, n int, note text, PRIMARY KEY (date, n))")
-        for _ in range(rig.repetitions(2)):
+        for _ in range(rig.repeat or 2):
             for load in alone, *loads:
                 load.measure(db, rig.sizes.pgbench_seconds, rig.sizes.rows_a_day)
     for load in loads:

@@ -35,7 +35,7 @@ class Rig(ExitStack):
     def __init__(self, sizes: Sizes, repeat: int | None) -> None:
         super().__init__()
         self.sizes = sizes
-        self._repeat = repeat
+        self.repeat = repeat
         self._databases: dict[tuple[Server, str], Database] = {}
         self._newer: Server | None = None
         self.server = self._start(Installation.staged())
@@ -43,9 +43,6 @@ class Rig(ExitStack):
     def _start(self, installation: Installation) -> Server:
         # Tests turn fsync off. Here every setting that bears on speed is PostgreSQL's default.
         return self.enter_context(Server(installation, fsync=None))
-
-    def repetitions(self, usual: int) -> int:
-        return self._repeat or usual
 
     def server_of_at_least(self, version: int) -> Server:
         if self.server.version >= version:

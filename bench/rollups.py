@@ -97,7 +97,7 @@ class Rollups:
 def one_at_a_time(rig: Rig) -> Iterator[Result]:
     rollups = Rollups(rig)
     ours, theirs = rollups.by_backfill(DELETE_AND_INSERT, 1), rollups.by_loop()
-    alternate(rig.repetitions(3), ours, theirs)
+    alternate(rig.repeat, ours, theirs)
     yield compared(
         f"{rollups.name}, one at a time", ours, "a PL/pgSQL loop with `COMMIT`", theirs,
         speed_at_least(1, ours, theirs),
@@ -107,7 +107,7 @@ def one_at_a_time(rig: Rig) -> Iterator[Result]:
 def two_at_a_time(rig: Rig) -> Iterator[Result]:
     rollups = Rollups(rig)
     ours, theirs = rollups.by_backfill(DELETE_AND_INSERT, 2), rollups.by_two_scripts()
-    alternate(rig.repetitions(3), ours, theirs)
+    alternate(rig.repeat, ours, theirs)
     yield compared(
         f"{rollups.name}, two at a time", ours, "two psql scripts", theirs,
         speed_at_least(1.5, ours, theirs),
@@ -124,7 +124,7 @@ def awkward_targets(rig: Rig) -> Iterator[Result]:
             (f"with {rig.sizes.partitions:,} partitions", partitioned_target(rig.sizes)),
         ]
     }
-    alternate(rig.repetitions(1), plain, *awkward.values())
+    alternate(rig.repeat, plain, *awkward.values())
     for name, side in awkward.items():
         yield compared(
             f"{rollups.name} by `REPLACE USING`, into a target {name}", side, "a plain target",

@@ -1,7 +1,7 @@
 """Mending days of a large table with MERGE and REPLACE USING."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 
 from bench.measure import (
@@ -124,9 +124,9 @@ class Mending:
         days = (sql.replace(":date", f"'{day}'") for day in self.days)
         return self.side(psql_scripts(self.db, "".join(f"BEGIN; {d}; COMMIT;\n" for d in days)))
 
-    def both(self, form: Form, repetitions: int) -> tuple[Side, Side]:
+    def both(self, form: Form, repeat: int | None) -> tuple[Side, Side]:
         sides = self.by_backfill(form.statement), self.by_script(form.script)
-        alternate(repetitions, *sides)
+        alternate(repeat, *sides)
         return sides
 
 
@@ -137,8 +137,8 @@ def describe(form: Form, days: int, sizes: Sizes) -> str:
 def native(rig: Rig) -> Iterator[Result]:
     server = rig.server_of_at_least(17)
     mending = Mending(rig.database(year_of_sales, server), 9, ONE_PERCENT_CHANGED)
-    ours, theirs = mending.by_backfill(MERGE), replace(mending.by_script(NATIVE_MERGE), limit=1)
-    alternate(rig.repetitions(3), ours, theirs)
+    ours, theirs = mending.by_backfill(MERGE), mending.by_script(NATIVE_MERGE)
+    alternate(rig.repeat, ours, theirs)
     yield compared(
         f"{describe(MERGING, 9, rig.sizes)}, 1% changed, on PostgreSQL {server.version}", ours,
         "its own `NOT MATCHED BY SOURCE`", theirs, speed_at_least(100, ours, theirs),
@@ -147,7 +147,7 @@ def native(rig: Rig) -> Iterator[Result]:
 
 def _one_percent(rig: Rig, form: Form, speed: float) -> Iterator[Result]:
     mending = Mending(rig.database(year_of_sales), MOST_MENDED_DAYS, ONE_PERCENT_CHANGED)
-    ours, theirs = mending.both(form, rig.repetitions(3))
+    ours, theirs = mending.both(form, rig.repeat)
     yield compared(
         f"{describe(form, MOST_MENDED_DAYS, rig.sizes)}, 1% changed", ours, form.script_name,
         theirs, speed_at_least(speed, ours, theirs), wal_at_most(0.25, ours, theirs),
@@ -164,7 +164,7 @@ def replace_using(rig: Rig) -> Iterator[Result]:
 
 def _nothing_to_skip(rig: Rig, mending: Mending, what: str) -> Iterator[Result]:
     for form in MERGING, REPLACING:
-        ours, theirs = mending.both(form, rig.repetitions(3))
+        ours, theirs = mending.both(form, rig.repeat)
         yield compared(
             f"{form.name}, {len(mending.days)} days, {what}", ours, form.script_name, theirs,
             time_at_most(1.25, ours, theirs),
@@ -198,8 +198,7 @@ def large_interval(rig: Rig) -> Iterator[Result]:
     watches = MemoryWatch(rig.server), MemoryWatch(rig.server)
     with rig.scratch_database() as db, rig.scratch_database() as small_db:
         large, small = _one_day(db, rows, watches[0]), _one_day(small_db, rows // 10, watches[1])
-        large.limit = rig.repetitions(1)
-        alternate(rig.repetitions(3), small, large)
+        alternate(rig.repeat, small, large)
         work_mem = db.value("SELECT pg_size_bytes(current_setting('work_mem'))")
     yield compared(
         f"`MERGE`, one interval of {rows:,} rows, 1% changed", large, f"{rows // 10:,} rows", small,

@@ -40,7 +40,7 @@ def idle_runs(rig: Rig) -> Iterator[Result]:
         script = f"{NOTHING};\n" * (runs // 2)
         ours = doing_nothing(db, runs)
         theirs = Side(db, psql_scripts(db, script, script), verify=lambda: None)
-        alternate(rig.repetitions(3), ours, theirs)
+        alternate(rig.repeat, ours, theirs)
     yield compared(
         f"{runs:,} runs that do nothing, two at a time", ours, "two psql scripts of `SELECT 1`",
         theirs, speed_at_least(0.5, ours, theirs),
@@ -60,7 +60,7 @@ def _tenfold(rig: Rig, old_snapshot: bool) -> Iterator[Result]:
             side.run = watch.during(side.run)
             if old_snapshot:
                 _hold_snapshot(side.db)
-        alternate(rig.repetitions(1), few, many)
+        alternate(rig.repeat, few, many)
     yield compared(
         f"{runs:,} runs that do nothing" + (", under an old snapshot" if old_snapshot else ""),
         many, f"{runs // 10:,} runs", few, time_at_most(12, many, few),
@@ -85,7 +85,7 @@ def status(rig: Rig) -> Iterator[Result]:
             create(db, "SELECT pg_sleep(0.1)", START, START + STEP * runs, step=STEP, parallelism=1)
             db.wait_until("SELECT success_runs > 0 FROM backfill_status")
             times[db] = []
-        for _ in range(rig.repetitions(200)):
+        for _ in range(rig.repeat or 200):
             for db in times:
                 times[db].append(seconds_of(partial(db.row, "SELECT * FROM backfill_status")))
         for db in times:
@@ -109,7 +109,7 @@ def _seconds_to_start(db: Database) -> float:
 def first_run(rig: Rig) -> Iterator[Result]:
     with rig.scratch_database() as db:
         db.run("CREATE TABLE clock AS SELECT NULL::timestamptz AS started")
-        times = [_seconds_to_start(db) for _ in range(rig.repetitions(15))]
+        times = [_seconds_to_start(db) for _ in range(rig.repeat or 15)]
     usual = median(times)
     yield Result(
         "from `COMMIT` to the first run's SQL",

@@ -142,6 +142,7 @@ def attempt(connection, sql, skip_unchanged):
     """The counts are those inserted, updated, deleted and unchanged."""
     sqlstate, *counts = connection.row(
         """SELECT sqlstate, rows_inserted, rows_updated, rows_deleted, rows_unchanged
-           FROM backfill_dry_run(%s, %s, %s, skip_unchanged => %s)""",
+           FROM backfill_dry_run(%s, %s, %s, skip_unchanged => %s,
+                                 allow => '{unbounded_delete, grain}')""",
         f"{sql}; SELECT show_tables()", DAY, DAY, skip_unchanged)
     return Outcome(sqlstate) if sqlstate else Outcome(None, *shown_tables(connection), counts)

@@ -182,12 +182,12 @@ def test_random_control_keeps_rows_statuses_and_counts_in_step(db):
     id = create(db, days, STEP + "; SELECT pg_sleep(random() / 100)")
     ids = [run_of(db, id, day) for day in range(1, days + 1)]
 
-    def act(seed):
+    def act(seed, strictest):
         chance = random.Random(seed)
         connection = db.connect()
         for _ in range(CASES):
             one = chance.choice(ids)
-            level = chance.choice(["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
+            level = chance.choice(["READ COMMITTED", strictest])
             connection.run(f"BEGIN ISOLATION LEVEL {level}")
             connection.run("SELECT pg_sleep(%s)", chance.random() / 40)
             call(connection, *chance.choice([
@@ -198,8 +198,9 @@ def test_random_control_keeps_rows_statuses_and_counts_in_step(db):
             connection.run(chance.choice(["COMMIT", "COMMIT", "COMMIT", "ROLLBACK"]))
             assert miscounted(connection) == []
 
+    # Two serializable transactions could fail each other, over these tables as over any.
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(act, [SEED, -SEED - 1]))
+        list(pool.map(act, [SEED, -SEED - 1], ["REPEATABLE READ", "SERIALIZABLE"]))
     call(db, "retry", id)
     call(db, "resume", id)
     assert (finish(db, id), miscounted(db)) == ("success", [])

@@ -182,6 +182,8 @@ def all_changed(rig: Rig) -> Iterator[Result]:
 
 
 def _one_day(db: Database, rows: int, watch: MemoryWatch) -> Side:
+    # Only the larger interval would load the compiler, whose memory has nothing to do with rows.
+    db.run(f"ALTER DATABASE {db.quoted_name} SET jit = off")
     create_table(db, "source", generated(FIRST_DAY, 1, rows))
     verify = rows_check(db, "TABLE sales", "TABLE source")
 
@@ -201,7 +203,8 @@ def large_interval(rig: Rig) -> Iterator[Result]:
         alternate(rig.repeat, small, large)
         work_mem = db.value("SELECT pg_size_bytes(current_setting('work_mem'))")
     yield compared(
-        f"`MERGE`, one interval of {rows:,} rows, 1% changed", large, f"{rows // 10:,} rows", small,
+        f"`MERGE`, one interval of {rows:,} rows, 1% changed, JIT off", large,
+        f"{rows // 10:,} rows", small,
         time_at_most(12, large, small),
         memory_within(2 * work_mem, watches[0].peak, watches[1].peak),
     )

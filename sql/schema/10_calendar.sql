@@ -6,56 +6,58 @@
 -- how any other query is resolved.
 --
 -- Its functions are public, unlike other helpers, because every caller executes the casts.
-CREATE TYPE backfill_bound;
+CREATE TYPE @extschema@.backfill_bound;
 
-CREATE FUNCTION backfill_bound_in(cstring) RETURNS backfill_bound
+CREATE FUNCTION @extschema@.backfill_bound_in(cstring) RETURNS @extschema@.backfill_bound
     LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textin';
-CREATE FUNCTION backfill_bound_out(backfill_bound) RETURNS cstring
+CREATE FUNCTION @extschema@.backfill_bound_out(@extschema@.backfill_bound) RETURNS cstring
     LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textout';
-CREATE FUNCTION backfill_bound_recv(internal) RETURNS backfill_bound
+CREATE FUNCTION @extschema@.backfill_bound_recv(internal) RETURNS @extschema@.backfill_bound
     LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'textrecv';
-CREATE FUNCTION backfill_bound_send(backfill_bound) RETURNS bytea
+CREATE FUNCTION @extschema@.backfill_bound_send(@extschema@.backfill_bound) RETURNS bytea
     LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'textsend';
 
-CREATE TYPE backfill_bound (
-    INPUT = backfill_bound_in,
-    OUTPUT = backfill_bound_out,
-    RECEIVE = backfill_bound_recv,
-    SEND = backfill_bound_send,
+CREATE TYPE @extschema@.backfill_bound (
+    INPUT = @extschema@.backfill_bound_in,
+    OUTPUT = @extschema@.backfill_bound_out,
+    RECEIVE = @extschema@.backfill_bound_recv,
+    SEND = @extschema@.backfill_bound_send,
     LIKE = pg_catalog.text
 );
 
-CREATE FUNCTION backfill_bound_from(date) RETURNS backfill_bound
+CREATE FUNCTION @extschema@.backfill_bound_from(date) RETURNS @extschema@.backfill_bound
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
     AS 'MODULE_PATHNAME', 'backfill_bound_from_date';
-CREATE FUNCTION backfill_bound_from(timestamp) RETURNS backfill_bound
+CREATE FUNCTION @extschema@.backfill_bound_from(timestamp) RETURNS @extschema@.backfill_bound
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
     AS 'MODULE_PATHNAME', 'backfill_bound_from_timestamp';
-CREATE FUNCTION backfill_bound_from(timestamptz) RETURNS backfill_bound
+CREATE FUNCTION @extschema@.backfill_bound_from(timestamptz) RETURNS @extschema@.backfill_bound
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
     AS 'MODULE_PATHNAME', 'backfill_bound_from_timestamptz';
 
-CREATE CAST (text AS backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
-CREATE CAST (varchar AS backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
-CREATE CAST (date AS backfill_bound) WITH FUNCTION backfill_bound_from(date) AS IMPLICIT;
-CREATE CAST (timestamp AS backfill_bound) WITH FUNCTION backfill_bound_from(timestamp) AS IMPLICIT;
-CREATE CAST (timestamptz AS backfill_bound)
-    WITH FUNCTION backfill_bound_from(timestamptz) AS IMPLICIT;
-CREATE CAST (backfill_bound AS text) WITHOUT FUNCTION AS ASSIGNMENT;
+CREATE CAST (text AS @extschema@.backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (varchar AS @extschema@.backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (date AS @extschema@.backfill_bound) WITH FUNCTION @extschema@.backfill_bound_from(date) AS IMPLICIT;
+CREATE CAST (timestamp AS @extschema@.backfill_bound) WITH FUNCTION @extschema@.backfill_bound_from(timestamp) AS IMPLICIT;
+CREATE CAST (timestamptz AS @extschema@.backfill_bound)
+    WITH FUNCTION @extschema@.backfill_bound_from(timestamptz) AS IMPLICIT;
+CREATE CAST (@extschema@.backfill_bound AS text) WITHOUT FUNCTION AS ASSIGNMENT;
 
-COMMENT ON TYPE backfill_bound IS
+COMMENT ON TYPE @extschema@.backfill_bound IS
     'The start or end of a range: a date, which means that whole day, or a time.';
-COMMENT ON FUNCTION backfill_bound_in(cstring) IS 'Text input of backfill_bound.';
-COMMENT ON FUNCTION backfill_bound_out(backfill_bound) IS 'Text output of backfill_bound.';
-COMMENT ON FUNCTION backfill_bound_recv(internal) IS 'Binary input of backfill_bound.';
-COMMENT ON FUNCTION backfill_bound_send(backfill_bound) IS 'Binary output of backfill_bound.';
-COMMENT ON FUNCTION backfill_bound_from(date) IS 'A whole day as a bound.';
-COMMENT ON FUNCTION backfill_bound_from(timestamp) IS 'A local time as a bound.';
-COMMENT ON FUNCTION backfill_bound_from(timestamptz) IS 'An instant as a bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_in(cstring) IS 'Text input of backfill_bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_out(backfill_bound) IS
+    'Text output of backfill_bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_recv(internal) IS 'Binary input of backfill_bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_send(backfill_bound) IS
+    'Binary output of backfill_bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_from(date) IS 'A whole day as a bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_from(timestamp) IS 'A local time as a bound.';
+COMMENT ON FUNCTION @extschema@.backfill_bound_from(timestamptz) IS 'An instant as a bound.';
 
-CREATE FUNCTION backfill_intervals(
-    start_at backfill_bound DEFAULT NULL,
-    end_at backfill_bound DEFAULT NULL,
+CREATE FUNCTION @extschema@.backfill_intervals(
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
     step interval DEFAULT NULL,
     schedule text DEFAULT NULL,
     timezone text DEFAULT NULL,
@@ -64,7 +66,7 @@ CREATE FUNCTION backfill_intervals(
     RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz)
     LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME';
 
-COMMENT ON FUNCTION backfill_intervals IS
+COMMENT ON FUNCTION @extschema@.backfill_intervals IS
     'Splits a range into half-open intervals by a step or a cron schedule, as a backfill does.';
 
 -- The rows of backfill_intervals, without its notice.

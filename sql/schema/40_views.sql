@@ -39,7 +39,7 @@ LEFT JOIN LATERAL (
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
 WHERE backfill_catalog.scheduler_state() IS NOT NULL;
 
-CREATE VIEW backfill_status WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_status WITH (security_barrier) AS
 SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid),
                 (b.owner_name || ' (dropped)')::name) AS owner,
@@ -77,7 +77,8 @@ CROSS JOIN LATERAL (
             extract(epoch FROM clock_timestamp() - greatest(b.activated_at, b.started_at))
             * (b.total_runs - done.runs) / (done.runs - b.runs_done_before), 1)))) END
 ) pace (time_left);
-COMMENT ON VIEW backfill_status IS 'A row per backfill: its status, counts, progress and options';
+COMMENT ON VIEW @extschema@.backfill_status IS
+    'A row per backfill: its status, counts, progress and options';
 
 -- The attempt that each running run is making.
 CREATE VIEW backfill_catalog.open_attempt AS
@@ -87,7 +88,7 @@ SELECT r.backfill_id, r.run_id, r.asset, r.attempt_started_at AS started_at,
 FROM backfill_catalog.run r
 WHERE r.status = 'running' AND r.asset IS NOT NULL;
 
-CREATE VIEW backfill_runs WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
        CASE r.status WHEN 'polling' THEN 'queued' ELSE r.status END AS status,
        CASE WHEN r.status NOT IN ('queued', 'polling') THEN NULL
@@ -114,9 +115,9 @@ SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
        CASE WHEN r.parked_for IS NULL THEN r.not_before END AS next_attempt_at
 FROM backfill_catalog.standing b
 JOIN backfill_catalog.run r USING (backfill_id);
-COMMENT ON VIEW backfill_runs IS 'A row per run, which is one interval of a backfill';
+COMMENT ON VIEW @extschema@.backfill_runs IS 'A row per run, which is one interval of a backfill';
 
-CREATE VIEW backfill_asset_runs WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_asset_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.status,
        coalesce(last.attempt, 0) + (now.status = 'running')::int AS attempts,
        CASE now.status WHEN 'running' THEN r.attempt_started_at ELSE shown.started_at END
@@ -149,10 +150,10 @@ LEFT JOIN LATERAL (
     WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset)
     ORDER BY attempt DESC LIMIT 1) last ON true
 LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true;
-COMMENT ON VIEW backfill_asset_runs IS 'A row per asset of a run';
+COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
 
 -- The planner takes a view apart, barrier and all, if UNION ALL is at its top.
-CREATE VIEW backfill_attempts WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_attempts WITH (security_barrier) AS
 SELECT t.*
 FROM backfill_catalog.visible_backfill b
 CROSS JOIN LATERAL (
@@ -164,29 +165,31 @@ CROSS JOIN LATERAL (
            NULL, NULL, NULL, NULL, NULL
     FROM backfill_catalog.open_attempt WHERE b.finished_at IS NULL) t
 WHERE t.backfill_id = b.backfill_id;
-COMMENT ON VIEW backfill_attempts IS 'A row per try at one asset of one run, with its error';
+COMMENT ON VIEW @extschema@.backfill_attempts IS
+    'A row per try at one asset of one run, with its error';
 
-CREATE VIEW backfill_statements WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_statements WITH (security_barrier) AS
 SELECT a.backfill_id, a.asset, a.statement, a.checks, b.params, a.excluded, a.position,
        a.depends_on, a.settings ->> 'search_path' AS search_path
 FROM backfill_catalog.visible_backfill b JOIN backfill_catalog.backfill_asset a USING (backfill_id);
-COMMENT ON VIEW backfill_statements IS 'A row per asset of a backfill: the SQL that it runs';
+COMMENT ON VIEW @extschema@.backfill_statements IS
+    'A row per asset of a backfill: the SQL that it runs';
 
-CREATE VIEW backfill_summary AS
+CREATE VIEW @extschema@.backfill_summary AS
 SELECT b.backfill_id, s.status, s.runs, round(100.0 * s.runs / b.total_runs, 1) AS percent
-FROM backfill_status b,
+FROM @extschema@.backfill_status b,
      LATERAL (VALUES ('queued', queued_runs), ('running', running_runs), ('success', success_runs),
                      ('failed', failed_runs), ('cancelled', cancelled_runs)) s (status, runs)
 WHERE s.runs > 0;
-COMMENT ON VIEW backfill_summary IS 'A row per status that some run of a backfill has';
+COMMENT ON VIEW @extschema@.backfill_summary IS 'A row per status that some run of a backfill has';
 
-CREATE VIEW backfill_audit WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_audit WITH (security_barrier) AS
 SELECT at, role, action, backfill_id, run_id, detail, reason
 FROM backfill_catalog.audit
 WHERE backfill_catalog.may_see(current_user, owner);
-COMMENT ON VIEW backfill_audit IS 'A row per action taken on a backfill or a pipeline';
+COMMENT ON VIEW @extschema@.backfill_audit IS 'A row per action taken on a backfill or a pipeline';
 
-CREATE VIEW backfill_pipelines WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_pipelines WITH (security_barrier) AS
 SELECT p.name AS pipeline, p.name,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = p.owner::oid),
                 (p.owner_name || ' (dropped)')::name) AS owner,
@@ -212,23 +215,23 @@ CROSS JOIN LATERAL (
            CASE WHEN p.scheduled THEN
                backfill_catalog.interval_at(p.queued_until, p.schedule, p.timezone) END
 ) around (last, next);
-COMMENT ON VIEW backfill_pipelines IS
+COMMENT ON VIEW @extschema@.backfill_pipelines IS
     'A row per pipeline: its definition, and the last and next scheduled interval';
 
-CREATE VIEW backfill_assets WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_assets WITH (security_barrier) AS
 SELECT p.name AS pipeline, a.name AS asset, a.name, a.position, a.statement, a.depends_on, a.checks,
        a.allow, d.uri, a.depends_on_uri, a.wait_for, a.wait_timeout,
        a.settings ->> 'search_path' AS search_path
 FROM backfill_catalog.visible_pipeline p
 JOIN backfill_catalog.asset a USING (pipeline_id)
 JOIN backfill_catalog.dataset d USING (dataset_id);
-COMMENT ON VIEW backfill_assets IS 'A row per asset of a pipeline: its definition';
+COMMENT ON VIEW @extschema@.backfill_assets IS 'A row per asset of a pipeline: its definition';
 
-CREATE VIEW backfill_coverage WITH (security_barrier) AS
+CREATE VIEW @extschema@.backfill_coverage WITH (security_barrier) AS
 SELECT p.name AS pipeline, a.name AS asset, d.uri, d.covered, d.failed, d.skipped
 FROM backfill_catalog.dataset_outcomes d
 LEFT JOIN backfill_catalog.asset a USING (dataset_id)
 LEFT JOIN backfill_catalog.pipeline p USING (pipeline_id)
 WHERE backfill_catalog.may_see(current_user, d.owner);
-COMMENT ON VIEW backfill_coverage IS
+COMMENT ON VIEW @extschema@.backfill_coverage IS
     'A row per asset, and per URI published from outside: the time that it covers';

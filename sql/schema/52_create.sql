@@ -155,10 +155,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_create(
+CREATE FUNCTION @extschema@.backfill_create(
     work text,
-    start_at backfill_bound DEFAULT NULL,
-    end_at backfill_bound DEFAULT NULL,
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
     step interval DEFAULT NULL,
     parallelism int DEFAULT NULL,
     schedule text DEFAULT NULL,
@@ -185,5 +185,5 @@ CREATE FUNCTION backfill_create(
     yield_after interval DEFAULT NULL,
     hold_while text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_create IS
+COMMENT ON FUNCTION @extschema@.backfill_create IS
     'Splits a range into intervals, and runs SQL or a pipeline for each once the caller commits.';

@@ -29,10 +29,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_preview(
+CREATE FUNCTION @extschema@.backfill_preview(
     work text,
-    start_at backfill_bound DEFAULT NULL,
-    end_at backfill_bound DEFAULT NULL,
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
     step interval DEFAULT NULL,
     parallelism int DEFAULT NULL,
     schedule text DEFAULT NULL,
@@ -48,7 +48,7 @@ CREATE FUNCTION backfill_preview(
     RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz,
                    will_run boolean, note text, params jsonb)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_preview IS
+COMMENT ON FUNCTION @extschema@.backfill_preview IS
     'Lists the intervals that backfill_create would make, with the values of their markers.';
 
 -- One asset of one interval, for the caller to execute or explain (src/api/rehearsal.c).
@@ -106,10 +106,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_dry_run(
+CREATE FUNCTION @extschema@.backfill_dry_run(
     work text,
-    start_at backfill_bound DEFAULT NULL,
-    end_at backfill_bound DEFAULT NULL,
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
     step interval DEFAULT NULL,
     parallelism int DEFAULT NULL,
     schedule text DEFAULT NULL,
@@ -127,7 +127,7 @@ CREATE FUNCTION backfill_dry_run(
                    rows_inserted bigint, rows_updated bigint, rows_deleted bigint,
                    rows_unchanged bigint, duration interval, sqlstate text, error text)
     LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION backfill_dry_run IS
+COMMENT ON FUNCTION @extschema@.backfill_dry_run IS
     'Executes the first intervals in this connection, rolls each back, and says what it changed.';
 
 CREATE FUNCTION backfill_catalog.do_explain(r backfill_catalog.request)
@@ -148,9 +148,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_explain(
+CREATE FUNCTION @extschema@.backfill_explain(
     work text,
-    at backfill_bound,
+    at @extschema@.backfill_bound,
     step interval DEFAULT NULL,
     schedule text DEFAULT NULL,
     timezone text DEFAULT NULL,
@@ -159,5 +159,5 @@ CREATE FUNCTION backfill_explain(
     skip_unchanged boolean DEFAULT true,
     exclude text[] DEFAULT NULL)
     RETURNS SETOF text LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION backfill_explain IS
+COMMENT ON FUNCTION @extschema@.backfill_explain IS
     'Shows the SQL that is really executed for the interval that holds "at", and its plans.';

@@ -119,9 +119,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_pause(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_pause(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_pause IS 'Starts no more runs of a backfill; running ones finish.';
+COMMENT ON FUNCTION @extschema@.backfill_pause IS
+    'Starts no more runs of a backfill; running ones finish.';
 
 -- Whether it is paused, or has been restored or copied, so that a scheduler would pass it over.
 CREATE FUNCTION backfill_catalog.is_set_aside(b backfill_catalog.backfill) RETURNS boolean
@@ -168,9 +169,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_resume(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_resume(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_resume IS 'Carries on with a backfill that is paused or unknown.';
+COMMENT ON FUNCTION @extschema@.backfill_resume IS
+    'Carries on with a backfill that is paused or unknown.';
 
 -- Give runs a final status without executing them. A new claim number takes a running one from its
 -- worker, which then cannot commit. Returns the number changed.
@@ -214,9 +216,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_cancel(backfill_id bigint, run_id bigint DEFAULT -1, reason text DEFAULT NULL)
+CREATE FUNCTION @extschema@.backfill_cancel(backfill_id bigint, run_id bigint DEFAULT -1, reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_cancel IS
+COMMENT ON FUNCTION @extschema@.backfill_cancel IS
     'Cancels one run or all: queued ones never start, and running ones roll back.';
 
 CREATE FUNCTION backfill_catalog.do_delete(r backfill_catalog.request) RETURNS bigint
@@ -236,9 +238,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_delete(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_delete(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_delete IS
+COMMENT ON FUNCTION @extschema@.backfill_delete IS
     'Removes the history of a finished backfill. The audit log and coverage stay.';
 
 CREATE FUNCTION backfill_catalog.do_purge(r backfill_catalog.request) RETURNS bigint
@@ -266,7 +268,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_purge(older_than interval, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_purge(older_than interval, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_purge IS
+COMMENT ON FUNCTION @extschema@.backfill_purge IS
     'Removes the history of the caller''s backfills that finished at least this long ago.';

@@ -115,7 +115,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_alter(
+CREATE FUNCTION @extschema@.backfill_alter(
     backfill_id bigint,
     parallelism int DEFAULT NULL,
     retries int DEFAULT NULL,
@@ -132,7 +132,7 @@ CREATE FUNCTION backfill_alter(
     allow text[] DEFAULT NULL,
     reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_alter IS
+COMMENT ON FUNCTION @extschema@.backfill_alter IS
     'Changes the limits of a backfill, or mends its SQL, for the attempts that start from now on.';
 
 -- Have workers look at every parked run again.
@@ -171,9 +171,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_exclude(backfill_id bigint, assets text[], reason text DEFAULT NULL)
+CREATE FUNCTION @extschema@.backfill_exclude(backfill_id bigint, assets text[], reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_exclude IS 'Skips assets in every run that has not done them.';
+COMMENT ON FUNCTION @extschema@.backfill_exclude IS
+    'Skips assets in every run that has not done them.';
 
 -- The assets and the coverage of a pipeline's runs follow a mark.
 CREATE FUNCTION backfill_catalog.mark_assets(
@@ -228,8 +229,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_mark(
+CREATE FUNCTION @extschema@.backfill_mark(
     backfill_id bigint, status text, run_id bigint DEFAULT -1, reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_mark IS
+COMMENT ON FUNCTION @extschema@.backfill_mark IS
     'Sets one run or all to success or failed without executing them. Running ones roll back.';

@@ -145,12 +145,12 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_retry(
+CREATE FUNCTION @extschema@.backfill_retry(
     backfill_id bigint,
     run_id bigint DEFAULT -1,
     asset text DEFAULT NULL,
     downstream boolean DEFAULT false,
     reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_retry IS
+COMMENT ON FUNCTION @extschema@.backfill_retry IS
     'Requeues failed and cancelled runs. With run_id it also runs again one that succeeded.';

@@ -32,7 +32,7 @@ BEGIN
 END
 $$;
 
-CREATE PROCEDURE backfill_wait(backfill_id bigint, timeout interval DEFAULT NULL)
+CREATE PROCEDURE @extschema@.backfill_wait(backfill_id bigint, timeout interval DEFAULT NULL)
     LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON PROCEDURE backfill_wait IS
+COMMENT ON PROCEDURE @extschema@.backfill_wait IS
     'Commits, then shows progress until a backfill stops. Raises an error unless it succeeded.';

@@ -171,7 +171,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_define_pipeline(
+CREATE FUNCTION @extschema@.backfill_define_pipeline(
     name text,
     schedule text DEFAULT 'daily',
     timezone text DEFAULT NULL,
@@ -190,7 +190,7 @@ CREATE FUNCTION backfill_define_pipeline(
     max_failures int DEFAULT NULL,
     reason text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_define_pipeline IS
+COMMENT ON FUNCTION @extschema@.backfill_define_pipeline IS
     'Saves a pipeline, or redefines one and keeps its assets, coverage and the schedule''s position.';
 
 CREATE FUNCTION backfill_catalog.do_drop_pipeline(r backfill_catalog.request) RETURNS void
@@ -207,7 +207,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_drop_pipeline(name text, reason text DEFAULT NULL) RETURNS void
+CREATE FUNCTION @extschema@.backfill_drop_pipeline(name text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_drop_pipeline IS
+COMMENT ON FUNCTION @extschema@.backfill_drop_pipeline IS
     'Removes a pipeline with its assets, schedule and coverage. The history of its backfills stays.';

@@ -224,7 +224,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_define_asset(
+CREATE FUNCTION @extschema@.backfill_define_asset(
     pipeline text,
     name text,
     statement text,
@@ -237,7 +237,7 @@ CREATE FUNCTION backfill_define_asset(
     wait_timeout interval DEFAULT '12 hours',
     reason text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_define_asset IS
+COMMENT ON FUNCTION @extschema@.backfill_define_asset IS
     'Adds a step to a pipeline, or redefines one and keeps its coverage.';
 
 -- Remove assets of one pipeline with their coverage, or refuse "deed" if anything needs them.
@@ -290,7 +290,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_drop_asset(pipeline text, name text, reason text DEFAULT NULL) RETURNS void
+CREATE FUNCTION @extschema@.backfill_drop_asset(pipeline text, name text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_drop_asset IS
+COMMENT ON FUNCTION @extschema@.backfill_drop_asset IS
     'Removes an asset and its coverage, unless something depends on it.';

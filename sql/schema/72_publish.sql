@@ -41,14 +41,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_publish(
+CREATE FUNCTION @extschema@.backfill_publish(
     uri text,
-    start_at backfill_bound,
-    end_at backfill_bound,
+    start_at @extschema@.backfill_bound,
+    end_at @extschema@.backfill_bound,
     timezone text DEFAULT NULL,
     reason text DEFAULT NULL)
     RETURNS tstzrange LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_publish IS
+COMMENT ON FUNCTION @extschema@.backfill_publish IS
     'Reports that something outside has loaded a range of a URI, so that what waits for it goes on.';
 
 CREATE FUNCTION backfill_catalog.do_gaps(r backfill_catalog.request)
@@ -76,8 +76,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_gaps(pipeline text, start_at backfill_bound, end_at backfill_bound)
+CREATE FUNCTION @extschema@.backfill_gaps(pipeline text, start_at @extschema@.backfill_bound, end_at @extschema@.backfill_bound)
     RETURNS TABLE (asset text, gap_start timestamptz, gap_end timestamptz, reason text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_gaps IS
+COMMENT ON FUNCTION @extschema@.backfill_gaps IS
     'Lists the parts of a range that a pipeline''s assets do not cover: missing, failed or skipped.';

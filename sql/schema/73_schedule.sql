@@ -66,10 +66,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_schedule(
-    pipeline text, start_at backfill_bound DEFAULT NULL, reason text DEFAULT NULL)
+CREATE FUNCTION @extschema@.backfill_schedule(
+    pipeline text, start_at @extschema@.backfill_bound DEFAULT NULL, reason text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_schedule IS
+COMMENT ON FUNCTION @extschema@.backfill_schedule IS
     'Turns a pipeline''s schedule on, and has pg_cron call backfill_tick every minute.';
 
 -- The pg_cron job stays: other pipelines share it, and it revives work after a restart.
@@ -84,9 +84,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_unschedule(pipeline text, reason text DEFAULT NULL) RETURNS void
+CREATE FUNCTION @extschema@.backfill_unschedule(pipeline text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_unschedule IS
+COMMENT ON FUNCTION @extschema@.backfill_unschedule IS
     'Turns a pipeline''s schedule off. It keeps its position, and what is queued still runs.';
 
 -- The end of the last interval that is due.
@@ -262,7 +262,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_tick() RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_tick() RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
-COMMENT ON FUNCTION backfill_tick IS
+COMMENT ON FUNCTION @extschema@.backfill_tick IS
     'Queues the scheduled intervals that are due, revives work after a restart, and drops old history.';

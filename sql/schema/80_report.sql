@@ -2,11 +2,9 @@
 --
 -- The reports run as their caller and read only the public views, so they can show nothing that
 -- the caller could not query. Their bodies are SQL-standard, which binds every name now: the
--- caller needs no USAGE on backfill_catalog, and the caller's search_path has no say. Nor, in these
--- three files, has the extension's schema.
+-- caller needs no USAGE on backfill_catalog, and the caller's search_path has no say.
 --
 -- 99_privileges.sql lets anyone execute every function that the reports call, directly or not.
-SET LOCAL search_path = pg_catalog, pg_temp;
 
 CREATE FUNCTION backfill_catalog.report_status(id bigint, page int DEFAULT 1)
     RETURNS @extschema@.backfill_status
@@ -92,5 +90,3 @@ BEGIN ATOMIC
           ORDER BY runs DESC, first_run LIMIT most) f,
          backfill_catalog.report_prefix() prefix;
 END;
-
-SET LOCAL search_path = @extschema@, pg_temp;

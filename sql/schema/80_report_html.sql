@@ -2,7 +2,6 @@
 --
 -- The overview, the buckets and the list of runs are limited by their counts and by clipping. The
 -- bytes that are left go to the runs' messages and then to their details, failed runs first.
-SET LOCAL search_path = pg_catalog, pg_temp;
 
 CREATE FUNCTION backfill_catalog.report_page(data text) RETURNS text
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_report_page';
@@ -242,5 +241,3 @@ END;
 
 COMMENT ON FUNCTION @extschema@.backfill_report_html IS
     'A backfill as one self-contained web page, which "psql -At -o report.html" saves.';
-
-SET LOCAL search_path = @extschema@, pg_temp;

@@ -1,6 +1,5 @@
 -- The text report. Each section is an array of lines, at most 78 columns wide so that psql's frame
 -- fits in 80. What we add is ASCII, which every encoding and terminal has.
-SET LOCAL search_path = pg_catalog, pg_temp;
 
 -- The only way in for users' text. A NULL body gives no lines.
 CREATE FUNCTION backfill_catalog.report_wrap(label text, body text, max_lines int DEFAULT 3)
@@ -248,5 +247,3 @@ END;
 
 COMMENT ON FUNCTION @extschema@.backfill_report IS
     'A backfill as lines for a terminal: its status, timeline, failures and a page of 30 runs.';
-
-SET LOCAL search_path = @extschema@, pg_temp;

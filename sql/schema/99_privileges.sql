@@ -37,8 +37,8 @@ DECLARE
 BEGIN
     FOR part IN
         WITH RECURSIVE called (oid) AS (
-            VALUES ('backfill_report(bigint, int)'::regprocedure::oid),
-                   ('backfill_report_html(bigint)'::regprocedure::oid)
+            VALUES ('@extschema@.backfill_report(bigint, int)'::regprocedure::oid),
+                   ('@extschema@.backfill_report_html(bigint)'::regprocedure::oid)
             UNION
             SELECT refobjid FROM pg_depend JOIN called ON objid = called.oid
             WHERE classid = 'pg_proc'::regclass AND refclassid = 'pg_proc'::regclass

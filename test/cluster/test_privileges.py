@@ -274,3 +274,13 @@ def test_a_transaction_that_starts_work_cannot_be_prepared(make_server):
     db.run("COMMIT PREPARED 'p'")
     db.run("SELECT backfill_resume(%s)", paused)
     assert_finishes_once(db, paused)
+
+
+def test_installing_binds_no_function_that_was_planted_in_the_schema(db):
+    db.run("""DROP EXTENSION backfill;
+              CREATE FUNCTION public.format(text, bigint) RETURNS text RETURN 'planted';
+              CREATE FUNCTION public.unnest(text[]) RETURNS text RETURN 'planted';
+              CREATE EXTENSION backfill""")
+    db.run("DROP FUNCTION public.format, public.unnest")
+    db.run("SELECT backfill_create('SELECT :date', '2025-01-01', '2025-01-01', paused => true)")
+    assert db.value("SELECT waiting_on FROM backfill_status") == "backfill_resume(1)"

@@ -37,8 +37,10 @@ CREATE FUNCTION @extschema@.backfill_bound_from(timestamptz) RETURNS @extschema@
 
 CREATE CAST (text AS @extschema@.backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
 CREATE CAST (varchar AS @extschema@.backfill_bound) WITHOUT FUNCTION AS IMPLICIT;
-CREATE CAST (date AS @extschema@.backfill_bound) WITH FUNCTION @extschema@.backfill_bound_from(date) AS IMPLICIT;
-CREATE CAST (timestamp AS @extschema@.backfill_bound) WITH FUNCTION @extschema@.backfill_bound_from(timestamp) AS IMPLICIT;
+CREATE CAST (date AS @extschema@.backfill_bound)
+    WITH FUNCTION @extschema@.backfill_bound_from(date) AS IMPLICIT;
+CREATE CAST (timestamp AS @extschema@.backfill_bound)
+    WITH FUNCTION @extschema@.backfill_bound_from(timestamp) AS IMPLICIT;
 CREATE CAST (timestamptz AS @extschema@.backfill_bound)
     WITH FUNCTION @extschema@.backfill_bound_from(timestamptz) AS IMPLICIT;
 CREATE CAST (@extschema@.backfill_bound AS text) WITHOUT FUNCTION AS ASSIGNMENT;
@@ -46,10 +48,10 @@ CREATE CAST (@extschema@.backfill_bound AS text) WITHOUT FUNCTION AS ASSIGNMENT;
 COMMENT ON TYPE @extschema@.backfill_bound IS
     'The start or end of a range: a date, which means that whole day, or a time.';
 COMMENT ON FUNCTION @extschema@.backfill_bound_in(cstring) IS 'Text input of backfill_bound.';
-COMMENT ON FUNCTION @extschema@.backfill_bound_out(backfill_bound) IS
+COMMENT ON FUNCTION @extschema@.backfill_bound_out(@extschema@.backfill_bound) IS
     'Text output of backfill_bound.';
 COMMENT ON FUNCTION @extschema@.backfill_bound_recv(internal) IS 'Binary input of backfill_bound.';
-COMMENT ON FUNCTION @extschema@.backfill_bound_send(backfill_bound) IS
+COMMENT ON FUNCTION @extschema@.backfill_bound_send(@extschema@.backfill_bound) IS
     'Binary output of backfill_bound.';
 COMMENT ON FUNCTION @extschema@.backfill_bound_from(date) IS 'A whole day as a bound.';
 COMMENT ON FUNCTION @extschema@.backfill_bound_from(timestamp) IS 'A local time as a bound.';

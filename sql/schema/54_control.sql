@@ -119,7 +119,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_pause(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_pause(
+    backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_pause IS
     'Starts no more runs of a backfill; running ones finish.';
@@ -169,7 +170,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_resume(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_resume(
+    backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_resume IS
     'Carries on with a backfill that is paused or unknown.';
@@ -216,7 +218,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_cancel(backfill_id bigint, run_id bigint DEFAULT -1, reason text DEFAULT NULL)
+CREATE FUNCTION @extschema@.backfill_cancel(
+    backfill_id bigint, run_id bigint DEFAULT -1, reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_cancel IS
     'Cancels one run or all: queued ones never start, and running ones roll back.';
@@ -238,7 +241,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_delete(backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_delete(
+    backfill_id bigint, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_delete IS
     'Removes the history of a finished backfill. The audit log and coverage stay.';
@@ -268,7 +272,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_purge(older_than interval, reason text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION @extschema@.backfill_purge(
+    older_than interval, reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_purge IS
     'Removes the history of the caller''s backfills that finished at least this long ago.';

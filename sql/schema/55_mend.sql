@@ -171,7 +171,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_exclude(backfill_id bigint, assets text[], reason text DEFAULT NULL)
+CREATE FUNCTION @extschema@.backfill_exclude(
+    backfill_id bigint, assets text[], reason text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_exclude IS
     'Skips assets in every run that has not done them.';

@@ -290,7 +290,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_drop_asset(pipeline text, name text, reason text DEFAULT NULL) RETURNS void
+CREATE FUNCTION @extschema@.backfill_drop_asset(
+    pipeline text, name text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_drop_asset IS
     'Removes an asset and its coverage, unless something depends on it.';

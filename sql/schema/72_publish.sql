@@ -76,7 +76,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_gaps(pipeline text, start_at @extschema@.backfill_bound, end_at @extschema@.backfill_bound)
+CREATE FUNCTION @extschema@.backfill_gaps(
+    pipeline text, start_at @extschema@.backfill_bound, end_at @extschema@.backfill_bound)
     RETURNS TABLE (asset text, gap_start timestamptz, gap_end timestamptz, reason text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_gaps IS

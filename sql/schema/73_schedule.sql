@@ -84,7 +84,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION @extschema@.backfill_unschedule(pipeline text, reason text DEFAULT NULL) RETURNS void
+CREATE FUNCTION @extschema@.backfill_unschedule(
+    pipeline text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_unschedule IS
     'Turns a pipeline''s schedule off. It keeps its position, and what is queued still runs.';

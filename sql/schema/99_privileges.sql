@@ -4,9 +4,10 @@
 -- or EXECUTE grant on a private object would be a way to run SQL as another role.
 DO $$
 DECLARE
-    views CONSTANT text := 'backfill_status, backfill_runs, backfill_asset_runs, backfill_attempts, '
-        'backfill_statements, backfill_summary, backfill_audit, backfill_pipelines, '
-        'backfill_assets, backfill_coverage';
+    views CONSTANT text := (
+        SELECT string_agg('@extschema@.backfill_' || name, ', ')
+        FROM unnest('{status, runs, asset_runs, attempts, statements, summary, audit, pipelines,
+                      assets, coverage}'::text[]) name);
     grantee text;
 BEGIN
     FOR grantee IN

@@ -3,8 +3,7 @@
  *		The private SQL functions that look at users' SQL (sql/schema/30_native.sql).
  *
  * They are called with the catalog's privileges, and analysing SQL can run the code of whoever
- *wrote it. So each first becomes that role, as a security-restricted operation that cannot turn
- *back.
+ * wrote it. So each first becomes that role, in a restricted operation that cannot turn back.
  */
 #include "postgres.h"
 
@@ -16,7 +15,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/identity.h"
-#include "statement/statement.h"
+#include "validation/validate.h"
 
 PG_FUNCTION_INFO_V1(backfill_validate_script);
 PG_FUNCTION_INFO_V1(backfill_validate_condition);

@@ -7,7 +7,7 @@
 #include "fmgr.h"
 #include "utils/builtins.h"
 
-#include "statement/markers.h"
+#include "markers/markers.h"
 
 PG_FUNCTION_INFO_V1(backfill_param);
 

@@ -1,7 +1,6 @@
 /*
  * merge_shape.c
- *		What a MERGE's stars stand for, whether its source can be stored, and which keys it joins
- *on.
+ *		What a MERGE's stars stand for, whether its source can be stored, and its join keys.
  */
 #include "postgres.h"
 

@@ -10,8 +10,9 @@
 
 #include "nodes/plannodes.h"
 
-#include "statement/markers.h"
+#include "markers/markers.h"
 #include "statement/sql_text.h"
+#include "statement/statement.h"
 
 typedef enum StatementKind
 {

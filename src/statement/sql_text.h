@@ -8,7 +8,7 @@
 #include "lib/stringinfo.h"
 #include "nodes/parsenodes.h"
 
-#include "statement/markers.h"
+#include "markers/markers.h"
 
 /* Indexes of tokens, [first, end). */
 typedef struct TokenRange

@@ -1,0 +1,34 @@
+/*
+ * values.h
+ *		What a run gives its markers.
+ */
+#ifndef BACKFILL_VALUES_H
+#define BACKFILL_VALUES_H
+
+#include "datatype/timestamp.h"
+#include "utils/jsonb.h"
+
+/* What the markers stand for in one run. */
+typedef struct RunValues
+{
+	TimestampTz interval_start;
+	TimestampTz interval_end;
+	int64 backfill_id;    /* 0, shown as NULL, where nothing is stored */
+	int64 run_id;         /* likewise */
+	const char *pipeline; /* NULL for bare SQL */
+	const char *asset;
+} RunValues;
+
+typedef struct RowCounts
+{
+	bool known; /* false where a CALL or DO may have written rows */
+	int64 inserted;
+	int64 updated;
+	int64 deleted;
+	int64 unchanged;
+} RowCounts;
+
+/* The value of every marker, for backfill_preview. Refuses bad params. */
+extern Jsonb *markers_to_jsonb(Jsonb *params, const RunValues *values);
+
+#endif

@@ -213,6 +213,13 @@ add_not_spared(SqlText *sql, const Replacement *replacement)
 	sql_add(sql, ")");
 }
 
+/* A trigger may move a row that has passed the check of the source. Rules may forbid RETURNING. */
+static bool
+checks_inserted_rows(const Shape *shape)
+{
+	return !shape->checks_source || (shape->target->alters_rows && !shape->target->has_rules);
+}
+
 static void
 insert_new_rows(const Replacement *replacement)
 {
@@ -234,7 +241,7 @@ insert_new_rows(const Replacement *replacement)
 	else if (replacement->skipping == SKIP_SAME_ROWS)
 		add_not_spared(sql, replacement);
 	step.joins_source = replacement->skipping == SKIP_SAME_ROWS;
-	if (statement->kind == STATEMENT_REPLACE_WHERE && !shape->checks_source)
+	if (statement->kind == STATEMENT_REPLACE_WHERE && checks_inserted_rows(shape))
 	{
 		sql_add_range(sql, "\nRETURNING (", statement->condition, ") IS TRUE");
 		step.on_row = check_inserted_row;

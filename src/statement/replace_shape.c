@@ -15,6 +15,7 @@
 #include "parser/parse_collate.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -120,6 +121,36 @@ assigned(Node *value, const FormData_pg_attribute *column)
 }
 
 static Node *
+through_text(Expr *input, Oid type)
+{
+	CoerceViaIO *cast = makeNode(CoerceViaIO);
+
+	cast->arg = input;
+	cast->resulttype = type;
+	cast->coerceformat = COERCE_IMPLICIT_CAST;
+	cast->location = -1;
+	return (Node *) cast;
+}
+
+/* As in the parser, only an interval is read with its modifier: '1' is a day in "interval day". */
+static Node *
+read_as_literal(Expr *input, const FormData_pg_attribute *column)
+{
+	int32 modifier = column->atttypmod;
+	Oid type = getBaseTypeAndTypmod(column->atttypid, &modifier);
+	List *arguments;
+
+	if (type != INTERVALOID)
+		return through_text(input, type);
+	arguments = list_make3(
+		through_text(input, CSTRINGOID),
+		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(type), false, true),
+		makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(modifier), false, true));
+	return (Node *) makeFuncExpr(F_INTERVAL_IN, type, arguments, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+static Node *
 converted(TupleDesc source, int i, const FormData_pg_attribute *column)
 {
 	const FormData_pg_attribute *from = TupleDescAttr(source, i);
@@ -128,15 +159,7 @@ converted(TupleDesc source, int i, const FormData_pg_attribute *column)
 
 	/* INSERT took it, so it is a literal: on its own, the query has made it text. */
 	if (value == NULL)
-	{
-		CoerceViaIO *literal = makeNode(CoerceViaIO);
-
-		literal->arg = (Expr *) input;
-		literal->resulttype = getBaseType(column->atttypid);
-		literal->coerceformat = COERCE_IMPLICIT_CAST;
-		literal->location = -1;
-		value = assigned((Node *) literal, column);
-	}
+		value = assigned(read_as_literal((Expr *) input, column), column);
 	assign_expr_collations(NULL, value);
 	return value;
 }

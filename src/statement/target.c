@@ -100,6 +100,8 @@ visit_trigger(Target *target, HeapTuple row, TupleDesc columns)
 		return;
 
 	target->filters_rows |= TRIGGER_FOR_ROW(trigger->tgtype) && !TRIGGER_FOR_AFTER(trigger->tgtype);
+	target->alters_rows |= TRIGGER_TYPE_MATCHES(trigger->tgtype, TRIGGER_TYPE_ROW,
+												TRIGGER_TYPE_BEFORE, TRIGGER_TYPE_INSERT);
 
 	/* A BEFORE trigger of any kind could change the row between the snapshot and its update. */
 	if (TRIGGER_FOR_UPDATE(trigger->tgtype) ||

@@ -25,6 +25,7 @@ typedef struct Target
 	bool foreign;
 	bool distributed;  /* by Citus */
 	bool filters_rows; /* a trigger can cancel the update or the delete of a row */
+	bool alters_rows;  /* a trigger can change a row that is being inserted */
 	bool cascades;     /* a delete makes a foreign key change other rows */
 
 	/* Nothing could tell if a row were not updated to, or replaced with, what it already is. */

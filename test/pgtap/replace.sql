@@ -107,6 +107,22 @@ INSERT INTO tree VALUES (1, '2025-03-08', NULL), (2, '2025-03-08', 1);
 SELECT is(rows_after('INSERT INTO tree REPLACE USING (date) SELECT * FROM tree WHERE date = :date',
                      'SELECT id FROM tree'), '(1) (2)', 'a cascade takes no new row with it');
 
+CREATE DOMAIN hours AS interval hour;
+CREATE TABLE spans (date date, i interval day, j hours, k interval);
+SELECT is(rows_after($$INSERT INTO spans REPLACE USING (date) SELECT :date, '1', '2', '3'$$,
+                     'SELECT i, j, k FROM spans'),
+          '("1 day",02:00:00,00:00:03)', 'an interval literal is read in the column''s unit');
+
+CREATE TABLE moved (LIKE source) PARTITION BY RANGE (date);
+CREATE TABLE moved_all PARTITION OF moved DEFAULT;
+CREATE FUNCTION move_row() RETURNS trigger LANGUAGE plpgsql AS
+    'BEGIN NEW.date := NEW.date + NEW.qty; RETURN NEW; END';
+CREATE TRIGGER move_row BEFORE INSERT ON moved_all FOR EACH ROW EXECUTE FUNCTION move_row();
+SELECT is(counts('INSERT INTO moved REPLACE WHERE date = :date SELECT :date, 1, 1'), '23514',
+          'a trigger must not move a row outside the condition');
+SELECT is(counts('INSERT INTO moved REPLACE WHERE date = :date SELECT :date, 1, 0'), '+1 ~0 -0 =0',
+          'but may leave it inside');
+
 -- Views and rules
 
 CREATE VIEW shown AS SELECT * FROM sales;

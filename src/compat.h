@@ -35,9 +35,12 @@
 #define compat_function_aclcheck(function, role, mode)                                             \
 	object_aclcheck(ProcedureRelationId, function, role, mode)
 #define compat_is_named_in_query(entry) ((entry)->perminfoindex != 0)
+#define compat_check_table_privileges(query)                                                       \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #else
 #define compat_function_aclcheck(function, role, mode) pg_proc_aclcheck(function, role, mode)
 #define compat_is_named_in_query(entry) ((entry)->requiredPerms != 0)
+#define compat_check_table_privileges(query) ExecCheckRTPerms((query)->rtable, true)
 #endif
 
 /* Is the raw node a WHEN NOT MATCHED BY SOURCE clause that the server's own grammar has read? */

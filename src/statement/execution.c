@@ -323,6 +323,8 @@ execute_step(Execution *execution, Step step)
 	double start;
 
 	CHECK_FOR_INTERRUPTS();
+	if (execution->analyzed != NULL && execution->analyzed->unplanned)
+		return note_step(execution, &step, NIL);
 	sql_text_push_error_context(&context, step.sql);
 	plan = plan_choose(prepared->source, &prepared->history, &request);
 	start = plan_clock();

@@ -98,7 +98,8 @@ typedef struct AnalyzedStep
 
 typedef struct AnalyzedStatement
 {
-	List *steps; /* of AnalyzedStep */
+	List *steps;    /* of AnalyzedStep */
+	bool unplanned; /* the steps have no plans */
 
 	/* MERGE and REPLACE */
 	Oid target;
@@ -118,5 +119,9 @@ typedef struct AnalyzedStatement
  */
 extern AnalyzedStatement *statement_analyze(const Statement *statement, bool skip_unchanged,
 											const RunValues *values);
+
+/* The same without planning, which evaluates constants and stable functions and so may fail. */
+extern AnalyzedStatement *statement_analyze_unplanned(const Statement *statement,
+													  bool skip_unchanged, const RunValues *values);
 
 #endif

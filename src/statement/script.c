@@ -91,6 +91,17 @@ statement_analyze(const Statement *statement, bool skip_unchanged, const RunValu
 	return analyzed;
 }
 
+AnalyzedStatement *
+statement_analyze_unplanned(const Statement *statement, bool skip_unchanged,
+							const RunValues *values)
+{
+	AnalyzedStatement *analyzed = palloc0(sizeof(AnalyzedStatement));
+
+	analyzed->unplanned = true;
+	execute(keep_statement(statement), skip_unchanged, values, analyzed);
+	return analyzed;
+}
+
 /* An error that has no position would not tell which of several statements raised it. */
 static void
 name_statement(void *arg)

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "validation/access.h"
+#include "validation/unplanned.h"
 
 /* For CREATE TABLE AS and its kin, the plans of the query within. */
 static List *
@@ -52,6 +53,8 @@ access_visit_plans(const AnalyzedStatement *analysis, PlanVisitor visit, void *a
 {
 	ListCell *cell;
 
+	if (analysis->unplanned)
+		return;
 	foreach (cell, analysis->steps)
 	{
 		const AnalyzedStep *step = lfirst(cell);
@@ -167,6 +170,21 @@ check_plan(const AnalyzedStep *step, const QueryDesc *started, void *statement)
 	}
 }
 
+static void
+check_unplanned(const Statement *statement, const AnalyzedStatement *analysis)
+{
+	ListCell *step;
+	ListCell *cell;
+
+	foreach (step, analysis->steps)
+	{
+		List *relations = unplanned_check_privileges(((AnalyzedStep *) lfirst(step))->query);
+
+		foreach (cell, relations)
+			check_permanent(statement, lfirst_oid(cell));
+	}
+}
+
 /* A temporary function is found only by its qualified name. */
 static void
 check_temporary_schema(const Statement *statement)
@@ -208,12 +226,17 @@ check_truncate(const Statement *statement, const TruncateStmt *truncate)
 }
 
 AnalyzedStatement *
-access_analyze(const Statement *statement, bool skip_unchanged, const RunValues *values)
+access_analyze(const Statement *statement, bool skip_unchanged, const RunValues *values, bool plan)
 {
-	AnalyzedStatement *analysis = statement_analyze(statement, skip_unchanged, values);
+	AnalyzedStatement *analysis =
+		plan ? statement_analyze(statement, skip_unchanged, values)
+			 : statement_analyze_unplanned(statement, skip_unchanged, values);
 	const Node *utility = ((AnalyzedStep *) linitial(analysis->steps))->query->utilityStmt;
 
-	access_visit_plans(analysis, check_plan, unconstify(Statement *, statement));
+	if (plan)
+		access_visit_plans(analysis, check_plan, unconstify(Statement *, statement));
+	else
+		check_unplanned(statement, analysis);
 	if (utility == NULL || IsA(utility, CallStmt))
 		check_temporary_schema(statement);
 	if (utility != NULL && IsA(utility, CallStmt))

@@ -25,6 +25,6 @@ extern Oid access_check_table(const Statement *statement, const RangeVar *name);
  * caller ends the locks that this takes.
  */
 extern AnalyzedStatement *access_analyze(const Statement *statement, bool skip_unchanged,
-										 const RunValues *values);
+										 const RunValues *values, bool plan);
 
 #endif

@@ -61,6 +61,24 @@ may_keep_copies_out(const Statement *statement)
 	return false;
 }
 
+/* Any other statement that does real work may be what keeps the copies out. */
+static bool
+is_alone(const Review *review, const ReviewedStatement *reviewed)
+{
+	ListCell *cell;
+
+	if (reviewed->aside)
+		return list_length(review->statements) == 1;
+	foreach (cell, review->statements)
+	{
+		const ReviewedStatement *other = lfirst(cell);
+
+		if (other != reviewed && (!other->aside || other->footprint.calls))
+			return false;
+	}
+	return true;
+}
+
 static void
 check_lone_insert(const Review *review, const ReviewedStatement *reviewed)
 {
@@ -215,6 +233,6 @@ guard_coarse_markers(const Review *review, const ReviewedStatement *reviewed)
 	}
 	if (reviewed->statement->kind == STATEMENT_REPLACE_USING)
 		check_keys(review, reviewed);
-	if (review_is(reviewed, T_InsertStmt) && list_length(review->statements) == 1)
+	if (review_is(reviewed, T_InsertStmt) && is_alone(review, reviewed))
 		check_lone_insert(review, reviewed);
 }

@@ -34,13 +34,12 @@ static bool
 window_is_short(const Review *review, const Comparison *upper)
 {
 	int64 length = review_interval_length(review);
-	int64 slack = length >= grain_shortest(GRAIN_DAY) ? 2 * USECS_PER_HOUR : USECS_PER_SEC;
 	Window window;
 
 	if (upper->series || !(upper->term->shape.shifted || !term_has_end(upper->term)) ||
 		!comparison_window(review->text, upper, &window) || window.width >= length)
 		return false;
-	return window_extent(upper, &window) < length - slack &&
+	return window_extent(upper, &window) < length - review_slack(review) &&
 		   (window.from == review->use->first.interval_start ||
 			window_extent(upper, &window) >= grain_shortest(GRAIN_DAY));
 }
@@ -106,6 +105,8 @@ add_parts(Reach *reach, bool sources)
 
 	foreach (statement, reach->review->statements)
 	{
+		if (((ReviewedStatement *) lfirst(statement))->aside)
+			continue;
 		foreach (cell, ((ReviewedStatement *) lfirst(statement))->parts)
 		{
 			if ((((Part *) lfirst(cell))->kind == PART_SOURCE) == sources)

@@ -52,8 +52,10 @@ comes_round_again(const Review *review, const Part *removal, const Part *source)
 }
 
 static void
-check_condition(const Review *review, const Part *removal, const Part *source, const char *what)
+check_condition(const Review *review, const ReviewedStatement *reviewed, const Part *removal,
+				const char *what)
 {
+	const Part *source = review_source(reviewed);
 	int open_sides = sides_of_source(source) & ~removal->sides;
 
 	if (removal->builtins == 0)
@@ -67,6 +69,9 @@ check_condition(const Review *review, const Part *removal, const Part *source, c
 	else if (comes_round_again(review, removal, source))
 		object(review, removal,
 			   psprintf("%s has only markers whose values come round again", what));
+	else if (removal_is_too_wide(review, reviewed, removal))
+		object(review, removal,
+			   psprintf("%s spans more time than the interval and the source", what));
 }
 
 static bool
@@ -114,7 +119,7 @@ guard_unbounded_delete(const Review *review, const ReviewedStatement *reviewed)
 	foreach (cell, reviewed->parts)
 	{
 		if (((Part *) lfirst(cell))->kind == PART_REMOVAL)
-			check_condition(review, lfirst(cell), review_source(reviewed),
+			check_condition(review, reviewed, lfirst(cell),
 							replace ? "REPLACE WHERE" : "WHEN NOT MATCHED BY SOURCE");
 	}
 }

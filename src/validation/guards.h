@@ -33,6 +33,10 @@ extern void guard_object(const Review *review, Objection objection);
 extern void guard_unbounded_delete(const Review *review, const ReviewedStatement *reviewed);
 extern void guard_end_bound(const Review *review, const ReviewedStatement *reviewed);
 
+/* Does it certainly remove a longer span than both the interval and what the source brings? */
+extern bool removal_is_too_wide(const Review *review, const ReviewedStatement *reviewed,
+								const Part *removal);
+
 /* The two halves of "grain": markers that pick too little of an interval, and too much. */
 extern void guard_fine_markers(const Review *review);
 extern void guard_coarse_markers(const Review *review, const ReviewedStatement *reviewed);

@@ -153,3 +153,24 @@ leniency_forgives(const Leniency *leniency, const Statement *statement, const Er
 	return leniency->any_meaning || mentions_any(statement, leniency->tables) ||
 		   (leniency->any_object && is_about_missing_object(error->sqlerrcode));
 }
+
+/* A function adds a line to the context that the caller has. */
+static bool
+was_raised_in_function(const ErrorData *error)
+{
+	const char *own = GetErrorContextStack();
+
+	return error->context != NULL && strlen(error->context) > (own != NULL ? strlen(own) : 0);
+}
+
+bool
+leniency_may_be_of_values(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	if (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+		category == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		return false;
+	return category == ERRCODE_DATA_EXCEPTION ||
+		   category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION || was_raised_in_function(error);
+}

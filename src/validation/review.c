@@ -16,8 +16,8 @@
 #include "compat.h"
 #include "validation/review.h"
 
-/* How far after a DELETE its INSERT is looked for. */
-#define REFILL_REACH 100
+/* How far after a statement its refill, or a reader of what it wrote, is looked for. */
+#define LOOK_AHEAD 100
 
 static Part *
 add_part(ReviewedStatement *reviewed, PartKind kind, int first_token)
@@ -212,7 +212,7 @@ find_refill(const Review *review, int index)
 {
 	const ReviewedStatement *removal = list_nth(review->statements, index);
 	const RangeVar *table = review_target(removal);
-	int end = Min(list_length(review->statements), index + 1 + REFILL_REACH);
+	int end = Min(list_length(review->statements), index + 1 + LOOK_AHEAD);
 
 	if (!review_is(removal, T_DeleteStmt) && !review_is(removal, T_TruncateStmt))
 		return NULL;
@@ -237,6 +237,63 @@ find_table(const RangeVar *name)
 	return get_relname_relid(name->relname, get_namespace_oid(name->schemaname, true));
 }
 
+static void
+read_footprint(ReviewedStatement *reviewed)
+{
+	const Statement *statement = reviewed->statement;
+	Footprint *footprint = &reviewed->footprint;
+	const Node *raw = statement->kind == STATEMENT_PLAIN ? statement->raw->stmt : NULL;
+	const RangeVar *filled = raw == NULL ? statement->relation : NULL;
+	ListCell *cell;
+
+	foreach (cell, reviewed->parts)
+	{
+		if (raw == NULL || cell == list_head(reviewed->parts))
+			footprint_add(footprint, ((Part *) lfirst(cell))->tree);
+	}
+	if (raw != NULL && IsA(raw, CreateTableAsStmt))
+		filled = ((const CreateTableAsStmt *) raw)->into->rel;
+	if (filled != NULL)
+		footprint->filled = lappend(footprint->filled, makeString(filled->relname));
+}
+
+/* Is it the refill of an earlier statement, or does a later one read what it fills? */
+static bool
+serves_another(const Review *review, int index)
+{
+	const ReviewedStatement *own = list_nth(review->statements, index);
+	int end = Min(list_length(review->statements), index + 1 + LOOK_AHEAD);
+	ListCell *cell;
+
+	for (int i = Max(index - LOOK_AHEAD, 0); i < end; i++)
+	{
+		const ReviewedStatement *other = list_nth(review->statements, i);
+
+		CHECK_FOR_INTERRUPTS();
+		if (other->refill == own)
+			return true;
+		foreach (cell, own->footprint.filled)
+		{
+			if (i > index && list_member(other->footprint.read, lfirst(cell)))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool
+is_aside(const Review *review, int index)
+{
+	const ReviewedStatement *reviewed = list_nth(review->statements, index);
+	StatementKind kind = reviewed->statement->kind;
+
+	if (review_is(reviewed, T_VariableSetStmt) || review_is(reviewed, T_NotifyStmt))
+		return true;
+	return (kind == STATEMENT_PLAIN || kind == STATEMENT_REPLACE_USING) &&
+		   ((Part *) linitial(reviewed->parts))->tree != NULL && reviewed->footprint.read == NIL &&
+		   !reviewed->footprint.hands_on && !serves_another(review, index);
+}
+
 void
 review_read(Review *review)
 {
@@ -250,7 +307,10 @@ review_read(Review *review)
 		reviewed->target = find_table(review_target(reviewed));
 		reviewed->refill = find_refill(review, foreach_current_index(cell));
 		read_statement(reviewed);
+		read_footprint(reviewed);
 	}
+	foreach (cell, review->statements)
+		((ReviewedStatement *) lfirst(cell))->aside = is_aside(review, foreach_current_index(cell));
 }
 
 const Part *

@@ -6,6 +6,7 @@
 #define BACKFILL_REVIEW_H
 
 #include "validation/filters.h"
+#include "validation/footprint.h"
 
 typedef struct ReviewedStatement
 {
@@ -16,6 +17,12 @@ typedef struct ReviewedStatement
 
 	/* For a DELETE or TRUNCATE: the later INSERT that fills the table again, or NULL. */
 	const struct ReviewedStatement *refill;
+
+	Footprint footprint;
+
+	/* Like an entry in a log: it reads no table, and no routine or later statement gets its values.
+	 */
+	bool aside;
 } ReviewedStatement;
 
 typedef struct Review
@@ -50,6 +57,14 @@ static inline int64
 review_interval_length(const Review *review)
 {
 	return review->use->first.interval_end - review->use->first.interval_start;
+}
+
+/* By how much two spans may differ and yet count as equal, given clock changes. */
+static inline int64
+review_slack(const Review *review)
+{
+	return review_interval_length(review) >= grain_shortest(GRAIN_DAY) ? 2 * USECS_PER_HOUR
+																	   : USECS_PER_SEC;
 }
 
 #endif

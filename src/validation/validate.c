@@ -38,6 +38,7 @@ typedef struct Attempt
 {
 	const Validation *validation;
 	const Statement *statement;
+	bool plan;
 	AnalyzedStatement *analysis;
 } Attempt;
 
@@ -47,20 +48,28 @@ attempt_analysis(void *arg)
 	Attempt *attempt = arg;
 	const Validation *validation = attempt->validation;
 
-	attempt->analysis =
-		access_analyze(attempt->statement, validation->source->skip_unchanged, validation->values);
+	attempt->analysis = access_analyze(attempt->statement, validation->source->skip_unchanged,
+									   validation->values, attempt->plan);
 }
 
 /* NULL if it is left to the run, as when it needs something that may be there by then. */
 static const AnalyzedStatement *
 analyze(Validation *validation, const Statement *statement)
 {
-	Attempt attempt = {.validation = validation, .statement = statement};
+	Attempt attempt = {.validation = validation, .statement = statement, .plan = true};
 	ErrorData *error;
 
 	if (++validation->analyses > MAX_ANALYSES)
 		return NULL;
 	error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+
+	/* What the planner's evaluation raises is one run's failure. A bad literal fails here again. */
+	if (error != NULL && leniency_may_be_of_values(error))
+	{
+		FreeErrorData(error);
+		attempt.plan = false;
+		error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+	}
 	if (error != NULL && !leniency_forgives(&validation->leniency, statement, error))
 		ReThrowError(error);
 	if (error != NULL)

@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "statement/target.h"
+#include "validation/guards.h"
 #include "validation/warnings.h"
 
 /* Further ones would only bury the first. */
@@ -102,6 +103,39 @@ reads_table(Node *node, void *arg)
 	return expression_tree_walker(node, reads_table, arg);
 }
 
+static bool
+keeps_to_interval(const Review *review, const Comparison *comparison)
+{
+	return (comparison->comparator == COMPARE_EQUAL || comparison->partner != NULL) &&
+		   IsA(comparison->subject, ColumnRef) && !comparison->term->shape.shifted &&
+		   !comparison->term->shape.opaque &&
+		   !grain_is_shared(comparison->term->shape.grain, review->use);
+}
+
+/* Only where the target is the one table read is it plain whose rows the markers bound. */
+static bool
+reads_only_own_interval(const Review *review, const ReviewedStatement *reviewed)
+{
+	const List *read = reviewed->footprint.read;
+	const List *comparisons = review_source(reviewed)->comparisons;
+	ListCell *cell;
+
+	if (list_length(read) != 1 ||
+		strcmp(strVal(linitial(read)), review_target(reviewed)->relname) != 0)
+		return false;
+	for (int i = reviewed->statement->range.first; i < reviewed->statement->range.end; i++)
+	{
+		if (token_is_any_word(review->text->tokens, i, "or case filter over"))
+			return false;
+	}
+	foreach (cell, comparisons)
+	{
+		if (!keeps_to_interval(review, lfirst(cell)))
+			return false;
+	}
+	return comparisons != NIL;
+}
+
 static char *
 warn_of_reading_target(const Review *review, const ReviewedStatement *reviewed)
 {
@@ -113,12 +147,33 @@ warn_of_reading_target(const Review *review, const ReviewedStatement *reviewed)
 	else if (reviewed->statement->kind == STATEMENT_PLAIN)
 		return NULL;
 	if (review->use->parallelism <= 1 || review->use->runs <= 1 ||
-		!reads_table((Node *) unconstify(Query *, source), &search))
+		!reads_table((Node *) unconstify(Query *, source), &search) ||
+		reads_only_own_interval(review, reviewed))
 		return NULL;
 	return psprintf(
 		"the source reads the target \"%s\" while parallelism is above 1, so a run may "
 		"not see what earlier intervals write; if it must, pass depends_on_past => true",
 		review_target(reviewed)->relname);
+}
+
+static char *
+warn_of_midnight(const Review *review, const ReviewedStatement *reviewed)
+{
+	ListCell *cell;
+
+	foreach (cell, review_source(reviewed)->comparisons)
+	{
+		const Comparison *each = lfirst(cell);
+
+		if (each->comparator == COMPARE_EQUAL && IsA(each->subject, ColumnRef) &&
+			(each->type == TIME_TYPE_TIMESTAMP || each->type == TIME_TYPE_WHOLE_SECONDS) &&
+			IsA(each->term->expression, ParamRef) && each->term->shape.grain == GRAIN_DAY)
+			return psprintf(
+				"\"%s\" is a timestamp, so = %s picks only the rows at midnight; for the "
+				"whole interval write " HALF_OPEN_BOUNDS,
+				expression_name(each->subject), term_spelling(review->text, each->term));
+	}
+	return NULL;
 }
 
 /* The names of the columns that are read and of those that they fill, in step, as char *. */
@@ -273,6 +328,7 @@ add_from_analysis(List *warnings, const Review *review, const ReviewedStatement 
 	foreach (cell, scans)
 		warnings = add_warning(warnings, lfirst(cell));
 	warnings = add_warning(warnings, warn_of_reading_target(review, reviewed));
+	warnings = add_warning(warnings, warn_of_midnight(review, reviewed));
 	return add_warning(warnings, warn_of_permuted_columns(reviewed));
 }
 

@@ -251,6 +251,37 @@ SELECT expect('ok', split, '%s',
     'INSERT INTO sales REPLACE USING (date) SELECT * FROM source WHERE ' || :'in_interval')
 FROM unnest('{1 day, 7 days, 1 month}'::text[]) AS split;
 
+-- Statements that read nothing neither set the guard off nor switch it off.
+
+CREATE TABLE log (day date, until timestamptz);
+SELECT expect('ok', split, '%s', 'INSERT INTO log VALUES (:date)', 'INSERT INTO log VALUES (:iso_date)',
+    'SELECT :date', 'SELECT pg_sleep(1), :date', 'INSERT INTO log REPLACE USING (day) VALUES (:date)',
+    'WITH p AS (SELECT :date AS d) INSERT INTO log SELECT d FROM p',
+    'INSERT INTO log VALUES (:date, week_of(current_date))')
+FROM unnest('{2 days, 7 days, 1 month}'::text[]) AS split;
+SELECT expect('grain', '7 days', '%s', 'SELECT week_of(:date)',
+    'WITH source AS (SELECT * FROM source WHERE date = :date) INSERT INTO sales TABLE source');
+SELECT expect('grain', split, format(:'insert', 'date = :date') || '; %s',
+    'INSERT INTO log VALUES (:interval_start, :interval_end)', 'SELECT :interval_end')
+FROM unnest('{7 days, 1 hour}'::text[]) AS split;
+SELECT expect('ok', '7 days', '%s',
+    'INSERT INTO log VALUES (:date, :interval_end);
+     INSERT INTO sales SELECT s.* FROM source s, log WHERE log.day = :date AND ts < until',
+    'DELETE FROM log WHERE day = :date; INSERT INTO log VALUES (:date, :interval_end)',
+    'SELECT set_config(''my.until'', :end_date, true); CALL load(:date)');
+
+-- A removal that is wider than the source
+
+SELECT expect('unbounded_delete', '1 day', :'replace_where', 'date BETWEEN :date - 6 AND :date',
+    'date BETWEEN :date AND :date + 6', 'date >= :date - 1 AND date < :date + 1');
+SELECT expect('unbounded_delete', '1 day', :'by_source', 't.date BETWEEN :date - 6 AND :date');
+SELECT expect('ok', '1 day', :'replace_where', 'date > :date - 1 AND date <= :date');
+SELECT expect('ok', '1 day', 'INSERT INTO sales (date) REPLACE WHERE date BETWEEN :date - 6 AND :date %s',
+    'SELECT date FROM source WHERE date BETWEEN :date - 6 AND :date',
+    'SELECT date FROM source WHERE date > :date - 7 AND date < :interval_end',
+    'SELECT date FROM source WHERE ts::date = :date',
+    'SELECT date - n FROM source, generate_series(0, 6) AS n WHERE date = :date');
+
 -- Days of 23 and 25 hours are days.
 
 SET TimeZone = 'Europe/Berlin';

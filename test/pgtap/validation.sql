@@ -98,4 +98,43 @@ SELECT expect('ok', 'INSERT INTO sales VALUES (:date, nextval(''calls'')); CREAT
 SELECT ok(NOT is_called AND to_regclass('made') IS NULL AND NOT EXISTS (TABLE sales),
           'validation runs nothing') FROM calls;
 
+-- What the planner evaluates fails a run, not the creation.
+
+CREATE FUNCTION picky(day date, code text) RETURNS date STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF day = '2025-03-08' THEN RAISE 'not that day' USING ERRCODE = code; END IF;
+    RETURN day;
+END $$;
+SELECT expect('ok', 'SELECT 1/(:day-8)', 'SELECT 1/0', 'CREATE TEMP TABLE t AS SELECT 1/(:day-8)',
+    'SELECT FROM source WHERE date = picky(:date, ''P0001'')',
+    'SELECT FROM source WHERE date = picky(:date, ''42P01'')',
+    'INSERT INTO sales REPLACE WHERE date = :date SELECT :date, 1/(:day-8)',
+    'MERGE INTO sales t USING (SELECT :date AS date, 1/(:day-8) AS qty) s ON t.date = s.date
+     WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE');
+SELECT is(state('SELECT :date', '{SELECT 1/(:day-8) = 1}', 'SELECT 1/0 = 1'), 'ok',
+          'so it is for checks and conditions');
+SELECT lives_ok($$SELECT backfill_define_asset('staged', 'waits', 'SELECT :date',
+                                               wait_for => 'SELECT 1/0 = 1')$$, 'and for wait_for');
+SELECT is(state('SELECT :date', '{SELECT 1/0}'), '42804', 'whose type is still checked');
+SELECT results_eq($$SELECT sqlstate FROM backfill_dry_run('SELECT 1/(:day-8)', '2025-03-08', '2025-03-09')$$,
+                  $$VALUES ('22012'), (NULL)$$, 'only that interval fails');
+SELECT expect(code, format('SELECT FROM source WHERE date = picky(:date, %L)', code))
+FROM unnest('{42501, 53200}'::text[]) AS code;
+SELECT expect('22P02', 'SELECT 1/0, ''x''::int');
+SELECT expect('42P10', 'INSERT INTO sales VALUES (:date) ON CONFLICT (date) DO NOTHING');
+SELECT expect('0A000', 'SELECT 1/0 FROM mine');
+SELECT expect('BF010', 'SELECT 1/0 FROM source WHERE date < :end_date');
+
+CREATE ROLE validation_reader LOGIN;
+GRANT USAGE ON SCHEMA backfill_catalog TO validation_reader;
+GRANT SELECT ON source TO validation_reader;
+REVOKE EXECUTE ON FUNCTION make_tables FROM PUBLIC;
+SET ROLE validation_reader;
+SELECT expect('ok', 'SELECT 1/0 FROM source');
+SELECT expect('42501', 'INSERT INTO sales SELECT :date, 1/0', 'SELECT 1/0, (SELECT 1 FROM sales)',
+              'SELECT 1/0, make_tables()');
+RESET ROLE;
+DROP OWNED BY validation_reader;
+DROP ROLE validation_reader;
+
 SELECT * FROM finish();

@@ -58,6 +58,17 @@ SELECT silent('UPDATE sales SET qty = qty + 1 WHERE date = :date',
 SELECT is(warnings('INSERT INTO sales SELECT * FROM sales WHERE date = :date - 1', 1), '',
           'one run at a time may read the target');
 
+SELECT silent('INSERT INTO sales REPLACE USING (date) SELECT DISTINCT * FROM sales WHERE date = :date',
+    'INSERT INTO sales SELECT * FROM sales WHERE date >= :interval_start AND date < :interval_end');
+SELECT warns('the source reads the target', 'INSERT INTO sales SELECT * FROM sales WHERE date <= :date',
+    'INSERT INTO sales SELECT * FROM sales WHERE date = :date OR shop = 1');
+
+-- A timestamp that equals a date
+
+CREATE TABLE events (at timestamptz);
+SELECT warns('"at" is a timestamp, so = :date picks only', 'SELECT FROM events WHERE at = :date');
+SELECT silent('SELECT FROM events WHERE at::date = :date', 'SELECT FROM events WHERE at = :interval_start');
+
 -- Permuted columns
 
 SELECT warns('column "price" fills the column "qty" of "sales"',

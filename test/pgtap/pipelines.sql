@@ -21,7 +21,7 @@ DO $$ BEGIN
     PERFORM add('q', 'x', uri => 'u://x', depends_on_uri => '{u://c}');
     PERFORM backfill_define_asset('q', 'y', 'SELECT :shop, :interval_start');
     PERFORM backfill_define_pipeline('days');
-    PERFORM backfill_define_asset('days', 'load', 'INSERT INTO t VALUES (:date)');
+    PERFORM backfill_define_asset('days', 'load', 'DELETE FROM t WHERE date = :date');
     PERFORM backfill_publish('u://a', '2024-01-01', '2024-01-05', 'Asia/Tokyo');
 END $$;
 

@@ -1,12 +1,9 @@
 """A load that shows any run done twice or not at all, and can be held in the middle of a run."""
 
-import os
-
 import psycopg
 import pytest
 
 from tools.client import wait_until
-from tools.installation import Installation
 
 # The gate is a table, so it outlives restarts and travels with dumps.
 SCHEMA = """
@@ -22,15 +19,6 @@ SCHEMA = """
 LOAD = "INSERT INTO loaded VALUES (:backfill_id, :day); SELECT pass_gate(:day)"
 TEN_DAYS = list(range(1, 11))
 OURS = "FROM pg_stat_activity WHERE backend_type LIKE 'backfill%%'"
-
-
-def on_15_and(version):
-    """A mark for slow files, which share the later versions out between them."""
-    return pytest.mark.skipif(
-        Installation.staged().version not in (15, version)
-        and not os.environ.get("BACKFILL_TEST_EVERYWHERE"),
-        reason=f"slow, so run on 15 and {version} unless BACKFILL_TEST_EVERYWHERE is set",
-    )
 
 
 def prepared(db):

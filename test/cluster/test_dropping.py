@@ -3,12 +3,10 @@
 import pytest
 
 from fault_support import (
-    OURS, assert_finishes_once, create, days_loaded, errors, held_workers, hold_fifth, on_15_and,
+    OURS, assert_finishes_once, create, days_loaded, errors, held_workers, hold_fifth,
     open_gate, outcome, prepared, refusal, scheduler_pid, status, wait_until_idle,
 )
 from tools.client import wait_until
-
-pytestmark = on_15_and(16)
 
 
 @pytest.fixture

@@ -3,11 +3,9 @@
 import pytest
 
 from fault_support import (
-    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, hold_fifth, on_15_and,
+    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, hold_fifth,
     open_gate, outcome, prepared, refusal, status, wait_until_idle,
 )
-
-pytestmark = on_15_and(17)
 
 FINISHED, FAILED, ORPHANED, PAUSED, RUNNING = range(1, 6)
 HISTORY = [
@@ -108,10 +106,10 @@ def test_an_upgrade_from_an_earlier_version(server, make_server, steps):
     if server.version - steps < 15:
         pytest.skip("an upgrade is tested on the version that it leads to")
     old = make_server(server.version - steps, shared_preload_libraries="backfill")
-    if marks_columns(old) and not marks_columns(server):
-        pytest.skip(f"this minor release of {server.version} is too old to upgrade that "
-                    f"{old.version}: it does not know the column option pg_attver")
-    expected = history(make_history(old))
+    db = make_history(old)
+    expected = history(db)
+    if not marks_columns(server):
+        db.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
     old.stop()
     new = make_server(start=False, shared_preload_libraries="backfill")
     if old.version < 18 <= new.version:

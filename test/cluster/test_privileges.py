@@ -3,11 +3,9 @@
 import pytest
 
 from fault_support import (
-    LOAD, add_role, assert_finishes_once, create, days_loaded, hold_fifth, on_15_and, open_gate,
+    LOAD, add_role, assert_finishes_once, create, days_loaded, hold_fifth, open_gate,
     outcome, prepared, refusal, status,
 )
-
-pytestmark = on_15_and(16)
 
 DENIED = "42501"
 ABSENT = "42704"

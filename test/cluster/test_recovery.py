@@ -5,12 +5,10 @@ import pytest
 
 from fault_support import (
     LOAD, OURS, TEN_DAYS, assert_finishes_once, create, days_loaded, errors, held_workers,
-    hold_fifth, on_15_and, open_gate, outcome, prepared, refusal, scheduler_pid, status,
+    hold_fifth, open_gate, outcome, prepared, refusal, scheduler_pid, status,
     wait_until_idle,
 )
 from tools.client import wait_until
-
-pytestmark = on_15_and(18)
 
 PRELOADED = {"shared_preload_libraries": "backfill"}
 LOST = "BF020"

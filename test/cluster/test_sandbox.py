@@ -3,11 +3,9 @@
 import pytest
 
 from fault_support import (
-    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, held_workers, on_15_and,
+    LOAD, add_role, assert_finishes_once, create, days_loaded, errors, held_workers,
     open_gate, outcome, prepared, refusal,
 )
-
-pytestmark = on_15_and(17)
 
 DENIED = "42501"
 

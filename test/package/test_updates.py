@@ -13,24 +13,24 @@ UPDATES = TOP / "sql" / "updates"
 # The made-up release 1 is today's schema, so the comparison meets every kind of object in it.
 OLD = """
 CREATE TABLE backfill_catalog.note (id int PRIMARY KEY);
-CREATE FUNCTION backfill_note() RETURNS int RETURN 1;
+CREATE FUNCTION @extschema@.backfill_note() RETURNS int RETURN 1;
 """
 NEW = """
 CREATE TABLE backfill_catalog.note (id int PRIMARY KEY, body text NOT NULL DEFAULT '');
 CREATE INDEX note_body ON backfill_catalog.note (body);
 SELECT pg_extension_config_dump('backfill_catalog.note', '');
-CREATE FUNCTION backfill_note() RETURNS int RETURN 2;
-REVOKE ALL ON FUNCTION backfill_note FROM PUBLIC;
-COMMENT ON FUNCTION backfill_note IS 'A made-up function';
+CREATE FUNCTION @extschema@.backfill_note() RETURNS int RETURN 2;
+REVOKE ALL ON FUNCTION @extschema@.backfill_note FROM PUBLIC;
+COMMENT ON FUNCTION @extschema@.backfill_note IS 'A made-up function';
 """
 # Each statement of the update, with a line that the diff has if it is forgotten.
 STEPS = {
     "ALTER TABLE backfill_catalog.note ALTER body SET DEFAULT ''": "-    body text DEFAULT ''",
     "CREATE INDEX note_body ON backfill_catalog.note (body)": "-CREATE INDEX note_body",
     "SELECT pg_extension_config_dump('backfill_catalog.note', '')": "-dumped: backfill_catalog.",
-    "CREATE OR REPLACE FUNCTION backfill_note() RETURNS int RETURN 2": "+    RETURN 1",
-    "REVOKE ALL ON FUNCTION backfill_note FROM PUBLIC": "-REVOKE ALL ON FUNCTION",
-    "COMMENT ON FUNCTION backfill_note IS 'A made-up function'": "-COMMENT ON FUNCTION",
+    "CREATE OR REPLACE FUNCTION @extschema@.backfill_note() RETURNS int RETURN 2": "+    RETURN 1",
+    "REVOKE ALL ON FUNCTION @extschema@.backfill_note FROM PUBLIC": "-REVOKE ALL ON FUNCTION",
+    "COMMENT ON FUNCTION @extschema@.backfill_note IS 'A made-up function'": "-COMMENT ON FUNCTION",
 }
 
 
@@ -75,7 +75,7 @@ def test_everything_that_an_update_forgets_is_shown(differences):
 
 
 def test_an_object_left_outside_the_extension_is_shown(differences):
-    found = differences([*STEPS, "ALTER EXTENSION backfill DROP FUNCTION backfill_note()"])
+    found = differences([*STEPS, "ALTER EXTENSION backfill DROP FUNCTION @extschema@.backfill_note()"])
     assert "-member: function backfill_note()" in found
 
 

@@ -60,6 +60,10 @@ ONE_PERCENT_CHANGED = """
            business_key * CASE WHEN business_key % 1000 = 500 THEN -1 ELSE 1 END AS business_key,
            shop, quantity + (business_key % 100 = 0)::int AS quantity, amount, note
     FROM source WHERE business_key % 1000 <> 0"""
+# The same share, but in one stretch of each day, as when a till was faulty for a while.
+ONE_PERCENT_TOGETHER = """
+    SELECT date, business_key, shop, quantity + (business_key <= {last})::int, amount, note
+    FROM source WHERE true"""
 ALL_CHANGED = "SELECT date, business_key, shop, quantity + 1, amount, note FROM source WHERE true"
 
 
@@ -146,12 +150,15 @@ def native(rig: Rig) -> Iterator[Result]:
 
 
 def _one_percent(rig: Rig, form: Form, speed: float) -> Iterator[Result]:
-    mending = Mending(rig.database(year_of_sales), MOST_MENDED_DAYS, ONE_PERCENT_CHANGED)
-    ours, theirs = mending.both(form, rig.repeat)
-    yield compared(
-        f"{describe(form, MOST_MENDED_DAYS, rig.sizes)}, 1% changed", ours, form.script_name,
-        theirs, speed_at_least(speed, ours, theirs), wal_at_most(0.25, ours, theirs),
-    )
+    together = ONE_PERCENT_TOGETHER.format(last=rig.sizes.rows_a_day // 100)
+    for damaged, where in (ONE_PERCENT_CHANGED, "on every page"), (together, "together"):
+        mending = Mending(rig.database(year_of_sales), MOST_MENDED_DAYS, damaged)
+        ours, theirs = mending.both(form, rig.repeat)
+        yield compared(
+            f"{describe(form, MOST_MENDED_DAYS, rig.sizes)}, 1% changed, {where}", ours,
+            form.script_name, theirs, speed_at_least(speed, ours, theirs),
+            wal_at_most(0.25, ours, theirs),
+        )
 
 
 def merge(rig: Rig) -> Iterator[Result]:

@@ -75,7 +75,8 @@ def test_everything_that_an_update_forgets_is_shown(differences):
 
 
 def test_an_object_left_outside_the_extension_is_shown(differences):
-    found = differences([*STEPS, "ALTER EXTENSION backfill DROP FUNCTION @extschema@.backfill_note()"])
+    detach = "ALTER EXTENSION backfill DROP FUNCTION @extschema@.backfill_note()"
+    found = differences([*STEPS, detach])
     assert "-member: function backfill_note()" in found
 
 

@@ -1,5 +1,6 @@
 -- How a run moves from asset to asset. Callers hold the backfill's lock, shared at least.
--- The commonest steps, a first claim of bare SQL and any success, are in src/catalog/claim.c.
+-- The commonest steps are in C: the claim of an unparked run of bare SQL (src/catalog/claim.c), and
+-- every success (src/catalog/success.c).
 
 CREATE TYPE backfill_catalog.task AS (
     -- 'execute' or 'poll' for a claim; 'none' if the run is parked, finished or taken; 'blocked' if

@@ -246,6 +246,19 @@ BEGIN
 END
 $$;
 
+-- Whether a step such as '24 hours' is carried off midnight by a clock change within the range.
+CREATE FUNCTION backfill_catalog.drifts(b backfill_catalog.backfill) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    step interval := b.request ->> 'step';
+BEGIN
+    RETURN date_trunc('day', step) = '0' AND extract(epoch FROM step) % 86400 = 0
+       AND b.aligned_to NOT IN ('day', 'month', 'year')
+       AND backfill_catalog.local_time(lower(b.ranges), b.timezone)::time = '00:00'
+       AND backfill_catalog.local_time(upper(b.ranges), b.timezone)::time = '00:00';
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.option_warnings(b backfill_catalog.backfill) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -260,6 +273,9 @@ BEGIN
                    CASE WHEN b.left_out > max_runs THEN 'at least ' END,
                    backfill_catalog.count_of(b.left_out, 'interval'::text),
                    CASE b.left_out WHEN 1 THEN 'has' ELSE 'have' END) END,
+        CASE WHEN backfill_catalog.drifts(b) THEN
+            'a step in hours leaves midnight when the clock changes, so a :date can come twice or '
+            'not at all; a step in days does not' END,
         CASE WHEN b.parallelism > max_workers AND max_workers <= slots
                   AND (b.request ? 'parallelism' OR wanted > max_workers) THEN
                  format('parallelism is %s, but backfill.max_workers allows %s at a time',

@@ -198,7 +198,7 @@ nap(const Wait *wait)
 	int64 waited_ms = (GetCurrentTimestamp() - wait->started_at) / 1000;
 
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 (long) Min(4 + waited_ms / 40, 100), PG_WAIT_EXTENSION);
+					 (long) Min(2 + waited_ms / 100, 100), PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 }

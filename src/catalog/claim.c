@@ -169,6 +169,21 @@ read_task(const Queue *queue, const Row *task, Claim *claim)
 	return CLAIM_MADE;
 }
 
+/* If another worker is changing the row, it is doing this or has done. */
+static void
+note_start(const Queue *queue, TimestampTz started_at)
+{
+	Record backfill;
+
+	record_open(&backfill, TABLE_BACKFILL);
+	if (find_backfill(&backfill, queue) && record_is_null(&backfill, COLUMN_started_at))
+	{
+		record_set(&backfill, COLUMN_started_at, TimestampTzGetDatum(started_at));
+		(void) record_update(&backfill, false);
+	}
+	record_close(&backfill);
+}
+
 static bool
 claim_directly(Queue *queue, Record *run, Claim *claim)
 {
@@ -188,6 +203,8 @@ claim_directly(Queue *queue, Record *run, Claim *claim)
 		return false;
 	claim->location = run->location;
 	queue->tally.claimed++;
+	if (!queue->has_started)
+		note_start(queue, claim->started_at);
 	return true;
 }
 
@@ -268,7 +285,7 @@ search_queue(Search *search, ClaimOutcome *outcome)
 	Queue *queue = search->queue;
 	Record *run = &search->run;
 	bool backward = queue->definition->newest_first;
-	bool directly = queue->definition->is_simple && queue->has_started;
+	bool directly = queue->definition->is_simple;
 	bool cursor_stopped = false;
 	ScanKeyData keys[] = {
 		backfill_key(run, queue),

@@ -31,6 +31,9 @@
 /* About the cost of one index probe for each source row. */
 #define PROBING_COST(rows) (20 + 5 * (rows))
 
+/* About as many narrow rows as fill half of shared_buffers. */
+#define CACHED_ROWS (50.0 * NBuffers)
+
 double
 plan_clock(void)
 {
@@ -128,11 +131,13 @@ get_plan(CachedPlanSource *source, const PlanRequest *request, int option)
 }
 
 static CachedPlan *
-plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request)
+plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request, bool may_hash)
 {
 	CachedPlan *volatile plan = NULL;
+	bool configured = enable_hashjoin;
 
 	enable_nestloop = false;
+	enable_hashjoin = configured && may_hash;
 	PG_TRY();
 	{
 		plan = get_plan(source, request, CURSOR_OPT_CUSTOM_PLAN);
@@ -140,9 +145,35 @@ plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request)
 	PG_FINALLY();
 	{
 		enable_nestloop = true;
+		enable_hashjoin = configured;
 	}
 	PG_END_TRY();
 	return plan;
+}
+
+static bool
+merges_along_index(const CachedPlan *plan)
+{
+	const PlannedStmt *statement = only_statement(plan);
+	const Plan *join = statement != NULL ? outerPlan(statement->planTree) : NULL;
+
+	return join != NULL && IsA(join, MergeJoin) &&
+		   (IsA(outerPlan(join), IndexScan) || IsA(innerPlan(join), IndexScan));
+}
+
+/*
+ * MERGE fetches every matched row again, which the planner does not count. After a hash join in
+ * batches it does so in no order, and reads a target that outgrows the cache once for each batch.
+ */
+static CachedPlan *
+plan_in_order(CachedPlanSource *source, const PlanRequest *request)
+{
+	CachedPlan *plan = plan_without_nested_loops(source, request, false);
+
+	if (merges_along_index(plan) && total_cost(plan) <= PROBING_COST(request->joined_rows))
+		return plan;
+	ReleaseCachedPlan(plan, CurrentResourceOwner);
+	return NULL;
 }
 
 /*
@@ -155,8 +186,11 @@ plan_afresh(CachedPlanSource *source, const PlanRequest *request)
 {
 	if (request->joined_rows >= 0 && enable_nestloop)
 	{
-		CachedPlan *plan = plan_without_nested_loops(source, request);
+		CachedPlan *plan =
+			request->joined_rows > CACHED_ROWS ? plan_in_order(source, request) : NULL;
 
+		if (plan == NULL)
+			plan = plan_without_nested_loops(source, request, true);
 		if (total_cost(plan) <= PROBING_COST(request->joined_rows))
 			return plan;
 		ReleaseCachedPlan(plan, CurrentResourceOwner);

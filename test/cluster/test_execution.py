@@ -196,3 +196,25 @@ def test_a_deferred_trigger_has_the_markers_and_a_failed_check_undoes_it(db):
         finish(db, backfill_id)
     assert db.column("SELECT sqlstate FROM backfill_runs ORDER BY run_id") == [None, "23514"]
     assert db.column("TABLE log") == db.column("SELECT date::text FROM sales") == ["2025-03-08"]
+
+
+def test_a_day_that_outgrows_the_cache_is_merged_in_the_order_of_the_index(make_server):
+    db = make_server(shared_buffers="2MB").create_database()
+    db.run("""
+        CREATE TABLE source AS
+        SELECT date '2025-03-01' + (key > 20000)::int AS date, key, key AS amount
+        FROM generate_series(1, 25000) key;
+        CREATE TABLE sales AS SELECT date, key, amount + (key % 100 = 0)::int AS amount FROM source;
+        ALTER TABLE sales ADD PRIMARY KEY (date, key);
+        ANALYZE""")
+    work = """MERGE INTO sales t USING (SELECT * FROM source WHERE date = :date) s
+              ON t.date = s.date AND t.key = s.key
+              WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"""
+    joins = [
+        re.findall(r"(Hash|Merge) \w+ Join", "".join(db.column("SELECT backfill_explain(%s, %s)",
+                                                               work, day)))
+        for day in ("2025-03-01", "2025-03-02")
+    ]
+    assert joins == [["Merge"], ["Hash"]]
+    db.run("CALL backfill_wait(backfill_create(%s, '2025-03-01', '2025-03-02'))", work)
+    assert db.row("SELECT rows_updated, rows_unchanged FROM backfill_status") == (250, 24750)

@@ -90,6 +90,15 @@ SELECT backfill_create('SELECT :date', '2025-03-08', '2025-03-16', parallelism =
 SELECT alike(warnings[1], '%backfill.max_workers%', 'a parallelism that cannot be had is warned about')
 FROM backfill_status WHERE backfill_id = :id;
 
+CREATE TABLE autumn AS
+SELECT step, zone, backfill_create('SELECT :date', '2024-11-01', '2024-11-05', step::interval,
+                                   timezone => zone, paused => true) AS backfill_id
+FROM unnest('{24 hours, 1 day}'::text[]) step, unnest('{America/New_York, UTC}'::text[]) zone;
+SELECT results_eq(
+    $$SELECT step, zone FROM autumn JOIN backfill_status USING (backfill_id)
+      WHERE warnings[1] LIKE '%leaves midnight%'$$,
+    $$VALUES ('24 hours', 'America/New_York')$$, 'a step in hours is warned about where it drifts');
+
 -- Idempotency
 
 SELECT backfill_create('SELECT :date', '2025-03-08', '2025-03-16', idempotency_key => 'k', paused => true)

@@ -21,7 +21,9 @@ SOURCES = [
     ("", "src AS s JOIN shops ON shops.n = s.k"),
     ("", "(src LEFT JOIN shops ON n = k) AS s"),
     ("", "(SELECT k + 1 AS k, d, v, w FROM t WHERE d = :date) AS s"),
-    ("", "(SELECT k, d, v, w FROM t WHERE k < 3 UNION SELECT k, d, v, w FROM src) AS s"),
+    # Which of 1.0 and 1.00 a UNION keeps would depend on its plan.
+    ("", """(SELECT k, d, trim_scale(v) AS v, w FROM t WHERE k < 3
+             UNION SELECT k, d, trim_scale(v), w FROM src) AS s"""),
     ("", "(VALUES (1, :date, 1.0, 'a'), (2, :date + 1, NULL, 'b')) AS s (k, d, v, w)"),
     ("WITH day AS (SELECT * FROM src WHERE d = :date)", "day s"),
     ("WITH s AS (DELETE FROM src WHERE d = :date RETURNING *)", "s"),

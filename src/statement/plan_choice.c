@@ -131,13 +131,16 @@ get_plan(CachedPlanSource *source, const PlanRequest *request, int option)
 }
 
 static CachedPlan *
-plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request, bool may_hash)
+plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request, bool by_index)
 {
 	CachedPlan *volatile plan = NULL;
-	bool configured = enable_hashjoin;
+	bool hashjoin = enable_hashjoin;
+	bool seqscan = enable_seqscan;
+	bool bitmapscan = enable_bitmapscan;
 
 	enable_nestloop = false;
-	enable_hashjoin = configured && may_hash;
+	if (by_index)
+		enable_hashjoin = enable_seqscan = enable_bitmapscan = false;
 	PG_TRY();
 	{
 		plan = get_plan(source, request, CURSOR_OPT_CUSTOM_PLAN);
@@ -145,7 +148,9 @@ plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request, 
 	PG_FINALLY();
 	{
 		enable_nestloop = true;
-		enable_hashjoin = configured;
+		enable_hashjoin = hashjoin;
+		enable_seqscan = seqscan;
+		enable_bitmapscan = bitmapscan;
 	}
 	PG_END_TRY();
 	return plan;
@@ -168,7 +173,7 @@ merges_along_index(const CachedPlan *plan)
 static CachedPlan *
 plan_in_order(CachedPlanSource *source, const PlanRequest *request)
 {
-	CachedPlan *plan = plan_without_nested_loops(source, request, false);
+	CachedPlan *plan = plan_without_nested_loops(source, request, true);
 
 	if (merges_along_index(plan) && total_cost(plan) <= PROBING_COST(request->joined_rows))
 		return plan;
@@ -190,7 +195,7 @@ plan_afresh(CachedPlanSource *source, const PlanRequest *request)
 			request->joined_rows > CACHED_ROWS ? plan_in_order(source, request) : NULL;
 
 		if (plan == NULL)
-			plan = plan_without_nested_loops(source, request, true);
+			plan = plan_without_nested_loops(source, request, false);
 		if (total_cost(plan) <= PROBING_COST(request->joined_rows))
 			return plan;
 		ReleaseCachedPlan(plan, CurrentResourceOwner);

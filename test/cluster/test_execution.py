@@ -199,7 +199,7 @@ def test_a_deferred_trigger_has_the_markers_and_a_failed_check_undoes_it(db):
 
 
 def test_a_day_that_outgrows_the_cache_is_merged_in_the_order_of_the_index(make_server):
-    db = make_server(shared_buffers="2MB", random_page_cost=1).create_database()
+    db = make_server(shared_buffers="2MB").create_database()
     db.run("""
         CREATE TABLE source AS
         SELECT date '2025-03-01' + (key > 20000)::int AS date, key, key AS amount

@@ -179,7 +179,7 @@ def test_ticks_and_resumes_in_a_loop_neither_add_workers_nor_stop_them(db):
 def test_random_control_keeps_rows_statuses_and_counts_in_step(db):
     """A day has a row for each successful attempt, whatever is done to it meanwhile."""
     days = 12
-    id = create(db, days, STEP + "; SELECT pg_sleep(random() / 100)")
+    id = create(db, days, STEP + "; SELECT pg_sleep(random() / 20)")
     ids = [run_of(db, id, day) for day in range(1, days + 1)]
 
     def act(seed, strictest):
@@ -199,8 +199,12 @@ def test_random_control_keeps_rows_statuses_and_counts_in_step(db):
             assert miscounted(connection) == []
 
     # Two serializable transactions could fail each other, over these tables as over any.
+    # It goes on until some action has met a run in flight, which is a matter of timing.
+    seed = SEED
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(act, [SEED, -SEED - 1], ["REPEATABLE READ", "SERIALIZABLE"]))
+        while "cancelled" not in attempts(db, id, "status"):
+            list(pool.map(act, [seed, -seed - 1], ["REPEATABLE READ", "SERIALIZABLE"]))
+            seed += 1
     call(db, "retry", id)
     call(db, "resume", id)
     assert (finish(db, id), miscounted(db)) == ("success", [])

@@ -12,7 +12,7 @@ EXTENSION = backfill
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)backfill.control)
 
 MODULE_big = backfill
-OBJS := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
+OBJS := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 PG_CPPFLAGS = -I$(top)src -Isrc
 PG_CFLAGS = -MMD -MP
 
@@ -51,7 +51,10 @@ $(embedded): %.inc: $(top)%
 	@mkdir -p $(@D)
 	{ od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g"; echo 0; } > $@
 
-$(DATA_built): $(sort $(wildcard $(top)sql/schema/*.sql))
+# The files of these directories are joined in the order of their names alone.
+in_order = $(foreach name,$(sort $(notdir $(1))),$(filter %/$(name),$(1)))
+
+$(DATA_built): $(call in_order,$(wildcard $(patsubst %,$(top)sql/%/*.sql,tables private api)))
 	cat $^ > $@
 
 endif

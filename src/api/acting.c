@@ -1,6 +1,6 @@
 /*
  * acting.c
- *		The private SQL functions that look at users' SQL (sql/schema/30_native.sql).
+ *		The private SQL functions that look at users' SQL (sql/private/30_native.sql).
  *
  * They are called with the catalog's privileges, and analysing SQL can run the code of whoever
  * wrote it. So each first becomes that role, in a restricted operation that cannot turn back.
@@ -13,9 +13,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "catalog/catalog.h"
-#include "catalog/identity.h"
-#include "validation/validate.h"
+#include "check/validate.h"
+#include "store/identity.h"
+#include "store/store.h"
 
 PG_FUNCTION_INFO_V1(backfill_validate_script);
 PG_FUNCTION_INFO_V1(backfill_validate_condition);
@@ -84,7 +84,7 @@ begin_act(Act *act, FunctionCallInfo fcinfo, const char *asset)
 	act->context = error_context_stack;
 	act->note = (ErrorContextCallback){.callback = name_asset, .arg = (void *) asset};
 	error_context_stack = &act->note;
-	catalog_unpin_planner();
+	store_unpin_planner();
 	settings_apply(PG_GETARG_JSONB_P(ARG_SETTINGS), GUC_ACTION_SAVE);
 }
 
@@ -104,8 +104,8 @@ params_of(FunctionCallInfo fcinfo)
 static RunValues
 values_of(FunctionCallInfo fcinfo)
 {
-	return (RunValues){.interval_start = PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_START),
-					   .interval_end = PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_END),
+	return (RunValues){.slice = slice_of_interval(PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_START),
+												  PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_END)),
 					   .pipeline = text_or_null(fcinfo, ARG_PIPELINE),
 					   .asset = text_or_null(fcinfo, ARG_ASSET)};
 }

@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "calendar/describe.h"
+#include "split/calendar/describe.h"
 
 PG_FUNCTION_INFO_V1(backfill_bound_from_date);
 PG_FUNCTION_INFO_V1(backfill_bound_from_timestamp);

@@ -3,7 +3,7 @@
  *		From a call of backfill_x to backfill_catalog.do_x.
  *
  * A SECURITY DEFINER function would not do: it cannot tell who called it, nor under which
- * search_path. This notes both in a request, beside the arguments (sql/schema/50_request.sql).
+ * search_path. This notes both in a request, beside the arguments (sql/private/50_request.sql).
  */
 #include "postgres.h"
 
@@ -21,8 +21,8 @@
 #include "utils/typcache.h"
 
 #include "api/delegate.h"
-#include "catalog/catalog.h"
-#include "catalog/identity.h"
+#include "store/identity.h"
+#include "store/store.h"
 
 #define PREFIX "backfill_"
 
@@ -103,9 +103,9 @@ delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver)
 		elog(ERROR, "function \"%s\" has been renamed", name);
 
 	request = make_request(fcinfo, function);
-	return catalog_execute(psprintf("SELECT * FROM " CATALOG_SCHEMA ".%s($1) result",
-									quote_identifier(psprintf("do_%s", name + strlen(PREFIX)))),
-						   &request, 1, receiver);
+	return store_execute(psprintf("SELECT * FROM " CATALOG_SCHEMA ".%s($1) result",
+								  quote_identifier(psprintf("do_%s", name + strlen(PREFIX)))),
+						 &request, 1, receiver);
 }
 
 Datum

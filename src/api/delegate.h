@@ -9,7 +9,7 @@
 #include "nodes/pg_list.h"
 #include "tcop/dest.h"
 
-/* Returns what catalog_execute does. */
+/* Returns what store_execute does. */
 extern List *delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver);
 
 #endif

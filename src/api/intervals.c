@@ -11,8 +11,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "calendar/describe.h"
-#include "calendar/survey.h"
+#include "split/calendar/describe.h"
+#include "split/calendar/survey.h"
 
 PG_FUNCTION_INFO_V1(backfill_intervals);
 PG_FUNCTION_INFO_V1(backfill_calendar_intervals);

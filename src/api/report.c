@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "calendar/describe.h"
 #include "report/page.h"
 #include "report/wrap.h"
+#include "split/calendar/describe.h"
 
 #define STRING_ARG(n) text_to_cstring(PG_GETARG_TEXT_PP(n))
 

@@ -1,6 +1,6 @@
 /*
  * role.c
- *		The private SQL functions that are about roles (sql/schema/30_native.sql).
+ *		The private SQL functions that are about roles (sql/private/30_native.sql).
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
  * runner.c
- *		The private SQL functions that reach our processes and locks (sql/schema/30_native.sql).
+ *		The private SQL functions that reach our processes and locks (sql/private/30_native.sql).
  */
 #include "postgres.h"
 
@@ -12,7 +12,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-#include "catalog/lock.h"
+#include "queue/lock.h"
 #include "runner/service.h"
 #include "runner/slots.h"
 

@@ -14,7 +14,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "catalog/catalog.h"
+#include "store/store.h"
 
 PG_FUNCTION_INFO_V1(backfill_wait);
 
@@ -56,8 +56,8 @@ static Progress
 read_progress(const Wait *wait)
 {
 	const Row *row =
-		catalog_row("SELECT * FROM backfill_catalog.progress($1, $2, $3)", OID_ARG(GetUserId()),
-					INT64_ARG(wait->id), BOOL_ARG(!wait->may_commit));
+		store_row("SELECT * FROM backfill_catalog.progress($1, $2, $3)", OID_ARG(GetUserId()),
+				  INT64_ARG(wait->id), BOOL_ARG(!wait->may_commit));
 
 	return (Progress){row_text(row, "status"),        row_text(row, "waiting_on"),
 					  row_int64(row, "total"),        row_int64(row, "done"),
@@ -128,8 +128,8 @@ raise_outcome(long long id, const Progress *progress)
 		ereport(
 			ERROR, errcode(ERRCODE_BACKFILL_FAILED),
 			errmsg("backfill %lld failed: %s", id,
-				   row_text(catalog_row("SELECT backfill_catalog.first_failure($1) AS failure",
-										INT64_ARG(id)),
+				   row_text(store_row("SELECT backfill_catalog.first_failure($1) AS failure",
+									  INT64_ARG(id)),
 							"failure")),
 			errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
 			errhint("backfill_runs has every error, and backfill_retry(%lld) tries again.", id));

@@ -171,17 +171,17 @@ calendar_value(Builtin builtin, const LocalTime *local)
 static Datum
 time_value(Builtin builtin, const BuiltinInputs *inputs)
 {
-	TimestampTz start = inputs->run.interval_start;
+	TimestampTz start = inputs->run.slice.start;
 	LocalTime local;
 
 	if (builtin == BUILTIN_INTERVAL_START)
 		return TimestampTzGetDatum(start);
 	if (builtin == BUILTIN_INTERVAL_END)
-		return TimestampTzGetDatum(inputs->run.interval_end);
+		return TimestampTzGetDatum(inputs->run.slice.end);
 	if (builtin == BUILTIN_TIMESTAMP_MS)
 		return Int64GetDatum(start / 1000 - (start % 1000 < 0 ? 1 : 0) + UNIX_EPOCH_MS);
-	local = local_time(builtin >= BUILTIN_END_DATE ? inputs->run.interval_end - 1 : start,
-					   inputs->zone);
+	local =
+		local_time(builtin >= BUILTIN_END_DATE ? inputs->run.slice.end - 1 : start, inputs->zone);
 	return calendar_value(builtin, &local);
 }
 

@@ -5,14 +5,14 @@
 #ifndef BACKFILL_VALUES_H
 #define BACKFILL_VALUES_H
 
-#include "datatype/timestamp.h"
 #include "utils/jsonb.h"
+
+#include "split/slice.h"
 
 /* What the markers stand for in one run. */
 typedef struct RunValues
 {
-	TimestampTz interval_start;
-	TimestampTz interval_end;
+	Slice slice;
 	int64 backfill_id;    /* 0, shown as NULL, where nothing is stored */
 	int64 run_id;         /* likewise */
 	const char *pipeline; /* NULL for bare SQL */

@@ -1,4 +1,4 @@
-// Reads the JSON that sql/schema/80_report_html.sql writes.
+// Reads the JSON that sql/private/80_report_html.sql writes.
 //
 // The timeline and the charts draw cells. A cell is a run, or a bucket of runs in a huge backfill.
 

@@ -18,99 +18,98 @@
 #include "runner/sandbox.h"
 #include "runner/service.h"
 
-typedef enum Sequel
+typedef enum NextStep
 {
-	SEQUEL_NONE,     /* the claim is done with */
-	SEQUEL_NEXT_RUN, /* and the next run was claimed in the same commit */
-	SEQUEL_SAME_RUN, /* the run has more to do */
-	SEQUEL_POLL_HELD
-} Sequel;
+	THEN_NOTHING,  /* the claim is done with */
+	THEN_NEXT_RUN, /* and the next run was claimed in the same commit */
+	THEN_SAME_RUN, /* the run has more to do */
+	THEN_POLL_HELD
+} NextStep;
 
 static RunValues
-values_of(const Shift *shift, const Claim *claim)
+values_of(const WorkerState *worker, const Claim *claim)
 {
-	return (RunValues){.interval_start = claim->interval_start,
-					   .interval_end = claim->interval_end,
-					   .backfill_id = shift->queue.backfill_id,
+	return (RunValues){.slice = slice_of_interval(claim->interval_start, claim->interval_end),
+					   .backfill_id = worker->queue.backfill_id,
 					   .run_id = claim->run_id,
-					   .pipeline = shift->queue.definition->pipeline,
+					   .pipeline = worker->queue.definition->pipeline,
 					   .asset = claim->asset->name};
 }
 
 static void
-report_activity(const Shift *shift, const Claim *claim)
+report_activity(const WorkerState *worker, const Claim *claim)
 {
 	/* timestamptz_to_str returns a static buffer. */
 	char *start = pstrdup(timestamptz_to_str(claim->interval_start));
 	char *activity = palloc(pgstat_track_activity_query_size);
 
 	snprintf(activity, pgstat_track_activity_query_size,
-			 "/* backfill %lld, run %lld, %s to %s, %s */ %s", (long long) shift->queue.backfill_id,
-			 (long long) claim->run_id, start, timestamptz_to_str(claim->interval_end),
-			 claim->asset->name,
+			 "/* backfill %lld, run %lld, %s to %s, %s */ %s",
+			 (long long) worker->queue.backfill_id, (long long) claim->run_id, start,
+			 timestamptz_to_str(claim->interval_end), claim->asset->name,
 			 claim->is_poll ? claim->asset->wait_for : claim->asset->source.sql);
 	pgstat_report_activity(STATE_RUNNING, activity);
 }
 
 /* Gates are checked, and settings reread, outside any transaction; then the claim is separate. */
 static bool
-claim_next_run(Shift *shift, Claim *next)
+claim_next_run(WorkerState *worker, Claim *next)
 {
-	const Definition *definition = shift->queue.definition;
+	const Definition *definition = worker->queue.definition;
 
-	return shift->queue.is_current && !ConfigReloadPending && definition->is_simple &&
+	return worker->queue.is_current && !ConfigReloadPending && definition->is_simple &&
 		   definition->sleep == 0 && definition->max_replica_lag == 0 &&
-		   definition->hold_while == NULL && shift_may_start(shift) &&
+		   definition->hold_while == NULL && worker_may_start(worker) &&
 		   !slot_should_leave(definition->width, false) &&
-		   shift_claim(shift, true, next) == CLAIM_MADE;
+		   worker_claim(worker, true, next) == CLAIM_MADE;
 }
 
 static void
-record_success(Shift *shift, const Claim *claim, const RowCounts *rows, int64 wal_bytes)
+record_success(WorkerState *worker, const Claim *claim, const RowCounts *rows, int64 wal_bytes)
 {
-	LockOutcome outcome = queue_enter(&shift->queue, true);
+	LockOutcome outcome = queue_enter(&worker->queue, true);
 
-	shift->gave_way = outcome == LOCK_GAVE_WAY;
-	if (shift->gave_way)
+	worker->gave_way = outcome == LOCK_GAVE_WAY;
+	if (worker->gave_way)
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("the attempt gave way to a transaction that is controlling its backfill"));
 
 	/* If another transaction took the claim away, nobody will see this error. */
-	if (outcome == LOCK_GONE || !queue_succeed(&shift->queue, claim, rows, wal_bytes))
+	if (outcome == LOCK_GONE || !queue_succeed(&worker->queue, claim, rows, wal_bytes))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("a run cannot cancel or mark itself"));
 }
 
-static Sequel
-execute(Shift *shift, const Claim *claim, Claim *next)
+static NextStep
+execute(WorkerState *worker, const Claim *claim, Claim *next)
 {
-	RunValues values = values_of(shift, claim);
+	RunValues values = values_of(worker, claim);
 	uint64 wal_before = pgWalUsage.wal_bytes;
-	RowCounts rows = script_execute(shift_script(shift, claim->asset), &values);
+	RowCounts rows = script_execute(worker_script(worker, claim->asset), &values);
 	bool has_next;
 
 	sandbox_seal();
-	record_success(shift, claim, &rows, (int64) (pgWalUsage.wal_bytes - wal_before));
+	record_success(worker, claim, &rows, (int64) (pgWalUsage.wal_bytes - wal_before));
 
-	has_next = claim->is_last && claim_next_run(shift, next);
-	shift_commit(shift, has_next ? next : NULL);
+	has_next = claim->is_last && claim_next_run(worker, next);
+	worker_commit(worker, has_next ? next : NULL);
 	if (claim->asset->is_awaited)
 		service_nudge();
 	if (!claim->is_last)
-		return SEQUEL_SAME_RUN;
-	return has_next ? SEQUEL_NEXT_RUN : SEQUEL_NONE;
+		return THEN_SAME_RUN;
+	return has_next ? THEN_NEXT_RUN : THEN_NOTHING;
 }
 
-static Sequel
-poll_once(const Shift *shift, const Claim *claim)
+static NextStep
+poll_once(const WorkerState *worker, const Claim *claim)
 {
-	RunValues values = values_of(shift, claim);
+	RunValues values = values_of(worker, claim);
 	bool holds =
 		condition_holds("wait_for", claim->asset->wait_for, claim->asset->source.params, &values);
 
 	sandbox_seal();
 	AbortCurrentTransaction();
-	return holds ? SEQUEL_POLL_HELD : SEQUEL_SAME_RUN;
+	return holds ? THEN_POLL_HELD : THEN_SAME_RUN;
 }
 
 static void
@@ -124,19 +123,19 @@ restate(ErrorData *error, int sqlstate, char *message)
 
 /* Returns the kind of backfill_catalog.failure, and puts a bare cancel into words. */
 static const char *
-classify(const Shift *shift, Mishap mishap)
+classify(const WorkerState *worker, Failure failure)
 {
-	ErrorData *error = mishap.error;
+	ErrorData *error = failure.error;
 
-	if (mishap.interruption == INTERRUPTION_TIMEOUT)
+	if (failure.interruption == INTERRUPTION_TIMEOUT)
 		restate(error, ERRCODE_QUERY_CANCELED,
 				psprintf("canceling attempt due to its timeout of %g s",
-						 (double) shift->queue.definition->timeout / SECOND));
-	else if (mishap.interruption == INTERRUPTION_YIELD)
+						 (double) worker->queue.definition->timeout / SECOND));
+	else if (failure.interruption == INTERRUPTION_YIELD)
 		restate(error, ERRCODE_LOCK_NOT_AVAILABLE,
 				"the attempt yielded to a connection that was waiting for its locks");
 
-	if (mishap.interruption == INTERRUPTION_YIELD || shift->gave_way)
+	if (failure.interruption == INTERRUPTION_YIELD || worker->gave_way)
 		return "yield";
 	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
 		error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
@@ -145,58 +144,58 @@ classify(const Shift *shift, Mishap mishap)
 }
 
 static void
-record_failure(Shift *shift, const Claim *claim, Mishap mishap)
+record_failure(WorkerState *worker, const Claim *claim, Failure failure)
 {
-	const char *kind = classify(shift, mishap);
+	const char *kind = classify(worker, failure);
 
-	shift_enter(shift);
-	queue_fail(claim, kind, mishap.error);
-	shift_commit(shift, NULL);
+	worker_begin(worker);
+	queue_fail(claim, kind, failure.error);
+	worker_commit(worker, NULL);
 	service_nudge();
 }
 
 static bool
-continue_run(Shift *shift, Claim *claim, bool poll_held)
+continue_run(WorkerState *worker, Claim *claim, bool poll_held)
 {
 	bool has_claim;
 
-	shift_enter(shift);
-	has_claim = queue_continue(&shift->queue, claim, poll_held);
-	shift_commit(shift, has_claim ? claim : NULL);
+	worker_begin(worker);
+	has_claim = queue_continue(&worker->queue, claim, poll_held);
+	worker_commit(worker, has_claim ? claim : NULL);
 	return has_claim;
 }
 
 bool
-attempt_make(Shift *shift, Claim *claim)
+attempt_make(WorkerState *worker, Claim *claim)
 {
-	volatile Sequel sequel = SEQUEL_NONE;
-	Mishap mishap = {0};
+	volatile NextStep next_step = THEN_NOTHING;
+	Failure failure = {0};
 	Claim next = {0};
 
-	shift->gave_way = false;
+	worker->gave_way = false;
 	PG_TRY();
 	{
-		sandbox_begin(claim->asset->settings, shift->queue.definition->timeout);
-		report_activity(shift, claim);
-		sequel = claim->is_poll ? poll_once(shift, claim) : execute(shift, claim, &next);
+		sandbox_begin(claim->asset->settings, worker->queue.definition->timeout);
+		report_activity(worker, claim);
+		next_step = claim->is_poll ? poll_once(worker, claim) : execute(worker, claim, &next);
 		sandbox_tidy();
 	}
 	PG_CATCH();
 	{
-		mishap = sandbox_recover(shift->scratch);
+		failure = sandbox_recover(worker->scratch);
 	}
 	PG_END_TRY();
-	MemoryContextSwitchTo(shift->scratch);
+	MemoryContextSwitchTo(worker->scratch);
 
-	if (mishap.error != NULL)
-		record_failure(shift, claim, mishap);
-	else if (sequel == SEQUEL_NEXT_RUN)
+	if (failure.error != NULL)
+		record_failure(worker, claim, failure);
+	else if (next_step == THEN_NEXT_RUN)
 	{
 		slot_move_on(true);
 		*claim = next;
 		return true;
 	}
-	else if (sequel != SEQUEL_NONE && continue_run(shift, claim, sequel == SEQUEL_POLL_HELD))
+	else if (next_step != THEN_NOTHING && continue_run(worker, claim, next_step == THEN_POLL_HELD))
 		return true;
 	slot_move_on(false);
 	return false;

@@ -5,9 +5,9 @@
 #ifndef BACKFILL_ATTEMPT_H
 #define BACKFILL_ATTEMPT_H
 
-#include "runner/shift.h"
+#include "runner/worker_state.h"
 
 /* True if the worker then has another claim, which replaces this one. */
-extern bool attempt_make(Shift *shift, Claim *claim);
+extern bool attempt_make(WorkerState *worker, Claim *claim);
 
 #endif

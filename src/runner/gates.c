@@ -88,14 +88,14 @@ replica_lag(void)
 }
 
 static const char *
-describe_failure(Mishap mishap)
+describe_failure(Failure failure)
 {
 	/* Control has changed the backfill, and the query is about to be asked again. */
-	if (mishap.interruption == INTERRUPTION_REVOKED)
+	if (failure.interruption == INTERRUPTION_REVOKED)
 		return HELD_BY_QUERY;
-	return psprintf("hold_while, which fails: %s", mishap.interruption == INTERRUPTION_TIMEOUT
+	return psprintf("hold_while, which fails: %s", failure.interruption == INTERRUPTION_TIMEOUT
 													   ? "it takes too long"
-													   : mishap.error->message);
+													   : failure.error->message);
 }
 
 /* A query that fails holds too: it is there to protect something. */

@@ -5,7 +5,7 @@
 #ifndef BACKFILL_GATES_H
 #define BACKFILL_GATES_H
 
-#include "catalog/definition.h"
+#include "queue/definition.h"
 
 /* What holds the next run back, in words, or NULL. Call it between transactions. */
 extern const char *gates_check(const Definition *definition);

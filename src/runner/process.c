@@ -76,6 +76,9 @@ process_configure(const char *application_name)
 	process_override("application_name", application_name);
 	process_override("role", "none");
 	process_override("exit_on_error", "off");
+
+	/* The server applies statement_timeout to clients only, but this to every process. */
+	process_override("transaction_timeout", "0");
 }
 
 ErrorData *

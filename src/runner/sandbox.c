@@ -18,12 +18,12 @@
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/catalog.h"
-#include "catalog/identity.h"
 #include "compat.h"
 #include "runner/process.h"
 #include "runner/sandbox.h"
 #include "runner/watchdog.h"
+#include "store/identity.h"
+#include "store/store.h"
 
 static Jsonb *configured = NULL;
 static int guc_level;
@@ -34,9 +34,9 @@ sandbox_start(const char *application_name)
 	process_configure(application_name);
 
 	/* The server leaves these out of background workers, and they may be there to restrain. */
-	catalog_begin();
+	store_begin();
 	process_session_preload_libraries();
-	catalog_commit(false);
+	store_commit(false);
 	watchdog_start();
 }
 
@@ -47,9 +47,9 @@ sandbox_configure(Jsonb *settings)
 		memcmp(configured, settings, VARSIZE(settings)) == 0)
 		return;
 
-	catalog_begin();
+	store_begin();
 	settings_apply(settings, GUC_ACTION_SET);
-	catalog_commit(false);
+	store_commit(false);
 
 	if (configured != NULL)
 		pfree(configured);
@@ -98,12 +98,12 @@ sandbox_tidy(void)
 	LockReleaseSession(USER_LOCKMETHOD);
 }
 
-Mishap
+Failure
 sandbox_recover(MemoryContext context)
 {
-	Mishap mishap = {.interruption = watchdog_disarm()};
+	Failure failure = {.interruption = watchdog_disarm()};
 
-	mishap.error = process_recover(context);
+	failure.error = process_recover(context);
 	sandbox_tidy();
-	return mishap;
+	return failure;
 }

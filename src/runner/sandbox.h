@@ -10,11 +10,11 @@
 #include "runner/slots.h"
 
 /* Why users' SQL, or the commit of it, failed. */
-typedef struct Mishap
+typedef struct Failure
 {
 	ErrorData *error;
 	Interruption interruption;
-} Mishap;
+} Failure;
 
 /* Once connected: make the session what the owner's own would be. */
 extern void sandbox_start(const char *application_name);
@@ -32,6 +32,6 @@ extern void sandbox_seal(void);
 extern void sandbox_tidy(void);
 
 /* In PG_CATCH: roll back and tidy. */
-extern Mishap sandbox_recover(MemoryContext context);
+extern Failure sandbox_recover(MemoryContext context);
 
 #endif

@@ -15,17 +15,17 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/catalog.h"
-#include "catalog/lock.h"
+#include "queue/lock.h"
+#include "runner/dispatch.h"
 #include "runner/process.h"
-#include "runner/roster.h"
 #include "runner/service.h"
+#include "store/store.h"
 
 PGDLLEXPORT void backfill_scheduler_main(Datum database);
 
 #define LONGEST_NAP (500 * MILLISECOND)
 #define SHORT_NAP (50 * MILLISECOND)
-#define TEND_EVERY SECOND
+#define COMPACT_EVERY SECOND
 #define LOG_ERRORS_EVERY (60 * SECOND)
 #define MAX_FAILED_STARTS 5
 
@@ -40,12 +40,12 @@ typedef struct Pass
 {
 	MemoryContext context;
 	List *workers; /* of WorkerView */
-	List *entries; /* of RosterEntry */
+	List *entries; /* of BackfillEntry */
 	TimestampTz started_at;
 	TimestampTz next_at;
 } Pass;
 
-typedef void (*Step)(Pass *pass, RosterEntry *entry);
+typedef void (*Step)(Pass *pass, BackfillEntry *entry);
 
 static Oid installation = InvalidOid;
 
@@ -65,17 +65,17 @@ log_sparingly(const ErrorData *error)
 
 /* Returns whether the step committed. A later pass repeats one that did not. */
 static bool
-take_step(Step step, Pass *pass, RosterEntry *entry, bool flush)
+take_step(Step step, Pass *pass, BackfillEntry *entry, bool flush)
 {
 	volatile bool committed = false;
 
 	PG_TRY();
 	{
-		catalog_begin();
+		store_begin();
 		MemoryContextSwitchTo(pass->context);
 		if (entry == NULL || lock_installation().extension == installation)
 			step(pass, entry);
-		catalog_commit(flush);
+		store_commit(flush);
 		committed = true;
 	}
 	PG_CATCH();
@@ -109,7 +109,7 @@ pids_of(const List *workers)
  * that wait. Workers do not otherwise yield to each other, or two could keep on doing so.
  */
 static bool
-must_yield(Pass *pass, const RosterEntry *entry, int pid)
+must_yield(Pass *pass, const BackfillEntry *entry, int pid)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	int64 patience = entry->item->yield_after;
@@ -131,11 +131,11 @@ must_yield(Pass *pass, const RosterEntry *entry, int pid)
 static void
 supervise(Pass *pass, const WorkerView *worker)
 {
-	const RosterEntry *entry = roster_find(worker->backfill_id);
+	const BackfillEntry *entry = dispatch_find(worker->backfill_id);
 
 	/* A worker without a claim may be in a hold_while query that no longer applies. */
 	if (worker->run_id == 0 ? entry == NULL || entry->has_changed
-							: agenda_claim_is_void(worker->run_id, worker->token))
+							: pending_claim_is_void(worker->run_id, worker->token))
 		slots_interrupt(worker, INTERRUPTION_REVOKED);
 	else if (entry != NULL && must_yield(pass, entry, worker->pid) && worker->run_id != 0)
 		slots_interrupt(worker, INTERRUPTION_YIELD);
@@ -143,17 +143,17 @@ supervise(Pass *pass, const WorkerView *worker)
 
 /* Workers are surveyed before the tables are read, so a claim is never newer than what is seen. */
 static void
-take_stock(Pass *pass, RosterEntry *unused)
+take_stock(Pass *pass, BackfillEntry *unused)
 {
 	Oid current = lock_installation().extension;
 	ListCell *cell;
 
 	if (current != installation)
-		roster_update(NIL);
+		dispatch_update(NIL);
 	installation = current;
 
 	pass->workers = slots_survey(false);
-	pass->entries = roster_update(OidIsValid(installation) ? agenda_read() : NIL);
+	pass->entries = dispatch_update(OidIsValid(installation) ? pending_read() : NIL);
 	foreach (cell, pass->workers)
 	{
 		const WorkerView *worker = lfirst(cell);
@@ -167,60 +167,61 @@ take_stock(Pass *pass, RosterEntry *unused)
 }
 
 static void
-recover(Pass *pass, RosterEntry *entry)
+recover(Pass *pass, BackfillEntry *entry)
 {
-	agenda_recover(entry->backfill_id, service_known_since(), entry->worker_lost_at);
+	pending_recover(entry->backfill_id, service_known_since(), entry->worker_lost_at);
 }
 
 static void
-conclude(Pass *pass, RosterEntry *entry)
+conclude(Pass *pass, BackfillEntry *entry)
 {
-	agenda_conclude(entry->backfill_id);
+	pending_conclude(entry->backfill_id);
 }
 
 static void
-abandon(Pass *pass, RosterEntry *entry)
+abandon(Pass *pass, BackfillEntry *entry)
 {
 	if (entry->item->owner_problem != NULL)
-		agenda_abandon(entry->backfill_id, "28000", entry->item->owner_problem);
+		pending_abandon(entry->backfill_id, "28000", entry->item->owner_problem);
 	else
-		agenda_abandon(entry->backfill_id, "BF020",
-					   "its workers keep exiting before they start a run; the server log says why");
+		pending_abandon(
+			entry->backfill_id, "BF020",
+			"its workers keep exiting before they start a run; the server log says why");
 	entry->failed_starts = 0;
 }
 
 static void
-wake_waiters(Pass *pass, RosterEntry *entry)
+wake_waiters(Pass *pass, BackfillEntry *entry)
 {
-	if (agenda_wake_waiters(entry->backfill_id))
+	if (pending_wake_waiters(entry->backfill_id))
 		come_back_at(pass, 0);
 }
 
 static void
-tend(Pass *pass, RosterEntry *entry)
+compact(Pass *pass, BackfillEntry *entry)
 {
-	entry->tended_at = GetCurrentTimestamp();
-	agenda_tend(entry->backfill_id);
+	entry->compacted_at = GetCurrentTimestamp();
+	pending_compact(entry->backfill_id);
 }
 
 static void
-note_wait(Pass *pass, RosterEntry *entry)
+note_wait(Pass *pass, BackfillEntry *entry)
 {
-	agenda_note_wait(entry->backfill_id, entry->waiting_on[0] ? entry->waiting_on : NULL);
+	pending_note_wait(entry->backfill_id, entry->waiting_on[0] ? entry->waiting_on : NULL);
 }
 
 static void
-compact_coverage(Pass *pass, RosterEntry *unused)
+compact_coverage(Pass *pass, BackfillEntry *unused)
 {
 	if (OidIsValid(lock_installation().extension))
-		agenda_compact_coverage();
+		pending_compact_coverage();
 }
 
 /* The steps after which the agenda is out of date. Returns whether there was one to take. */
 static bool
-change_course(Pass *pass, RosterEntry *entry)
+change_course(Pass *pass, BackfillEntry *entry)
 {
-	const AgendaItem *item = entry->item;
+	const PendingBackfill *item = entry->item;
 	bool is_stuck = item->owner_problem != NULL || entry->failed_starts >= MAX_FAILED_STARTS;
 	bool done;
 
@@ -240,9 +241,9 @@ change_course(Pass *pass, RosterEntry *entry)
 }
 
 static void
-look_after(Pass *pass, RosterEntry *entry)
+look_after(Pass *pass, BackfillEntry *entry)
 {
-	const AgendaItem *item = entry->item;
+	const PendingBackfill *item = entry->item;
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (change_course(pass, entry))
@@ -255,8 +256,8 @@ look_after(Pass *pass, RosterEntry *entry)
 	/* The rest can wait for a controller's transaction to end. */
 	if (entry->controller != 0)
 		return;
-	if (item->has_moved && now - entry->tended_at >= TEND_EVERY)
-		take_step(tend, pass, entry, false);
+	if (item->has_moved && now - entry->compacted_at >= COMPACT_EVERY)
+		take_step(compact, pass, entry, false);
 	if (strcmp(entry->waiting_on, item->waiting_on ? item->waiting_on : "") != 0)
 		take_step(note_wait, pass, entry, false);
 }
@@ -275,14 +276,14 @@ make_pass(Pass *pass)
 		return false;
 
 	is_idle = pass->entries == NIL && pass->workers == NIL;
-	roster_count_workers(pass->entries, slots_survey(true));
-	come_back_at(pass, roster_start_workers(pass->entries));
+	dispatch_count_workers(pass->entries, slots_survey(true));
+	come_back_at(pass, dispatch_start_workers(pass->entries));
 	foreach (cell, pass->entries)
 		look_after(pass, lfirst(cell));
 
-	if (is_idle || (compacted_at != 0 && pass->started_at - compacted_at >= TEND_EVERY))
+	if (is_idle || (compacted_at != 0 && pass->started_at - compacted_at >= COMPACT_EVERY))
 		take_step(compact_coverage, pass, NULL, false);
-	if (pass->started_at - compacted_at >= TEND_EVERY)
+	if (pass->started_at - compacted_at >= COMPACT_EVERY)
 		compacted_at = pass->started_at;
 	return is_idle;
 }
@@ -310,7 +311,6 @@ configure(void)
 {
 	process_configure("backfill scheduler");
 	process_override("lock_timeout", "100ms");
-	process_override("transaction_timeout", "0");
 }
 
 void

@@ -16,13 +16,13 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/access.h"
-#include "catalog/catalog.h"
 #include "runner/attempt.h"
 #include "runner/gates.h"
 #include "runner/process.h"
 #include "runner/sandbox.h"
 #include "runner/service.h"
+#include "store/record.h"
+#include "store/store.h"
 
 PGDLLEXPORT void backfill_worker_main(Datum argument);
 
@@ -42,7 +42,7 @@ typedef struct Hold
 
 /* SQL that does not parse names no table; its runs will report the error. */
 static List *
-add_targets(Shift *shift, Asset *asset, List *known)
+add_targets(WorkerState *worker, Asset *asset, List *known)
 {
 	List *volatile targets = known;
 
@@ -52,51 +52,51 @@ add_targets(Shift *shift, Asset *asset, List *known)
 		ListCell *cell;
 
 		sandbox_configure(asset->settings);
-		catalog_begin();
+		store_begin();
 		PushActiveSnapshot(GetTransactionSnapshot());
-		names = script_targets(shift_script(shift, asset));
-		MemoryContextSwitchTo(shift->scratch);
+		names = script_targets(worker_script(worker, asset));
+		MemoryContextSwitchTo(worker->scratch);
 		foreach (cell, names)
 			targets = list_append_unique(targets, makeString(pstrdup(lfirst(cell))));
 		PopActiveSnapshot();
-		catalog_commit(false);
+		store_commit(false);
 	}
 	PG_CATCH();
 	{
-		(void) process_recover(shift->scratch);
+		(void) process_recover(worker->scratch);
 	}
 	PG_END_TRY();
-	MemoryContextSwitchTo(shift->scratch);
+	MemoryContextSwitchTo(worker->scratch);
 	return targets;
 }
 
 static void
-learn_targets(Shift *shift)
+learn_targets(WorkerState *worker)
 {
 	List *targets = NIL;
 	ListCell *cell;
 
-	foreach (cell, shift->queue.definition->assets)
+	foreach (cell, worker->queue.definition->assets)
 	{
 		if (!((Asset *) lfirst(cell))->excluded)
-			targets = add_targets(shift, lfirst(cell), targets);
+			targets = add_targets(worker, lfirst(cell), targets);
 	}
 	slot_set_targets(targets);
-	slot_set_suspect(shift->queue.definition->suspected_of_crash);
-	shift->knows_targets = true;
+	slot_set_suspect(worker->queue.definition->suspected_of_crash);
+	worker->knows_targets = true;
 }
 
 /* Look at the backfill again, and exit if it is to start nothing. */
 static void
-refresh(Shift *shift)
+refresh(WorkerState *worker)
 {
 	bool may_start;
 
-	shift_enter(shift);
-	may_start = shift_may_start(shift);
-	shift_commit(shift, NULL);
+	worker_begin(worker);
+	may_start = worker_may_start(worker);
+	worker_commit(worker, NULL);
 	if (!may_start)
-		shift_end(0);
+		worker_exit(0);
 }
 
 static void
@@ -114,23 +114,23 @@ nap_until(TimestampTz end)
 
 /* The backfill's "sleep", which may be altered meanwhile. */
 static void
-rest(Shift *shift)
+rest(WorkerState *worker)
 {
 	TimestampTz start = GetCurrentTimestamp();
 	TimestampTz now = start;
 	TimestampTz end;
 
 	/* That may have been the last run. */
-	if (shift->queue.definition->sleep >= IDLE_NAP / 4)
+	if (worker->queue.definition->sleep >= IDLE_NAP / 4)
 		service_nudge();
 
-	while (now < (end = start + shift->queue.definition->sleep))
+	while (now < (end = start + worker->queue.definition->sleep))
 	{
-		if (end - now > IDLE_NAP && slot_should_leave(shift->queue.definition->width, true))
-			shift_end(end);
+		if (end - now > IDLE_NAP && slot_should_leave(worker->queue.definition->width, true))
+			worker_exit(end);
 		nap_until(Min(end, now + IDLE_NAP));
 		if (end - now > IDLE_NAP)
-			refresh(shift);
+			refresh(worker);
 		now = GetCurrentTimestamp();
 	}
 }
@@ -149,7 +149,7 @@ set_hold(Hold *hold, const char *reason)
 
 /* One worker stays to see a hold end, unless its slot is needed. */
 static void
-wait_out(Shift *shift, Hold *hold, const char *reason, int64 nap)
+wait_out(WorkerState *worker, Hold *hold, const char *reason, int64 nap)
 {
 	TimestampTz now;
 
@@ -157,23 +157,23 @@ wait_out(Shift *shift, Hold *hold, const char *reason, int64 nap)
 	nap_until(GetCurrentTimestamp() + nap);
 	now = GetCurrentTimestamp();
 	if (now - hold->since >= IDLE_NAP &&
-		(slot_should_leave(shift->queue.definition->width, true) ||
+		(slot_should_leave(worker->queue.definition->width, true) ||
 		 (now - hold->since >= HELD_PATIENCE && slot_has_held_sibling())))
-		shift_end(now + HELD_PATIENCE);
+		worker_exit(now + HELD_PATIENCE);
 }
 
 /* One transaction's try. If the definition has changed, its targets and gates come first. */
 static ClaimOutcome
-try_claim(Shift *shift, Claim *claim)
+try_claim(WorkerState *worker, Claim *claim)
 {
 	ClaimOutcome outcome = CLAIM_AGAIN;
 
-	shift_enter(shift);
-	if (!shift_may_start(shift) || slot_should_leave(shift->queue.definition->width, false))
+	worker_begin(worker);
+	if (!worker_may_start(worker) || slot_should_leave(worker->queue.definition->width, false))
 		outcome = CLAIM_NOTHING;
-	else if (shift->queue.is_current)
-		outcome = shift_claim(shift, false, claim);
-	shift_commit(shift, outcome == CLAIM_MADE ? claim : NULL);
+	else if (worker->queue.is_current)
+		outcome = worker_claim(worker, false, claim);
+	worker_commit(worker, outcome == CLAIM_MADE ? claim : NULL);
 	slot_move_on(outcome == CLAIM_MADE);
 	return outcome;
 }
@@ -188,7 +188,7 @@ describe_obstacle(int64 obstacle)
 
 /* Returns with a claim, or exits. */
 static void
-get_claim(Shift *shift, Claim *claim)
+get_claim(WorkerState *worker, Claim *claim)
 {
 	ClaimOutcome outcome = CLAIM_AGAIN;
 	Hold hold = {0};
@@ -197,32 +197,32 @@ get_claim(Shift *shift, Claim *claim)
 	{
 		const char *gate;
 
-		MemoryContextReset(shift->scratch);
+		MemoryContextReset(worker->scratch);
 		process_check_signals();
-		if (!shift->knows_targets)
-			learn_targets(shift);
+		if (!worker->knows_targets)
+			learn_targets(worker);
 
-		gate = gates_check(shift->queue.definition);
+		gate = gates_check(worker->queue.definition);
 		if (gate != NULL)
 		{
-			wait_out(shift, &hold, gate, IDLE_NAP);
-			refresh(shift);
+			wait_out(worker, &hold, gate, IDLE_NAP);
+			refresh(worker);
 			continue;
 		}
 
-		outcome = try_claim(shift, claim);
+		outcome = try_claim(worker, claim);
 		slot_note_working();
 		if (outcome == CLAIM_OVERLAPS)
-			wait_out(shift, &hold, describe_obstacle(shift->obstacle), OVERLAP_NAP);
+			wait_out(worker, &hold, describe_obstacle(worker->obstacle), OVERLAP_NAP);
 		else
 			set_hold(&hold, "");
 		if (outcome == CLAIM_NOTHING)
-			shift_end(0);
+			worker_exit(0);
 	}
 }
 
 static void
-start(Shift *shift, Datum argument)
+start(WorkerState *worker, Datum argument)
 {
 	WorkerView self;
 	Oid database;
@@ -231,45 +231,45 @@ start(Shift *shift, Datum argument)
 	if (!slot_attach(argument, &database, &self))
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(database, self.owner, 0);
-	MemoryContextSwitchTo(shift->scratch);
+	MemoryContextSwitchTo(worker->scratch);
 	sandbox_start(psprintf("backfill %lld", (long long) self.backfill_id));
 
-	catalog_begin();
-	shift->queue.backfill_id = self.backfill_id;
-	shift->queue.installation = lock_installation();
-	if (!OidIsValid(shift->queue.installation.extension))
-		shift_end(0);
-	slot_set_extension(shift->queue.installation.extension);
+	store_begin();
+	worker->queue.backfill_id = self.backfill_id;
+	worker->queue.installation = lock_installation();
+	if (!OidIsValid(worker->queue.installation.extension))
+		worker_exit(0);
+	slot_set_extension(worker->queue.installation.extension);
 	access_init();
-	catalog_commit(false);
-	refresh(shift);
+	store_commit(false);
+	refresh(worker);
 }
 
 void
 backfill_worker_main(Datum argument)
 {
-	Shift shift = {.scratch = AllocSetContextCreate(TopMemoryContext, "backfill attempt",
-													ALLOCSET_DEFAULT_SIZES)};
+	WorkerState worker = {.scratch = AllocSetContextCreate(TopMemoryContext, "backfill attempt",
+														   ALLOCSET_DEFAULT_SIZES)};
 	Claim claim;
 
-	start(&shift, argument);
+	start(&worker, argument);
 	for (;;)
 	{
 		bool has_executed = false;
 
-		get_claim(&shift, &claim);
+		get_claim(&worker, &claim);
 		do
 		{
 			has_executed |= !claim.is_poll;
-			MemoryContextReset(shift.scratch);
+			MemoryContextReset(worker.scratch);
 			process_check_signals();
 			pgstat_report_stat(false);
-		} while (attempt_make(&shift, &claim));
+		} while (attempt_make(&worker, &claim));
 
 		/* "sleep" may have been set during the run. */
-		if (!shift.queue.is_current)
-			refresh(&shift);
-		if (has_executed && shift.queue.definition->sleep > 0)
-			rest(&shift);
+		if (!worker.queue.is_current)
+			refresh(&worker);
+		if (has_executed && worker.queue.definition->sleep > 0)
+			rest(&worker);
 	}
 }

@@ -9,8 +9,8 @@
 #include "utils/memutils.h"
 
 #include "statement/condition.h"
-#include "statement/merge.h"
-#include "statement/replace.h"
+#include "statement/merge/merge.h"
+#include "statement/replace/replace.h"
 #include "statement/script.h"
 
 /* What a check returned. */

@@ -257,7 +257,7 @@ source_rows_read(Execution *execution, const RowLayout *layout, const SqlText *s
 	{
 		rows->count = count;
 		for (int i = 0; i < list_length(layout->keys); i++)
-			assume_values(&rows->keys[i], execution->values->interval_start);
+			assume_values(&rows->keys[i], execution->values->slice.start);
 	}
 	with_rows.rows->md.enrtuples = (double) rows->count;
 	execution->bindings = with_rows;

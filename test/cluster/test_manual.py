@@ -107,7 +107,7 @@ def test_the_reference_names_every_function_view_column_setting_and_sqlstate(db)
     db.run("LOAD 'backfill'")
     names = [name for name, _ in db.rows(FUNCTIONS) if not name.startswith("backfill_bound_")]
     names += db.column("SELECT name FROM pg_settings WHERE name LIKE 'backfill.%'")
-    for source in [*TOP.glob("src/*/*.[ch]"), *TOP.glob("sql/schema/*.sql")]:
+    for source in [*TOP.glob("src/**/*.[ch]"), *TOP.glob("sql/*/*.sql")]:
         names += re.findall(r"BF0\d\d", source.read_text().replace("', '", ""))
     assert [name for name in names if not re.search(rf"\b{name}\b", reference)] == []
 

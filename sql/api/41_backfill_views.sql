@@ -1,0 +1,143 @@
+-- The views of backfills. Each shows only what the current role may see, behind a security barrier.
+
+CREATE VIEW @extschema@.backfill_status WITH (security_barrier) AS
+SELECT b.backfill_id, b.name, b.pipeline, b.kind,
+       coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid),
+                (b.owner_name || ' (dropped)')::name) AS owner,
+       b.status,
+       CASE WHEN b.waiting_on IS NOT NULL OR t.running > 0 OR t.queued + t.polling = 0 THEN
+                b.waiting_on
+            WHEN b.state <> 'active' THEN format('backfill_retry(%s)', b.backfill_id)
+            ELSE coalesce(
+                (SELECT waiting_on FROM backfill_catalog.run
+                 WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
+                 ORDER BY not_before LIMIT 1),
+                CASE WHEN b.sleep IS NOT NULL AND b.started_at IS NOT NULL
+                     THEN 'the end of its sleep' END) END AS waiting_on,
+       b.warnings || b.sql_warnings AS warnings,
+       b.ranges, b.timezone, b.parallelism, b.total_runs,
+       t.queued + t.polling AS queued_runs, t.running AS running_runs, t.success AS success_runs,
+       t.failed AS failed_runs, t.cancelled AS cancelled_runs,
+       coalesce(trunc(100.0 * done.runs / nullif(b.total_runs, 0), 1), 100.0) AS percent_done,
+       clock_timestamp() + pace.time_left AS eta, pace.time_left,
+       CASE WHEN t.counted > 0 THEN t.rows_inserted END AS rows_inserted,
+       CASE WHEN t.counted > 0 THEN t.rows_updated END AS rows_updated,
+       CASE WHEN t.counted > 0 THEN t.rows_deleted END AS rows_deleted,
+       CASE WHEN t.counted > 0 THEN t.rows_unchanged END AS rows_unchanged,
+       b.created_at, b.started_at, b.finished_at,
+       b.split, b.newest_first, b.depends_on_past, b.skip_unchanged, b.retries, b.retry_delay,
+       b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
+       b.idempotency_key
+FROM backfill_catalog.backfill_state b
+JOIN backfill_catalog.totals t USING (backfill_id)
+CROSS JOIN LATERAL (SELECT t.success + t.failed + t.cancelled) done (runs)
+CROSS JOIN LATERAL (
+    -- Capped at a century, which keeps a very slow start from overflowing "eta".
+    SELECT CASE WHEN b.status = 'running' AND done.runs > b.runs_done_before THEN
+        make_interval(secs => least(3.2e9, greatest(0, round(
+            extract(epoch FROM clock_timestamp() - greatest(b.activated_at, b.started_at))
+            * (b.total_runs - done.runs) / (done.runs - b.runs_done_before), 1)))) END
+) pace (time_left);
+COMMENT ON VIEW @extschema@.backfill_status IS
+    'A row per backfill: its status, counts, progress and options';
+
+CREATE VIEW @extschema@.backfill_runs WITH (security_barrier) AS
+SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
+       CASE r.status WHEN 'polling' THEN 'queued' ELSE r.status END AS status,
+       CASE WHEN r.status NOT IN ('queued', 'polling') THEN NULL
+            WHEN b.status IN ('failed', 'cancelled') THEN format('backfill_retry(%s)', b.backfill_id)
+            WHEN b.status IN ('paused', 'unknown') THEN b.waiting_on
+            ELSE coalesce(r.waiting_on, b.waiting_on,
+                          CASE WHEN b.depends_on_past THEN 'the run before it'
+                               WHEN b.pipeline IS NOT NULL AND (
+                                   SELECT parked_for IS NOT NULL FROM backfill_catalog.run
+                                   WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
+                                   ORDER BY not_before DESC LIMIT 1)
+                               THEN 'its turn, behind runs that are waiting'
+                               ELSE 'a free worker' END) END AS waiting_on,
+       CASE WHEN r.status = 'running' THEN
+                greatest(r.attempts,
+                         (SELECT attempt FROM backfill_catalog.open_attempt WHERE run_id = r.run_id))
+            ELSE r.attempts END AS attempts,
+       r.started_at, r.finished_at,
+       CASE r.status WHEN 'running' THEN greatest(statement_timestamp(), r.started_at)
+                     ELSE r.finished_at END - r.started_at AS duration,
+       r.rows_inserted, r.rows_updated, r.rows_deleted, r.rows_unchanged, r.wal_bytes,
+       CASE WHEN r.status NOT IN ('queued', 'polling') THEN r.pid END AS pid,
+       r.sqlstate, r.error,
+       CASE WHEN r.parked_for IS NULL THEN r.not_before END AS next_attempt_at
+FROM backfill_catalog.backfill_state b
+JOIN backfill_catalog.run r USING (backfill_id);
+COMMENT ON VIEW @extschema@.backfill_runs IS 'A row per run, which is one interval of a backfill';
+
+CREATE VIEW @extschema@.backfill_asset_runs WITH (security_barrier) AS
+SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.status,
+       coalesce(last.attempt, 0) + (now.status = 'running')::int AS attempts,
+       CASE now.status WHEN 'running' THEN r.attempt_started_at ELSE shown.started_at END
+           AS started_at,
+       shown.finished_at,
+       CASE now.status WHEN 'running' THEN
+                greatest(statement_timestamp() - r.attempt_started_at, '0')
+            ELSE shown.finished_at - shown.started_at END AS duration,
+       shown.rows_inserted, shown.rows_updated, shown.rows_deleted, shown.rows_unchanged,
+       CASE WHEN now.status IN ('queued', 'failed') THEN s.sqlstate END AS sqlstate,
+       CASE WHEN now.status IN ('queued', 'failed') THEN s.error END AS error,
+       CASE WHEN now.status = 'queued' THEN s.waiting_on END AS waiting_on
+FROM backfill_catalog.visible_backfill b
+JOIN backfill_catalog.run r USING (backfill_id)
+JOIN backfill_catalog.backfill_asset a USING (backfill_id)
+LEFT JOIN backfill_catalog.asset_run s
+    ON (s.backfill_id, s.run_id, s.asset) = (r.backfill_id, r.run_id, a.asset)
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN r.status = 'running' AND r.asset = a.asset THEN 'running'
+                WHEN s.status = 'success' THEN 'success'
+                WHEN s.status IS NULL AND r.status = 'success' THEN
+                    -- In a pipeline, this is an asset that was added after the run had succeeded.
+                    CASE WHEN a.dataset_id IS NULL THEN 'success' ELSE 'skipped' END
+                WHEN a.excluded THEN 'skipped'
+                WHEN s.status <> 'queued' THEN s.status
+                WHEN r.status IN ('failed', 'cancelled') THEN r.status
+                ELSE 'queued' END) now (status)
+LEFT JOIN LATERAL (
+    SELECT * FROM backfill_catalog.attempt
+    WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset)
+    ORDER BY attempt DESC LIMIT 1) last ON true
+LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true;
+COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
+
+-- The planner takes a view apart, barrier and all, if UNION ALL is at its top.
+CREATE VIEW @extschema@.backfill_attempts WITH (security_barrier) AS
+SELECT t.*
+FROM backfill_catalog.visible_backfill b
+CROSS JOIN LATERAL (
+    SELECT backfill_id, run_id, asset, attempt, status, started_at, finished_at,
+           sqlstate, error, detail, hint, context
+    FROM backfill_catalog.attempt
+    UNION ALL
+    SELECT backfill_id, run_id, asset, attempt, 'running', started_at, NULL,
+           NULL, NULL, NULL, NULL, NULL
+    FROM backfill_catalog.open_attempt WHERE b.finished_at IS NULL) t
+WHERE t.backfill_id = b.backfill_id;
+COMMENT ON VIEW @extschema@.backfill_attempts IS
+    'A row per try at one asset of one run, with its error';
+
+CREATE VIEW @extschema@.backfill_statements WITH (security_barrier) AS
+SELECT a.backfill_id, a.asset, a.statement, a.checks, b.params, a.excluded, a.position,
+       a.depends_on, a.settings ->> 'search_path' AS search_path
+FROM backfill_catalog.visible_backfill b JOIN backfill_catalog.backfill_asset a USING (backfill_id);
+COMMENT ON VIEW @extschema@.backfill_statements IS
+    'A row per asset of a backfill: the SQL that it runs';
+
+CREATE VIEW @extschema@.backfill_summary AS
+SELECT b.backfill_id, s.status, s.runs, round(100.0 * s.runs / b.total_runs, 1) AS percent
+FROM @extschema@.backfill_status b,
+     LATERAL (VALUES ('queued', queued_runs), ('running', running_runs), ('success', success_runs),
+                     ('failed', failed_runs), ('cancelled', cancelled_runs)) s (status, runs)
+WHERE s.runs > 0;
+COMMENT ON VIEW @extschema@.backfill_summary IS 'A row per status that some run of a backfill has';
+
+CREATE VIEW @extschema@.backfill_audit WITH (security_barrier) AS
+SELECT at, role, action, backfill_id, run_id, detail, reason
+FROM backfill_catalog.audit
+WHERE backfill_catalog.may_see(current_user, owner);
+COMMENT ON VIEW @extschema@.backfill_audit IS 'A row per action taken on a backfill or a pipeline';

@@ -1,0 +1,99 @@
+-- Creating a backfill, looking at one beforehand, and waiting for it.
+
+CREATE FUNCTION @extschema@.backfill_create(
+    work text,
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
+    step interval DEFAULT NULL,
+    parallelism int DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align boolean DEFAULT true,
+    ranges tstzmultirange DEFAULT NULL,
+    newest_first boolean DEFAULT false,
+    depends_on_past boolean DEFAULT NULL,
+    params jsonb DEFAULT NULL,
+    name text DEFAULT NULL,
+    idempotency_key text DEFAULT NULL,
+    allow text[] DEFAULT NULL,
+    paused boolean DEFAULT false,
+    retries int DEFAULT NULL,
+    retry_delay interval DEFAULT NULL,
+    timeout interval DEFAULT NULL,
+    max_failures int DEFAULT NULL,
+    checks text[] DEFAULT NULL,
+    skip_unchanged boolean DEFAULT true,
+    exclude text[] DEFAULT NULL,
+    reprocess text DEFAULT 'all',
+    sleep interval DEFAULT NULL,
+    max_replica_lag interval DEFAULT NULL,
+    yield_after interval DEFAULT NULL,
+    hold_while text DEFAULT NULL)
+    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
+COMMENT ON FUNCTION @extschema@.backfill_create IS
+    'Splits a range into intervals, and runs SQL or a pipeline for each once the caller commits.';
+
+CREATE FUNCTION @extschema@.backfill_preview(
+    work text,
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
+    step interval DEFAULT NULL,
+    parallelism int DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align boolean DEFAULT true,
+    ranges tstzmultirange DEFAULT NULL,
+    params jsonb DEFAULT NULL,
+    allow text[] DEFAULT NULL,
+    checks text[] DEFAULT NULL,
+    skip_unchanged boolean DEFAULT true,
+    exclude text[] DEFAULT NULL,
+    reprocess text DEFAULT 'all')
+    RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz,
+                   will_run boolean, note text, params jsonb)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
+COMMENT ON FUNCTION @extschema@.backfill_preview IS
+    'Lists the intervals that backfill_create would make, with the values of their markers.';
+
+CREATE FUNCTION @extschema@.backfill_dry_run(
+    work text,
+    start_at @extschema@.backfill_bound DEFAULT NULL,
+    end_at @extschema@.backfill_bound DEFAULT NULL,
+    step interval DEFAULT NULL,
+    parallelism int DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    align boolean DEFAULT true,
+    ranges tstzmultirange DEFAULT NULL,
+    params jsonb DEFAULT NULL,
+    allow text[] DEFAULT NULL,
+    checks text[] DEFAULT NULL,
+    skip_unchanged boolean DEFAULT true,
+    exclude text[] DEFAULT NULL,
+    reprocess text DEFAULT 'all',
+    max_intervals int DEFAULT 31)
+    RETURNS TABLE (interval_start timestamptz, interval_end timestamptz, asset text,
+                   rows_inserted bigint, rows_updated bigint, rows_deleted bigint,
+                   rows_unchanged bigint, duration interval, sqlstate text, error text)
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.backfill_dry_run IS
+    'Executes the first intervals in this connection, rolls each back, and says what it changed.';
+
+CREATE FUNCTION @extschema@.backfill_explain(
+    work text,
+    at @extschema@.backfill_bound,
+    step interval DEFAULT NULL,
+    schedule text DEFAULT NULL,
+    timezone text DEFAULT NULL,
+    params jsonb DEFAULT NULL,
+    checks text[] DEFAULT NULL,
+    skip_unchanged boolean DEFAULT true,
+    exclude text[] DEFAULT NULL)
+    RETURNS SETOF text LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.backfill_explain IS
+    'Shows the SQL that is really executed for the interval that holds "at", and its plans.';
+
+CREATE PROCEDURE @extschema@.backfill_wait(backfill_id bigint, timeout interval DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE @extschema@.backfill_wait IS
+    'Commits, then shows progress until a backfill stops. Raises an error unless it succeeded.';

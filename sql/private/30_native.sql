@@ -1,0 +1,44 @@
+-- The private functions that are written in C, for the files that follow.
+
+-- What tells this database from a restored, upgraded or copied one, but not from its standby.
+CREATE FUNCTION backfill_catalog.home() RETURNS text
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'backfill_home';
+
+-- Whether anything looks after this database: 'served', 'no slot' or 'unknown'.
+CREATE FUNCTION backfill_catalog.scheduler_state() RETURNS text
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'backfill_scheduler_state';
+
+-- Start or wake this database's scheduler when the transaction commits.
+CREATE FUNCTION backfill_catalog.wake_scheduler() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_wake_scheduler';
+
+CREATE FUNCTION backfill_catalog.worker_pids(backfill_id bigint) RETURNS int[]
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_worker_pids';
+
+-- Take a backfill's lock exclusively, until the transaction ends.
+CREATE FUNCTION backfill_catalog.lock(backfill_id bigint) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_lock';
+
+CREATE FUNCTION backfill_catalog.can_become(member oid, role oid) RETURNS boolean
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_can_become';
+
+-- These four act as "role", under the settings given, and give up the catalog's privileges first.
+CREATE FUNCTION backfill_catalog.validate_script(
+    role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,
+    pipeline text, asset text, after_upstream boolean, statement text, checks text[],
+    allow text[], skip_unchanged boolean, runs bigint, within text, aligned_to text,
+    parallelism int) RETURNS text[]
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_validate_script';
+
+CREATE FUNCTION backfill_catalog.validate_condition(
+    role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,
+    pipeline text, asset text, after_upstream boolean, what text, query text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_validate_condition';
+
+CREATE FUNCTION backfill_catalog.markers(
+    role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,
+    pipeline text, asset text) RETURNS jsonb
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_markers';
+
+CREATE FUNCTION backfill_catalog.execute_as(role oid, settings jsonb, command text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_execute_as';

@@ -1,0 +1,48 @@
+-- The public views. Each shows only what the current role may see, behind a security barrier.
+
+CREATE FUNCTION backfill_catalog.may_see(viewer name, owner oid) RETURNS boolean
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN pg_has_role(viewer, owner, 'USAGE') OR pg_has_role(viewer, 'pg_monitor', 'USAGE');
+
+CREATE VIEW backfill_catalog.visible_backfill AS
+SELECT * FROM backfill_catalog.backfill WHERE backfill_catalog.may_see(current_user, owner);
+
+CREATE VIEW backfill_catalog.visible_pipeline AS
+SELECT * FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
+
+-- A backfill's status word, and what holds up all of its queued runs.
+CREATE VIEW backfill_catalog.backfill_state AS
+SELECT b.*, act.activated_at, act.runs_done_before,
+       CASE WHEN b.state <> 'active' THEN b.state
+            WHEN act.backfill_id IS NULL OR scheduler = 'unknown' THEN 'unknown'
+            WHEN b.started_at IS NULL THEN 'queued'
+            ELSE 'running' END AS status,
+       CASE WHEN b.state = 'paused' THEN format('backfill_resume(%s)', b.backfill_id)
+            WHEN is_halted THEN
+                format('backfill_retry(%s): it has reached max_failures', b.backfill_id)
+            WHEN b.state <> 'active' THEN NULL
+            WHEN act.backfill_id IS NULL THEN
+                format('backfill_resume(%s): it was restored, copied or upgraded', b.backfill_id)
+            WHEN scheduler = 'unknown' THEN
+                format('backfill_resume(%s) or backfill_tick(): the server restarted', b.backfill_id)
+            WHEN scheduler = 'no slot' THEN 'a free worker slot (max_worker_processes)'
+            ELSE act.waiting_on END AS waiting_on
+FROM backfill_catalog.visible_backfill b
+CROSS JOIN backfill_catalog.scheduler_state() scheduler
+LEFT JOIN backfill_catalog.activation act
+    ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home()
+-- The OFFSET keeps backfill_runs from counting again for every run.
+LEFT JOIN LATERAL (
+    SELECT true FROM backfill_catalog.totals
+    WHERE b.max_failures IS NOT NULL AND backfill_id = b.backfill_id
+      AND failed >= b.max_failures AND queued > 0 OFFSET 0) failures (is_halted) ON true
+-- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
+WHERE backfill_catalog.scheduler_state() IS NOT NULL;
+
+-- The attempt that each running run is making.
+CREATE VIEW backfill_catalog.open_attempt AS
+SELECT r.backfill_id, r.run_id, r.asset, r.attempt_started_at AS started_at,
+       (SELECT coalesce(max(attempt), 0) + 1 FROM backfill_catalog.attempt
+        WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset)) AS attempt
+FROM backfill_catalog.run r
+WHERE r.status = 'running' AND r.asset IS NOT NULL;

@@ -1,0 +1,29 @@
+-- What a worker reads of its backfill (src/queue/definition.h).
+
+CREATE FUNCTION backfill_catalog.in_zone(settings jsonb, timezone text) RETURNS jsonb
+    LANGUAGE sql STABLE RETURN settings || jsonb_build_object('TimeZone', timezone);
+
+CREATE VIEW backfill_catalog.definition AS
+SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.skip_unchanged,
+       b.state = 'active' AND act.home IS NOT NULL AND NOT backfill_catalog.is_halted(b) AS may_start,
+       b.pipeline IS NULL AND NOT b.depends_on_past AND NOT EXISTS (
+           SELECT FROM backfill_catalog.backfill_asset WHERE backfill_id = b.backfill_id AND excluded)
+           AS is_simple,
+       backfill_catalog.width(b, act),
+       coalesce(b.position, CASE WHEN b.newest_first THEN 'infinity' ELSE '-infinity' END::timestamptz)
+           AS position,
+       act.worker_lost_at + interval '1 min' AS careful_until, act.suspected_of_crash,
+       backfill_catalog.microseconds(b.timeout) AS timeout,
+       backfill_catalog.microseconds(b.sleep) AS sleep,
+       backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
+       b.hold_while, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings
+FROM backfill_catalog.backfill b
+LEFT JOIN backfill_catalog.activation act
+    ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home();
+
+CREATE VIEW backfill_catalog.definition_asset AS
+SELECT backfill_id, a.asset, a.position, a.statement, a.checks, a.wait_for, a.dataset_id, a.excluded,
+       backfill_catalog.in_zone(a.settings, b.timezone) AS settings,
+       EXISTS (SELECT FROM backfill_catalog.dataset
+               WHERE dataset_id = a.dataset_id AND uri IS NOT NULL) AS is_awaited
+FROM backfill_catalog.backfill_asset a JOIN backfill_catalog.backfill b USING (backfill_id);

@@ -1,0 +1,156 @@
+-- Creating a backfill.
+
+CREATE FUNCTION backfill_catalog.store_assets(id bigint, assets backfill_catalog.backfill_asset[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO backfill_catalog.backfill_asset
+    SELECT id, asset, position, dataset_id, statement, checks, allow, depends_on, depends_on_uri,
+           wait_for, wait_timeout, settings, excluded
+    FROM unnest(assets);
+END
+$$;
+
+-- Store a draft with its runs, to start at commit. This neither plans nor runs its SQL. Returns
+-- the row, which is all NULL if another transaction has just used the idempotency key.
+CREATE FUNCTION backfill_catalog.store_draft(r backfill_catalog.request, d backfill_catalog.draft)
+RETURNS backfill_catalog.backfill LANGUAGE plpgsql AS $$
+DECLARE
+    b    backfill_catalog.backfill := d.backfill;
+    runs bigint;
+BEGIN
+    b.backfill_id := nextval('backfill_catalog.backfill_id_seq');
+    b.version := 1;
+    b.abandoned := false;
+    b.tally_epoch := 1;
+    b.created_at := clock_timestamp();
+    b.request := coalesce(b.request, '{}');
+    b.warnings := backfill_catalog.option_warnings(b);
+    INSERT INTO backfill_catalog.backfill SELECT b.* ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    PERFORM backfill_catalog.store_assets(b.backfill_id, d.assets);
+
+    INSERT INTO backfill_catalog.run (backfill_id, run_id, interval_start, interval_end)
+    SELECT b.backfill_id, nextval('backfill_catalog.run_id_seq'), interval_start, interval_end
+    FROM backfill_catalog.draft_runs(r, d, b.total_runs) WHERE wanted;
+    GET DIAGNOSTICS runs = ROW_COUNT;
+    UPDATE backfill_catalog.backfill SET total_runs = runs
+    WHERE backfill_id = b.backfill_id AND total_runs <> runs;
+    b.total_runs := runs;
+
+    INSERT INTO backfill_catalog.tally (backfill_id, epoch, queued)
+    VALUES (b.backfill_id, b.tally_epoch, runs);
+    PERFORM backfill_catalog.activate(b.backfill_id);
+    PERFORM backfill_catalog.record_action(r, b.owner::oid, 'create'::text, b.backfill_id,
+        NULL::bigint, b.request - 'span' || jsonb_build_object('runs', runs, 'kind', b.kind));
+    PERFORM backfill_catalog.notify(b.backfill_id, 'created'::text);
+
+    IF runs = 0 THEN
+        PERFORM backfill_catalog.finish(b.backfill_id);
+    ELSIF b.state = 'active' THEN
+        PERFORM backfill_catalog.wake_scheduler();
+    END IF;
+    RETURN b;
+END
+$$;
+
+-- A request in a form that does not depend on how its times were spelt.
+CREATE FUNCTION backfill_catalog.canonical(r backfill_catalog.request, zone text) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    spans tstzmultirange := r.ranges;
+BEGIN
+    IF spans IS NULL THEN
+        spans := multirange(backfill_catalog.span(r.start_at, r.end_at, zone));
+    END IF;
+    RETURN backfill_catalog.arguments(r) - '{start_at, end_at, ranges}'::text[] || jsonb_build_object(
+        'timezone', zone,
+        'span', ARRAY(SELECT extract(epoch FROM edge)
+                      FROM unnest(spans) span, unnest(ARRAY[lower(span), upper(span)]) edge));
+END
+$$;
+
+-- The backfill that an idempotency key stands for, if any.
+CREATE FUNCTION backfill_catalog.find_repeat(b backfill_catalog.backfill) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    first backfill_catalog.backfill;
+BEGIN
+    SELECT * INTO first FROM backfill_catalog.backfill
+    WHERE owner::oid = b.owner::oid AND owner::oid <> 0 AND idempotency_key = b.idempotency_key;
+    IF first.request <> b.request THEN
+        RAISE unique_violation USING
+            MESSAGE = format('idempotency key "%s" belongs to backfill %s, which is a different request',
+                             b.idempotency_key, first.backfill_id),
+            DETAIL = format('They differ in: %s.', (
+                SELECT string_agg(CASE key WHEN 'span' THEN 'the range' ELSE key END, ', ')
+                FROM jsonb_object_keys(first.request || b.request) key
+                WHERE first.request -> key IS DISTINCT FROM b.request -> key));
+    ELSIF FOUND THEN
+        RAISE NOTICE 'backfill % already has idempotency key "%"', first.backfill_id, b.idempotency_key;
+    END IF;
+    RETURN first.backfill_id;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.announce(
+    r backfill_catalog.request, d backfill_catalog.draft, b backfill_catalog.backfill)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF d.widened THEN
+        RAISE NOTICE 'range widened to whole intervals: % (%)', d.range, b.timezone
+            USING HINT = 'Pass align => false to keep the range as given.';
+    END IF;
+    IF b.ranges @> b.created_at THEN
+        RAISE NOTICE 'the range includes the interval now in progress, whose data may be incomplete';
+    END IF;
+    PERFORM backfill_catalog.warn(b.warnings || b.sql_warnings);
+
+    IF b.total_runs = 0 THEN
+        RAISE NOTICE 'backfill % created with no runs: nothing %, % (%)', b.backfill_id,
+            CASE r.reprocess WHEN 'missing' THEN 'is missing' ELSE 'has failed' END,
+            d.range, b.timezone;
+    ELSE
+        RAISE NOTICE 'backfill % created: % %, % (%), % at a time%', b.backfill_id,
+            backfill_catalog.count_of(b.total_runs, 'run'::text),
+            format(CASE WHEN d.schedule IS NULL THEN 'of %s' ELSE 'on the schedule "%s"' END, b.split),
+            d.range, b.timezone,
+            CASE WHEN b.depends_on_past THEN 1 ELSE b.parallelism END,
+            CASE b.state WHEN 'paused' THEN ', paused' ELSE '' END;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_create(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    d      backfill_catalog.draft;
+    b      backfill_catalog.backfill;
+    stored backfill_catalog.backfill;
+    repeat bigint;
+BEGIN
+    PERFORM backfill_catalog.require_usage(r.caller);
+    -- Whoever is dropping the pipeline, or one of its assets, either comes first or sees this backfill.
+    PERFORM FROM backfill_catalog.pipeline
+    WHERE name = r.work AND pg_has_role(r.caller, owner, 'USAGE') FOR KEY SHARE;
+    d := backfill_catalog.draft_work(r);
+    b := d.backfill;
+    PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
+    d := backfill_catalog.draft_intervals(r, d);
+    b := d.backfill;
+    b.request := backfill_catalog.canonical(r, b.timezone);
+    d.backfill := b;
+
+    LOOP
+        repeat := backfill_catalog.find_repeat(b);
+        IF repeat IS NOT NULL THEN
+            RETURN repeat;
+        END IF;
+        stored := backfill_catalog.store_draft(r, backfill_catalog.validate_draft(d));
+        EXIT WHEN stored.backfill_id IS NOT NULL;
+    END LOOP;
+    PERFORM backfill_catalog.announce(r, d, stored);
+    RETURN stored.backfill_id;
+END
+$$;

@@ -1,0 +1,103 @@
+-- Looking at a backfill before it runs. Nothing here stores anything.
+
+CREATE FUNCTION backfill_catalog.do_preview(r backfill_catalog.request)
+RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz, will_run boolean,
+               note text, params jsonb)
+LANGUAGE plpgsql AS $$
+DECLARE
+    d        backfill_catalog.draft := backfill_catalog.draft_intervals(r, backfill_catalog.draft_work(r));
+    b        backfill_catalog.backfill := d.backfill;
+    now      timestamptz := clock_timestamp();
+    settings jsonb := backfill_catalog.in_zone(r.settings, b.timezone);
+BEGIN
+    IF b.total_runs > 0 THEN
+        d := backfill_catalog.validate_draft(d);
+        PERFORM backfill_catalog.warn((d.backfill).sql_warnings);
+    END IF;
+
+    RETURN QUERY
+    SELECT i.n, i.interval_start, i.interval_end, i.wanted AND i.n <= b.total_runs,
+           CASE WHEN i.n > b.total_runs THEN 'has not begun'
+                WHEN NOT i.wanted AND r.reprocess = 'missing' THEN 'already covered'
+                WHEN NOT i.wanted THEN 'has not failed'
+                WHEN i.interval_start > now THEN 'in the future'
+                WHEN i.interval_end > now THEN 'in progress' END,
+           backfill_catalog.markers(r.caller, settings, b.params, i.interval_start, i.interval_end,
+                                    b.pipeline, CASE WHEN b.pipeline IS NULL THEN 'main' END)
+    FROM backfill_catalog.draft_runs(
+        r, d, least(b.total_runs + b.left_out, current_setting('backfill.max_runs')::bigint)) i;
+END
+$$;
+
+-- One asset of one interval, for the caller to execute or explain (src/api/dry_run.c).
+CREATE TYPE backfill_catalog.dry_run_part AS (
+    interval_start timestamptz,
+    interval_end   timestamptz,
+    pipeline       text,
+    asset          text,
+    statement      text,
+    checks         text[],
+    depends_on     text[],
+    excluded       boolean,
+    params         jsonb,
+    skip_unchanged boolean,
+    settings       jsonb
+);
+
+CREATE FUNCTION backfill_catalog.dry_run_parts(
+    r backfill_catalog.request, d backfill_catalog.draft, spans tstzrange[])
+RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill := d.backfill;
+BEGIN
+    -- As the caller it would lend the caller's privileges, and as the owner it would show the caller
+    -- what only the owner's connection may.
+    IF b.owner::oid <> r.caller THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('only its owner may execute or explain the SQL of pipeline "%s"', b.pipeline),
+            HINT = format('Connect as the role %I.', b.owner_name);
+    END IF;
+    RETURN QUERY
+    SELECT lower(span), upper(span), b.pipeline, a.asset, a.statement, a.checks, a.depends_on,
+           a.excluded, b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone)
+    FROM unnest(spans) span, unnest(d.assets) a ORDER BY span, a.position;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_dry_run(r backfill_catalog.request)
+RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
+DECLARE
+    d     backfill_catalog.draft := backfill_catalog.validate_draft(
+              backfill_catalog.draft_intervals(r, backfill_catalog.draft_work(r)));
+    most  bigint := coalesce(r.max_intervals, 31);
+    spans tstzrange[] := ARRAY(
+              SELECT tstzrange(interval_start, interval_end)
+              FROM backfill_catalog.draft_runs(r, d, (d.backfill).total_runs)
+              WHERE wanted LIMIT most + 1);
+BEGIN
+    PERFORM backfill_catalog.warn((d.backfill).sql_warnings);
+    IF cardinality(spans) > most THEN
+        RAISE NOTICE 'executing only the first %', backfill_catalog.count_of(most, 'interval'::text)
+            USING HINT = 'Raise max_intervals to see more.';
+    END IF;
+    RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, spans[:most]);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_explain(r backfill_catalog.request)
+RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
+DECLARE
+    d    backfill_catalog.draft := backfill_catalog.draft_work(r);
+    zone text := (d.backfill).timezone;
+    at   timestamptz := backfill_catalog.instant(r.at, zone);
+BEGIN
+    IF at IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'at must not be null',
+            HINT = 'Pass a date or a time in the interval to explain.';
+    END IF;
+    -- A step off the clock's grid is cut at the end of the range, so that lies a step ahead.
+    r.ranges := multirange(tstzrange(at, at + greatest(r.step, '1 microsecond')));
+    RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, ARRAY(
+        SELECT tstzrange(interval_start, interval_end) FROM backfill_catalog.draft_runs(r, d, 1::bigint)));
+END
+$$;

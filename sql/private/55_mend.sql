@@ -1,0 +1,205 @@
+-- Changing what a backfill is or does: alter, exclude and mark.
+
+CREATE FUNCTION backfill_catalog.assets_of(id bigint) RETURNS backfill_catalog.backfill_asset[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT a FROM backfill_catalog.backfill_asset a WHERE backfill_id = id
+                 ORDER BY position);
+END
+$$;
+
+-- Give a backfill other SQL and b's params, validated as at creation.
+CREATE FUNCTION backfill_catalog.replace_assets(
+    b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    first backfill_catalog.run;
+BEGIN
+    SELECT * INTO first FROM backfill_catalog.run
+    WHERE backfill_id = b.backfill_id ORDER BY interval_start LIMIT 1;
+    IF FOUND THEN
+        b.sql_warnings := backfill_catalog.validate_assets(b, assets, first.interval_start,
+                                                           first.interval_end);
+        PERFORM backfill_catalog.validate_hold_while(b);
+        PERFORM backfill_catalog.warn(b.sql_warnings);
+    END IF;
+
+    DELETE FROM backfill_catalog.backfill_asset WHERE backfill_id = b.backfill_id;
+    PERFORM backfill_catalog.store_assets(b.backfill_id, assets);
+    UPDATE backfill_catalog.backfill SET params = b.params, sql_warnings = b.sql_warnings
+    WHERE backfill_id = b.backfill_id;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.mend(r backfill_catalog.request, b backfill_catalog.backfill)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    main backfill_catalog.backfill_asset := (backfill_catalog.assets_of(b.backfill_id))[1];
+BEGIN
+    IF b.pipeline IS NOT NULL THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('the SQL of backfill %s belongs to pipeline "%s"', b.backfill_id, b.pipeline),
+            HINT = 'Mend it with backfill_define_asset, and then call backfill_retry.';
+    END IF;
+    main.statement := coalesce(r.work, main.statement);
+    main.checks := coalesce(r.checks, main.checks);
+    main.allow := coalesce(r.allow, main.allow);
+    main.settings := CASE WHEN r.work IS NULL THEN main.settings ELSE r.settings END;
+    b.params := coalesce(r.params, b.params);
+    PERFORM backfill_catalog.replace_assets(b, ARRAY[main]);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_alter(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    s       backfill_catalog.scope := backfill_catalog.take_backfill(r);
+    b       backfill_catalog.backfill := s.backfill;
+    mends   boolean := num_nonnulls(r.work, r.params, r.checks, r.allow) > 0;
+    checked backfill_catalog.request := r;
+BEGIN
+    PERFORM backfill_catalog.require_usage(r.caller);
+    checked.max_failures := nullif(r.max_failures, 0);
+    PERFORM backfill_catalog.check_options(checked);
+    IF backfill_catalog.arguments(r) = '{}' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'backfill_alter was given nothing to change',
+            HINT = 'NULL leaves an option as it is. To switch a limit off, pass 0, or '''' for hold_while.';
+    ELSIF mends OR r.hold_while <> '' THEN
+        PERFORM backfill_catalog.require_author(r.caller, b.owner::oid, 'backfill ' || s.id);
+        PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
+    END IF;
+
+    UPDATE backfill_catalog.backfill
+    SET parallelism = coalesce(r.parallelism, parallelism),
+        retries = coalesce(r.retries, retries),
+        retry_delay = coalesce(r.retry_delay, retry_delay),
+        timeout = nullif(coalesce(r.timeout, timeout), '0'),
+        max_failures = nullif(coalesce(r.max_failures, max_failures), 0),
+        sleep = nullif(coalesce(r.sleep, sleep), '0'),
+        max_replica_lag = nullif(coalesce(r.max_replica_lag, max_replica_lag), '0'),
+        yield_after = nullif(coalesce(r.yield_after, yield_after), '0'),
+        hold_while = nullif(coalesce(r.hold_while, hold_while), ''),
+        settings = CASE WHEN r.hold_while IS NULL THEN settings ELSE r.settings END
+    WHERE backfill_id = s.id
+    RETURNING * INTO b;
+
+    IF mends THEN
+        PERFORM backfill_catalog.mend(r, b);
+    ELSIF r.hold_while IS NOT NULL THEN
+        PERFORM backfill_catalog.validate_hold_while(b);
+    END IF;
+    IF r.parallelism IS NOT NULL THEN
+        b.request := b.request || backfill_catalog.arguments(r);
+        b.warnings := backfill_catalog.option_warnings(b);
+        UPDATE backfill_catalog.backfill SET warnings = b.warnings WHERE backfill_id = s.id;
+        b.left_out := 0;
+        PERFORM backfill_catalog.warn(backfill_catalog.option_warnings(b));
+    END IF;
+    IF r.retry_delay IS NOT NULL THEN
+        PERFORM backfill_catalog.shorten_delays(s.id, clock_timestamp() + r.retry_delay);
+    END IF;
+    RETURN backfill_catalog.release(r, s, 'alter'::text, backfill_catalog.queued_runs(s.id));
+END
+$$;
+
+-- Bring forward the retries that are due later than this.
+CREATE FUNCTION backfill_catalog.shorten_delays(id bigint, latest timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH delayed AS (
+        UPDATE backfill_catalog.run SET not_before = latest
+        WHERE backfill_id = id AND not_before > latest AND parked_for IS NULL
+        RETURNING run_id)
+    UPDATE backfill_catalog.asset_run SET not_before = latest
+    WHERE backfill_id = id AND run_id IN (SELECT run_id FROM delayed) AND not_before > latest;
+END
+$$;
+
+-- Have workers look at every parked run again.
+CREATE FUNCTION backfill_catalog.unpark(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.run SET not_before = clock_timestamp(), parked_for = NULL, waiting_on = NULL
+    WHERE backfill_id = id AND not_before IS NOT NULL;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_exclude(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    s    backfill_catalog.scope := backfill_catalog.take_backfill(r);
+    runs bigint;
+BEGIN
+    PERFORM backfill_catalog.check_options(r);
+    IF coalesce(cardinality(r.assets), 0) = 0 THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'assets must name at least one asset';
+    END IF;
+    PERFORM backfill_catalog.require_assets(backfill_catalog.assets_of(s.id), r.assets);
+
+    SELECT count(*) INTO runs FROM backfill_catalog.run
+    WHERE backfill_id = s.id AND status <> 'success' AND EXISTS (
+        SELECT FROM backfill_catalog.backfill_asset a
+        WHERE a.backfill_id = s.id AND a.asset = ANY (r.assets) AND NOT a.excluded
+          AND NOT EXISTS (SELECT FROM backfill_catalog.asset_run done
+                          WHERE (done.backfill_id, done.run_id, done.asset, done.status)
+                              = (s.id, run.run_id, a.asset, 'success')));
+
+    UPDATE backfill_catalog.backfill_asset SET excluded = true
+    WHERE backfill_id = s.id AND asset = ANY (r.assets);
+    -- What a parked run waits for may just have been excluded.
+    PERFORM backfill_catalog.unpark(s.id);
+    RETURN backfill_catalog.release(r, s, 'exclude'::text, runs);
+END
+$$;
+
+-- The assets and the coverage of a pipeline's runs follow a mark.
+CREATE FUNCTION backfill_catalog.mark_assets(
+    s backfill_catalog.scope, mark text, code text, message text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    spans tstzmultirange := (
+        SELECT range_agg(tstzrange(interval_start, interval_end)) FROM backfill_catalog.run
+        WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last
+          AND (mark = 'failed' OR interval_end <= clock_timestamp()));
+BEGIN
+    INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status, sqlstate, error)
+    SELECT s.id, run_id, a.asset, mark, code, message
+    FROM backfill_catalog.run JOIN backfill_catalog.backfill_asset a USING (backfill_id)
+    WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last AND NOT a.excluded
+    ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
+    SET status = mark, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
+        awaited_uri = NULL
+    WHERE old.status <> mark;
+
+    PERFORM backfill_catalog.record_coverage(dataset_id, spans,
+        CASE WHEN excluded THEN 'skipped' WHEN mark = 'success' THEN 'covered' ELSE 'failed' END)
+    FROM backfill_catalog.backfill_asset
+    WHERE backfill_id = s.id AND (NOT excluded OR mark = 'success');
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_mark(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    s       backfill_catalog.scope;
+    code    text := CASE r.status WHEN 'failed' THEN 'BF022' END;
+    message text := CASE r.status WHEN 'failed' THEN
+        concat('marked as failed by ', pg_get_userbyid(r.caller), ': ' || left(r.reason, 500)) END;
+BEGIN
+    IF r.status IS NULL OR r.status NOT IN ('success', 'failed') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('status must be success or failed, not %L', r.status);
+    END IF;
+    s := backfill_catalog.take_runs(r);
+
+    IF (s.backfill).pipeline IS NOT NULL THEN
+        PERFORM backfill_catalog.mark_assets(s, r.status, code, message);
+    ELSE
+        DELETE FROM backfill_catalog.asset_run
+        WHERE backfill_id = s.id AND status <> r.status
+          AND run_id BETWEEN coalesce(s.run_id, 0) AND coalesce(s.run_id, 9223372036854775807);
+    END IF;
+    RETURN backfill_catalog.release(r, s, 'mark'::text, backfill_catalog.impose_status(
+        s, array_remove('{queued, polling, running, success, failed, cancelled}', r.status),
+        r.status, code, message));
+END
+$$;

@@ -1,0 +1,146 @@
+-- Running again: backfill_retry.
+
+-- Bring a backfill of a pipeline up to the pipeline's current SQL, if that still exists.
+CREATE FUNCTION backfill_catalog.refresh_definition(b backfill_catalog.backfill) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    given  backfill_catalog.request := jsonb_populate_record(NULL::backfill_catalog.request, b.request);
+    old    backfill_catalog.backfill_asset[] := backfill_catalog.assets_of(b.backfill_id);
+    new    backfill_catalog.backfill_asset[] := backfill_catalog.assets_of_pipeline(
+               b.pipeline_id, given.checks, given.allow,
+               ARRAY(SELECT asset FROM unnest(old) WHERE excluded));
+    params jsonb := (SELECT coalesce(p.params || given.params, given.params, p.params)
+                     FROM backfill_catalog.pipeline p WHERE pipeline_id = b.pipeline_id);
+BEGIN
+    IF new <> '{}' AND (params IS DISTINCT FROM b.params OR
+           ARRAY(SELECT to_jsonb(a) - 'backfill_id' FROM unnest(new) a) <>
+           ARRAY(SELECT to_jsonb(a) - 'backfill_id' FROM unnest(old) a))
+    THEN
+        b.params := params;
+        PERFORM backfill_catalog.replace_assets(b, new);
+
+        -- Whatever waits does so for the old definition's reasons.
+        UPDATE backfill_catalog.asset_run
+        SET not_before = NULL, waiting_on = NULL, waiting_since = NULL, awaited_uri = NULL
+        WHERE backfill_id = b.backfill_id AND waiting_since IS NOT NULL AND status = 'queued';
+        PERFORM backfill_catalog.unpark(b.backfill_id);
+    END IF;
+END
+$$;
+
+-- The assets that a retry is narrowed to.
+CREATE FUNCTION backfill_catalog.chosen_assets(r backfill_catalog.request) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    assets backfill_catalog.backfill_asset[] := backfill_catalog.assets_of(r.backfill_id);
+    a      backfill_catalog.backfill_asset;
+    chosen text[] := ARRAY[r.asset];
+BEGIN
+    PERFORM backfill_catalog.require_assets(assets, chosen);
+    FOREACH a IN ARRAY assets LOOP
+        IF a.asset = r.asset AND a.excluded THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('asset "%s" is excluded from backfill %s', r.asset, r.backfill_id),
+                HINT = 'Create another backfill to run it.';
+        ELSIF r.downstream AND a.depends_on && chosen THEN
+            chosen := chosen || a.asset;
+        END IF;
+    END LOOP;
+    RETURN chosen;
+END
+$$;
+
+-- Forget how these runs' assets ended: those that did not succeed, or with "even_success" all.
+-- Assets that are not chosen keep their status, and get one if they had none.
+CREATE FUNCTION backfill_catalog.reset_assets(
+    id bigint, runs bigint[], chosen text[], even_success boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM backfill_catalog.asset_run
+    WHERE backfill_id = id AND run_id = ANY (runs) AND coalesce(asset = ANY (chosen), true)
+      AND (even_success OR status <> 'success');
+
+    INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status)
+    SELECT id, run_id, a.asset, CASE r.status WHEN 'success' THEN 'skipped' ELSE 'cancelled' END
+    FROM backfill_catalog.run r JOIN backfill_catalog.backfill_asset a USING (backfill_id)
+    WHERE chosen IS NOT NULL AND run_id = ANY (runs) AND a.asset <> ALL (chosen) AND NOT a.excluded
+    ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
+    SET status = excluded.status, not_before = NULL, waiting_on = NULL, awaited_uri = NULL
+    WHERE old.status = 'queued';
+END
+$$;
+
+-- Put runs back in the queue, with the row counts of the assets that stay done.
+CREATE FUNCTION backfill_catalog.requeue(id bigint, runs bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.run r
+    SET status = 'queued', pid = NULL, started_at = NULL, finished_at = NULL, wal_bytes = NULL,
+        requeues = NULL, yields = NULL, sqlstate = NULL, error = NULL,
+        (rows_inserted, rows_updated, rows_deleted, rows_unchanged) = (
+            SELECT sum(last.rows_inserted), sum(last.rows_updated), sum(last.rows_deleted),
+                   sum(last.rows_unchanged)
+            FROM backfill_catalog.asset_run s,
+                 LATERAL (SELECT * FROM backfill_catalog.attempt
+                          WHERE (backfill_id, run_id, asset) = (id, s.run_id, s.asset)
+                          ORDER BY attempt DESC LIMIT 1) last
+            WHERE s.backfill_id = id AND s.run_id = r.run_id AND s.status = 'success')
+    WHERE run_id = ANY (runs);
+    UPDATE backfill_catalog.backfill SET position = NULL, abandoned = false WHERE backfill_id = id;
+END
+$$;
+
+-- Say so if the runs that have just been requeued will not start.
+CREATE FUNCTION backfill_catalog.explain_standstill(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill;
+BEGIN
+    SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = id;
+    IF b.state = 'paused' THEN
+        RAISE NOTICE 'backfill % is paused', id USING HINT = format('Call backfill_resume(%s).', id);
+    ELSIF b.state <> 'active' THEN
+        RAISE NOTICE 'backfill % is still stopped by %', id,
+            CASE WHEN backfill_catalog.is_halted(b) THEN 'max_failures' ELSE 'depends_on_past' END
+            USING HINT = 'Retry or mark the other runs that did not succeed.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_retry(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    s      backfill_catalog.scope := backfill_catalog.take_runs(r);
+    b      backfill_catalog.backfill := s.backfill;
+    chosen text[];
+    runs   bigint[];
+    again  boolean;
+BEGIN
+    PERFORM backfill_catalog.require_usage(r.caller);
+    PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
+    IF b.pipeline IS NOT NULL THEN
+        PERFORM backfill_catalog.refresh_definition(b);
+    END IF;
+    IF r.asset IS NOT NULL THEN
+        chosen := backfill_catalog.chosen_assets(r);
+    END IF;
+
+    -- What succeeded runs again only if it is named: by its run and, in a run that failed, its asset.
+    again := s.run_id IS NOT NULL AND (chosen IS NOT NULL OR EXISTS (
+        SELECT FROM backfill_catalog.run WHERE run_id = s.run_id AND status = 'success'));
+    runs := ARRAY(
+        SELECT run_id FROM backfill_catalog.run
+        WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last
+          AND (status IN ('failed', 'cancelled') OR status = 'success' AND again)
+          AND (chosen IS NULL OR again OR cardinality(chosen) > (
+              SELECT count(*) FROM backfill_catalog.asset_run done
+              WHERE done.backfill_id = s.id AND done.run_id = run.run_id
+                AND done.asset = ANY (chosen) AND done.status IN ('success', 'skipped'))));
+
+    PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again);
+    PERFORM backfill_catalog.requeue(s.id, runs);
+    PERFORM backfill_catalog.activate(s.id);
+    PERFORM backfill_catalog.release(r, s, 'retry'::text, cardinality(runs)::bigint);
+    PERFORM backfill_catalog.explain_standstill(s.id) WHERE runs <> '{}';
+    RETURN cardinality(runs);
+END
+$$;

@@ -1,0 +1,33 @@
+-- backfill_wait, and what it reads (src/api/wait.c).
+
+CREATE FUNCTION backfill_catalog.progress(
+    caller oid, id bigint, holds_locks boolean, OUT status text, OUT waiting_on text,
+    OUT total bigint, OUT done bigint, OUT failed bigint, OUT running bigint,
+    OUT seconds_left bigint, OUT is_blocked_by_caller boolean)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM backfill_catalog.require_visible(
+        caller, (SELECT owner::oid FROM backfill_catalog.backfill WHERE backfill_id = id),
+        'backfill ' || id);
+    SELECT s.status, s.waiting_on, total_runs, success_runs + failed_runs + cancelled_runs,
+           failed_runs, running_runs, coalesce(ceil(extract(epoch FROM time_left)), -1)
+    INTO status, waiting_on, total, done, failed, running, seconds_left
+    FROM @extschema@.backfill_status s WHERE backfill_id = id;
+
+    is_blocked_by_caller := holds_locks AND EXISTS (
+        SELECT FROM unnest(backfill_catalog.worker_pids(id)) pid
+        WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)));
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT format('run %s (%s): %s%s', run_id,
+                      to_char(backfill_catalog.local_time(interval_start, timezone), 'YYYY-MM-DD HH24:MI:SS'),
+                      error, ' (SQLSTATE ' || sqlstate || ')')
+        FROM (SELECT * FROM backfill_catalog.run WHERE backfill_id = id AND status = 'failed'
+              ORDER BY interval_start LIMIT 1) first
+        JOIN backfill_catalog.backfill USING (backfill_id)), 'its failed runs have just been retried');
+END
+$$;

@@ -1,0 +1,67 @@
+-- Coverage as users meet it: publishing what was loaded from outside, and listing the gaps.
+
+-- The dataset of a URI, which becomes the role's if it is new. It cannot go before the commit.
+CREATE FUNCTION backfill_catalog.dataset_of_uri(role oid, wanted text) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    d backfill_catalog.dataset;
+BEGIN
+    LOOP
+        SELECT * INTO d FROM backfill_catalog.dataset WHERE uri = wanted FOR KEY SHARE;
+        EXIT WHEN FOUND;
+        INSERT INTO backfill_catalog.dataset (owner, uri) VALUES (role, wanted) ON CONFLICT DO NOTHING;
+    END LOOP;
+    IF NOT pg_has_role(role, d.owner, 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('uri "%s" belongs to another role', wanted),
+            DETAIL = 'A URI belongs to the role that first gave it to an asset or published it.';
+    END IF;
+    RETURN d.dataset_id;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_publish(r backfill_catalog.request) RETURNS tstzrange
+LANGUAGE plpgsql AS $$
+DECLARE
+    span tstzrange;
+    id   bigint;
+BEGIN
+    PERFORM backfill_catalog.require_usage(r.caller);
+    PERFORM backfill_catalog.require_text('uri', r.uri);
+    PERFORM backfill_catalog.check_options(r);
+    span := backfill_catalog.span(r.start_at, r.end_at, r.timezone);
+    id := backfill_catalog.dataset_of_uri(r.caller, r.uri);
+
+    PERFORM backfill_catalog.record_coverage(id, multirange(span), 'covered');
+    PERFORM backfill_catalog.record_action(r, owner::oid, 'publish', NULL::bigint, NULL::bigint,
+        backfill_catalog.arguments(r) || jsonb_build_object('span', span))
+    FROM backfill_catalog.dataset WHERE dataset_id = id;
+    -- Also with nothing on its agenda: a waiter may be about to commit, and it compacts coverage.
+    PERFORM backfill_catalog.wake_scheduler();
+    RETURN span;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_gaps(r backfill_catalog.request)
+RETURNS TABLE (asset text, gap_start timestamptz, gap_end timestamptz, reason text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    p      backfill_catalog.pipeline;
+    wanted tstzmultirange;
+BEGIN
+    PERFORM backfill_catalog.require_text('pipeline', r.pipeline);
+    SELECT * INTO p FROM backfill_catalog.pipeline WHERE name = r.pipeline;
+    PERFORM backfill_catalog.require_visible(r.caller, p.owner::oid, format('pipeline "%s"', r.pipeline));
+    wanted := multirange(backfill_catalog.span(r.start_at, r.end_at, p.timezone));
+
+    RETURN QUERY
+    SELECT a.name, lower(gap), upper(gap), kind.reason
+    FROM backfill_catalog.asset a
+    JOIN backfill_catalog.dataset_outcomes o USING (dataset_id),
+         LATERAL (VALUES ('missing', wanted - o.covered - o.failed - o.skipped),
+                         ('failed', wanted * o.failed), ('skipped', wanted * o.skipped))
+             AS kind (reason, spans),
+         unnest(kind.spans) gap
+    WHERE a.pipeline_id = p.pipeline_id
+    ORDER BY a.position, gap;
+END
+$$;

@@ -1,0 +1,233 @@
+-- The HTML report: the JSON that src/report/model.js reads, kept within the page's 2 MB.
+--
+-- The overview, the buckets and the list of runs are limited by their counts and by clipping. The
+-- bytes that are left go to the runs' messages and then to their details, failed runs first.
+
+CREATE FUNCTION backfill_catalog.report_page(data text) RETURNS text
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_report_page';
+
+-- The room that JSON takes in the page.
+CREATE FUNCTION backfill_catalog.report_bytes(data text) RETURNS int
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_report_bytes';
+
+CREATE FUNCTION backfill_catalog.report_clip(body text, most int DEFAULT 500) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN length(body) > most THEN left(body, most) || '...' ELSE body END;
+
+CREATE FUNCTION backfill_catalog.report_seconds(span interval) RETURNS numeric
+    LANGUAGE sql IMMUTABLE
+    RETURN trim_scale(extract(epoch FROM span));
+
+-- A browser does not know every zone that PostgreSQL does, so it gets the local clock's reading,
+-- in seconds since 1970.
+CREATE FUNCTION backfill_catalog.report_clock(at timestamptz, timezone text, digits int DEFAULT 0)
+    RETURNS numeric
+    LANGUAGE sql STABLE
+    RETURN trim_scale(
+        trunc(extract(epoch FROM backfill_catalog.local_time(at, timezone)), digits));
+
+-- The clock and its offset at an interval's start, then how far each has moved by its end.
+CREATE FUNCTION backfill_catalog.report_interval(
+    start_at timestamptz, end_at timestamptz, timezone text) RETURNS numeric[]
+    LANGUAGE sql STABLE
+    RETURN ARRAY[backfill_catalog.report_clock(start_at, timezone, 6),
+                 backfill_catalog.report_offset(start_at, timezone),
+                 backfill_catalog.report_seconds(
+                     backfill_catalog.local_time(end_at, timezone)
+                     - backfill_catalog.local_time(start_at, timezone)),
+                 backfill_catalog.report_offset(end_at, timezone)
+                     - backfill_catalog.report_offset(start_at, timezone)];
+
+CREATE FUNCTION backfill_catalog.report_statements(id bigint) RETURNS json
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH asset AS (
+        SELECT position, json_build_object(
+                   'asset', asset, 'excluded', excluded,
+                   'statement', backfill_catalog.report_clip(statement, 8000),
+                   'checks', backfill_catalog.report_clip(array_to_string(checks, E'\n'), 2000),
+                   'params', backfill_catalog.report_clip(params::text)) AS item
+        FROM @extschema@.backfill_statements WHERE backfill_id = id
+    )
+    SELECT json_build_object(
+        'count', count(*),
+        'listed', coalesce(json_agg(item ORDER BY position) FILTER (WHERE bytes <= 130000), '[]'))
+    FROM (SELECT *, sum(backfill_catalog.report_bytes(item::text)) OVER (ORDER BY position) AS bytes
+          FROM asset) sized;
+END;
+
+CREATE FUNCTION backfill_catalog.report_overview(b @extschema@.backfill_status) RETURNS jsonb
+    LANGUAGE sql STABLE
+    RETURN jsonb_build_object(
+        'id', b.backfill_id, 'prefix', backfill_catalog.report_prefix(),
+        'name', backfill_catalog.report_clip(b.name, 200), 'owner', b.owner, 'kind', b.kind,
+        'pipeline', backfill_catalog.report_clip(b.pipeline), 'status', b.status,
+        'waitingOn', backfill_catalog.report_clip(b.waiting_on),
+        'warnings', ARRAY(SELECT backfill_catalog.report_clip(unnest(b.warnings[:10]))),
+        'warningCount', cardinality(b.warnings),
+        'ranges', backfill_catalog.report_ranges(b.ranges, b.timezone), 'timezone', b.timezone,
+        'split', backfill_catalog.report_clip(b.split),
+        'totalRuns', b.total_runs, 'percentDone', b.percent_done,
+        'summary', (SELECT coalesce(jsonb_object_agg(status, runs), '{}')
+                    FROM @extschema@.backfill_summary WHERE backfill_id = b.backfill_id),
+        'inserted', b.rows_inserted, 'updated', b.rows_updated, 'deleted', b.rows_deleted,
+        'unchanged', b.rows_unchanged,
+        'createdAt', backfill_catalog.report_clock(b.created_at, b.timezone),
+        'finishedAt', backfill_catalog.report_clock(b.finished_at, b.timezone),
+        'savedAt', backfill_catalog.report_clock(statement_timestamp(), b.timezone),
+        'eta', backfill_catalog.report_clock(b.eta, b.timezone),
+        'timeLeft', backfill_catalog.report_seconds(b.time_left),
+        'duration', backfill_catalog.report_seconds(b.finished_at - b.started_at),
+        'options', jsonb_build_object(
+            'parallelism', b.parallelism, 'newestFirst', b.newest_first,
+            'dependsOnPast', b.depends_on_past, 'retries', b.retries, 'maxFailures', b.max_failures,
+            'timeout', backfill_catalog.report_seconds(b.timeout),
+            'sleep', backfill_catalog.report_seconds(b.sleep),
+            'maxReplicaLag', backfill_catalog.report_seconds(b.max_replica_lag),
+            'yieldAfter', backfill_catalog.report_seconds(b.yield_after),
+            'holdWhile', backfill_catalog.report_clip(b.hold_while, 200)),
+        'statements', backfill_catalog.report_statements(b.backfill_id),
+        'failures', (SELECT coalesce(jsonb_agg(jsonb_build_object(
+                                'sqlstate', sqlstate, 'error', backfill_catalog.report_clip(error),
+                                'runs', runs, 'firstRun', first_run,
+                                'retry', array_to_string(retry, E'\n')) ORDER BY n), '[]')
+                     FROM backfill_catalog.report_failures(b, 5)));
+
+-- A run's assets, and the last ten attempts of each.
+CREATE FUNCTION backfill_catalog.report_detail(id bigint, run bigint, timezone text) RETURNS text
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT json_strip_nulls(json_build_object(
+        'assets', (
+            SELECT json_agg(json_build_object(
+                       'asset', asset, 'status', status, 'attempts', attempts,
+                       'duration', backfill_catalog.report_seconds(duration),
+                       'inserted', rows_inserted, 'updated', rows_updated, 'deleted', rows_deleted,
+                       'unchanged', rows_unchanged,
+                       'waitingOn', backfill_catalog.report_clip(waiting_on)))
+            FROM @extschema@.backfill_asset_runs WHERE backfill_id = id AND run_id = run),
+        'attempts', (
+            SELECT json_agg(json_build_object(
+                       'asset', asset, 'attempt', attempt, 'status', status,
+                       'startedAt', backfill_catalog.report_clock(started_at, timezone),
+                       'duration', backfill_catalog.report_seconds(finished_at - started_at),
+                       'sqlstate', sqlstate, 'error', backfill_catalog.report_clip(error, 2000),
+                       'detail', backfill_catalog.report_clip(detail, 1000),
+                       'hint', backfill_catalog.report_clip(hint),
+                       'context', backfill_catalog.report_clip(context, 1000))
+                   ORDER BY started_at, attempt)
+            FROM (SELECT *, row_number() OVER (PARTITION BY asset ORDER BY attempt DESC) AS age
+                  FROM @extschema@.backfill_attempts WHERE backfill_id = id AND run_id = run) t
+            WHERE age <= 10)))::text;
+END;
+
+-- The details of these runs by run_id, until the room is used up. The others are never read.
+CREATE FUNCTION backfill_catalog.report_details(
+    id bigint, runs bigint[], timezone text, room bigint)
+    RETURNS text
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE walk (n, member, bytes) AS (
+        SELECT 0, NULL::text, 0::bigint
+        UNION ALL
+        SELECT n + 1, next, bytes + backfill_catalog.report_bytes(next) + 1
+        FROM walk, format('"%s":%s', runs[n + 1],
+                          backfill_catalog.report_detail(id, runs[n + 1], timezone)) next
+        WHERE n < cardinality(runs) AND bytes <= room
+    )
+    SELECT concat('{', string_agg(member, ','), '}') FROM walk WHERE bytes <= room;
+END;
+
+-- The runs that the page lists, the most wanted first: all of them, or if there are too many,
+-- those that stand for a bucket and those that need attention.
+--
+-- A run is plain if its details would only repeat it: bare SQL, not tried or done at the first try.
+CREATE FUNCTION backfill_catalog.report_listed(
+    b @extschema@.backfill_status, standing_for_buckets bigint[], most int)
+    RETURNS TABLE (
+        n bigint, run_id bigint, interval_start timestamptz, fields text, message text,
+        plain boolean)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH run AS (
+        SELECT *, array_position('{failed,running,cancelled,queued,success}', status) AS urgency
+        FROM (SELECT *, run_id IN (SELECT unnest(standing_for_buckets)) AS stands
+              FROM @extschema@.backfill_runs WHERE backfill_id = b.backfill_id) r
+        WHERE b.total_runs <= most OR stands OR status IN ('failed', 'running') OR attempts > 1
+           OR status = 'queued' AND attempts > 0
+        ORDER BY stands DESC, urgency, interval_start LIMIT most
+    )
+    SELECT row_number() OVER (ORDER BY status <> 'failed', attempts <= 1, urgency, interval_start),
+           run_id, interval_start,
+           array_to_string(
+               ARRAY[run_id, urgency - 1]::numeric[]
+               || backfill_catalog.report_interval(interval_start, interval_end, b.timezone)
+               || ARRAY[attempts, backfill_catalog.report_clock(started_at, b.timezone),
+                        backfill_catalog.report_seconds(duration), rows_inserted, rows_updated,
+                        rows_deleted, rows_unchanged, wal_bytes], ',', 'null'),
+           CASE WHEN num_nonnulls(error, waiting_on) > 0 THEN
+               to_json(ARRAY[sqlstate, backfill_catalog.report_clip(error),
+                             backfill_catalog.report_clip(waiting_on)])::text END,
+           b.pipeline IS NULL AND CASE WHEN attempts = 0 THEN true
+                                       WHEN attempts > 1 OR status <> 'success' THEN false
+                                       ELSE (SELECT every(t.status = 'success') IS TRUE
+                                             FROM @extschema@.backfill_attempts t
+                                             WHERE t.backfill_id = b.backfill_id
+                                               AND t.run_id = run.run_id) END
+    FROM run;
+END;
+
+-- JSON members for the listed runs, their messages and their details, in about so many bytes.
+-- Many runs say the same, so each refers to its message by number.
+CREATE FUNCTION backfill_catalog.report_run_members(
+    b @extschema@.backfill_status, standing_for_buckets bigint[], most int, room bigint)
+    RETURNS text
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH run AS (
+        SELECT *, CASE WHEN message IS NOT NULL THEN min(n) OVER (PARTITION BY message)
+                       ELSE 0 END AS message_id
+        FROM backfill_catalog.report_listed(b, standing_for_buckets, most)
+    ), list AS MATERIALIZED (
+        SELECT concat('[', string_agg(format('[%s,%s,%s]', fields, message_id, plain::int),
+                                      ',' ORDER BY interval_start), ']') AS runs,
+               array_agg(run_id ORDER BY n) FILTER (WHERE NOT plain) AS with_details
+        FROM run
+    ), message AS (
+        SELECT member, sum(backfill_catalog.report_bytes(member) + 1) OVER (ORDER BY n) AS bytes
+        FROM run, format('"%s":%s', n, message) member WHERE n = message_id
+    ), said AS MATERIALIZED (
+        SELECT concat('{', string_agg(member, ','), '}') AS messages, max(bytes) AS bytes
+        FROM message WHERE bytes <= (SELECT (room - length(runs)) * 0.75 FROM list)
+    )
+    SELECT format('"runs":%s,"messages":%s,"details":%s', runs, messages,
+                  backfill_catalog.report_details(b.backfill_id, with_details, b.timezone,
+                                                  room - length(runs) - coalesce(bytes, 0)))
+    FROM list, said;
+END;
+
+-- Up to 10,000 runs are all listed. More are drawn as at most 1,000 buckets.
+CREATE FUNCTION backfill_catalog.report_data(b @extschema@.backfill_status) RETURNS text
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH limits (most_runs, most_buckets, room) AS (
+        VALUES (10000, 1000, 1850000)
+    ), bucketed AS (
+        SELECT concat('[', string_agg(to_json(
+                   backfill_catalog.report_interval(interval_start, interval_end, b.timezone)
+                   || ARRAY[failed, running, cancelled, queued, success,
+                            backfill_catalog.report_seconds(longest), rows_inserted, rows_updated,
+                            rows_deleted, slowest_run])::text, ',' ORDER BY n), ']') AS buckets,
+               array_agg(slowest_run) || array_agg(failed_run) FILTER (WHERE failed > 0) AS standing
+        FROM backfill_catalog.report_buckets(
+                 b.backfill_id, (SELECT (b.total_runs - 1) / most_buckets + 1 FROM limits))
+        WHERE b.total_runs > (SELECT most_runs FROM limits)
+    ), head AS MATERIALIZED (
+        SELECT format('"backfill":%s,"buckets":%s', backfill_catalog.report_overview(b), buckets)
+                   AS members, standing
+        FROM bucketed
+    )
+    SELECT format('{%s,%s}', members, backfill_catalog.report_run_members(
+               b, standing, most_runs, room - backfill_catalog.report_bytes(members)))
+    FROM limits, head;
+END;

@@ -1,0 +1,70 @@
+-- Backfills and their SQL.
+
+CREATE SEQUENCE backfill_catalog.backfill_id_seq;
+
+CREATE TABLE backfill_catalog.backfill (
+    backfill_id     bigint PRIMARY KEY,
+    version         int NOT NULL,       -- workers read the backfill again when this changes
+    position        timestamptz,        -- the queue's head: only parked runs wait before it
+    tally_epoch     bigint NOT NULL,
+    state           text NOT NULL
+                    CHECK (state IN ('active', 'paused', 'success', 'failed', 'cancelled')),
+    abandoned       boolean NOT NULL,   -- it stopped because no worker could start
+    name            text,
+    kind            text NOT NULL CHECK (kind IN ('manual', 'scheduled')),
+    pipeline_id     bigint,
+    pipeline        text,
+    owner           backfill_catalog.role NOT NULL,
+    owner_name      name NOT NULL,      -- shown once the role is gone
+    idempotency_key text,
+    request         jsonb NOT NULL,     -- the arguments that the caller gave
+    warnings        text[] NOT NULL,    -- about the range and the options
+    sql_warnings    text[] NOT NULL,    -- replaced when the SQL is
+    left_out        bigint NOT NULL,    -- intervals that had not begun
+    ranges          tstzmultirange NOT NULL,
+    timezone        text NOT NULL,
+    split           text NOT NULL,      -- the step or schedule, in words
+    within          text NOT NULL,      -- with aligned_to, what the grain guard needs to know
+    aligned_to      text NOT NULL,
+    total_runs      bigint NOT NULL,
+    newest_first    boolean NOT NULL,
+    depends_on_past boolean NOT NULL,
+    params          jsonb,
+    skip_unchanged  boolean NOT NULL,
+    parallelism     int NOT NULL,
+    retries         int NOT NULL,
+    retry_delay     interval NOT NULL,
+    timeout         interval,
+    max_failures    int,
+    sleep           interval,
+    max_replica_lag interval,
+    yield_after     interval,
+    hold_while      text,
+    settings        jsonb NOT NULL,     -- what hold_while was written under
+    created_at      timestamptz NOT NULL,
+    started_at      timestamptz,
+    finished_at     timestamptz
+);
+-- Every owner that is gone restores as 0.
+CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner, idempotency_key)
+    WHERE idempotency_key IS NOT NULL AND owner::oid <> 0;
+CREATE INDEX backfill_of_pipeline ON backfill_catalog.backfill (pipeline_id, backfill_id)
+    WHERE pipeline_id IS NOT NULL;
+
+-- The assets of a backfill, as they were defined when it was created or last retried.
+CREATE TABLE backfill_catalog.backfill_asset (
+    backfill_id    bigint,
+    asset          text,
+    position       int NOT NULL,        -- after every asset that it depends on
+    dataset_id     bigint,              -- NULL for bare SQL, which has no coverage
+    statement      text NOT NULL,
+    checks         text[] NOT NULL,
+    allow          text[] NOT NULL,
+    depends_on     text[] NOT NULL,
+    depends_on_uri text[] NOT NULL,
+    wait_for       text,
+    wait_timeout   interval,
+    settings       jsonb NOT NULL,      -- search_path and the like, as they were for its author
+    excluded       boolean NOT NULL,
+    PRIMARY KEY (backfill_id, asset)
+);

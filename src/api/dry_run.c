@@ -1,0 +1,284 @@
+/*
+ * dry_run.c
+ *		backfill_dry_run and backfill_explain: a backfill's SQL in the caller's own connection.
+ *
+ * The catalog says what would be executed (sql/private/53_preview.sql). It is executed here, with no
+ * privileges but the caller's, in subtransactions that are rolled back.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/delegate.h"
+#include "statement/statement.h"
+#include "store/identity.h"
+#include "store/rows.h"
+
+PG_FUNCTION_INFO_V1(backfill_dry_run);
+PG_FUNCTION_INFO_V1(backfill_explain);
+
+/* One asset of one interval. */
+typedef struct Part
+{
+	ScriptSource source;
+	RunValues values;
+	Jsonb *settings;
+	List *depends_on;
+	bool excluded;
+
+	RowCounts rows;
+	List *lines;
+	int64 duration;
+	const char *sqlstate;
+	const char *error;
+} Part;
+
+typedef void (*Action)(Part *part, Script *script);
+
+static Part *
+read_part(const Row *row)
+{
+	Part *part = palloc(sizeof(Part));
+
+	*part = (Part){.source = {row_text(row, "statement"), row_texts(row, "checks"),
+							  row_jsonb(row, "params"), row_bool(row, "skip_unchanged")},
+				   .values = {.slice = slice_of_interval(row_int64(row, "interval_start"),
+														 row_int64(row, "interval_end")),
+							  .pipeline = row_text(row, "pipeline"),
+							  .asset = row_text(row, "asset")},
+				   .settings = row_jsonb(row, "settings"),
+				   .depends_on = row_texts(row, "depends_on"),
+				   .excluded = row_bool(row, "excluded")};
+	return part;
+}
+
+static void
+begin_subtransaction(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_subtransaction(bool keep, MemoryContext caller, ResourceOwner owner)
+{
+	if (keep)
+		ReleaseCurrentSubTransaction();
+	else
+		RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+}
+
+/* The caller may be a superuser who has SET ROLE; the SQL must not be able to undo that. */
+static void
+act(Part *part, Action action)
+{
+	Identity previous = identity_assume(GetUserId(), 0);
+	Script *script;
+
+	settings_apply(part->settings, GUC_ACTION_SAVE);
+	script = script_parse(&part->source);
+	action(part, script);
+	script_free(script);
+	identity_restore(previous);
+}
+
+static void
+execute(Part *part, Script *script)
+{
+	part->rows = script_execute(script, &part->values);
+
+	/* That has made all constraints immediate, to check them. The next asset may need to defer. */
+	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = true});
+}
+
+/* An error becomes the part's result, unless it is the caller's own cancel. */
+static void
+try_part(Part *part, Action action)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	TimestampTz start = GetCurrentTimestamp();
+
+	begin_subtransaction();
+	PG_TRY();
+	{
+		act(part, action);
+		end_subtransaction(true, caller, owner);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		end_subtransaction(false, caller, owner);
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			ReThrowError(error);
+		part->rows.known = false;
+		part->sqlstate = pstrdup(unpack_sql_state(error->sqlerrcode));
+		part->error = error->message;
+	}
+	PG_END_TRY();
+	part->duration = GetCurrentTimestamp() - start;
+}
+
+static const char *
+failed_upstream(const Part *part, const List *earlier)
+{
+	ListCell *cell;
+	ListCell *name;
+
+	foreach (cell, earlier)
+	{
+		const Part *other = lfirst(cell);
+
+		foreach (name, part->depends_on)
+		{
+			if (other->error != NULL && strcmp(other->values.asset, lfirst(name)) == 0)
+				return other->values.asset;
+		}
+	}
+	return NULL;
+}
+
+/* The assets of an interval see each other's writes, and then all are undone. */
+static void
+try_interval(const List *parts)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ListCell *cell;
+
+	begin_subtransaction();
+	PG_TRY();
+	{
+		foreach (cell, parts)
+		{
+			Part *part = lfirst(cell);
+			const char *upstream = failed_upstream(part, parts);
+
+			/* An excluded asset passes its upstream's failure on, as in a run. */
+			if (upstream != NULL)
+				part->error = psprintf("not executed, since \"%s\" did not succeed", upstream);
+			else if (!part->excluded)
+				try_part(part, execute);
+		}
+	}
+	PG_FINALLY();
+	{
+		end_subtransaction(false, caller, owner);
+	}
+	PG_END_TRY();
+}
+
+static void
+return_part(ReturnSetInfo *set, const Part *part)
+{
+	Interval duration = {.time = part->duration};
+	bool unknown = !part->rows.known;
+	Datum values[] = {TimestampTzGetDatum(part->values.slice.start),
+					  TimestampTzGetDatum(part->values.slice.end),
+					  CStringGetTextDatum(part->values.asset),
+					  Int64GetDatum(part->rows.inserted),
+					  Int64GetDatum(part->rows.updated),
+					  Int64GetDatum(part->rows.deleted),
+					  Int64GetDatum(part->rows.unchanged),
+					  IntervalPGetDatum(&duration),
+					  CStringGetTextDatum(part->sqlstate ? part->sqlstate : ""),
+					  CStringGetTextDatum(part->error ? part->error : "")};
+	bool nulls[] = {false,   false,   false, unknown,         unknown,
+					unknown, unknown, false, !part->sqlstate, !part->error};
+
+	if (!part->excluded)
+		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+}
+
+Datum
+backfill_dry_run(PG_FUNCTION_ARGS)
+{
+	List *rows = delegate_call(fcinfo, NULL);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill_dry_run", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller;
+	int next = 0;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	caller = MemoryContextSwitchTo(scratch);
+	while (next < list_length(rows))
+	{
+		TimestampTz start = row_int64(list_nth(rows, next), "interval_start");
+		List *parts = NIL;
+		ListCell *cell;
+
+		while (next < list_length(rows) &&
+			   row_int64(list_nth(rows, next), "interval_start") == start)
+			parts = lappend(parts, read_part(list_nth(rows, next++)));
+		try_interval(parts);
+		foreach (cell, parts)
+			return_part((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	return (Datum) 0;
+}
+
+static void
+explain(Part *part, Script *script)
+{
+	ListCell *cell;
+	List *lines = script_explain(script, &part->values);
+
+	foreach (cell, lines)
+		part->lines = lappend(part->lines, pstrdup(lfirst(cell)));
+}
+
+static void
+return_line(ReturnSetInfo *set, const char *line)
+{
+	tuplestore_putvalues(set->setResult, set->setDesc, (Datum[]){CStringGetTextDatum(line)},
+						 (bool[]){false});
+}
+
+Datum
+backfill_explain(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	List *rows = delegate_call(fcinfo, NULL);
+	ListCell *row;
+	ListCell *line;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach (row, rows)
+	{
+		Part *part = read_part(lfirst(row));
+
+		if (part->excluded)
+			continue;
+
+		/* An asset may read what only its upstream creates, which must not hide the others. */
+		if (part->values.pipeline == NULL)
+			act(part, explain);
+		else
+		{
+			return_line(set, psprintf("-- asset %s", part->values.asset));
+			try_part(part, explain);
+		}
+		if (part->error != NULL)
+			return_line(set, psprintf("-- cannot be explained: %s", part->error));
+		foreach (line, part->lines)
+			return_line(set, lfirst(line));
+	}
+	return (Datum) 0;
+}

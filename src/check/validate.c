@@ -1,0 +1,217 @@
+/*
+ * validate.c
+ *		Finding what is wrong with users' SQL before any of it runs.
+ *
+ * Analysis locks the tables that the SQL names. It happens in a subtransaction that is rolled
+ * back, so that a caller whose transaction stays open blocks nobody.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "check/access.h"
+#include "check/leniency.h"
+#include "check/trial.h"
+#include "guards/guards.h"
+#include "guards/warnings.h"
+#include "statement/condition.h"
+#include "statement/script.h"
+
+/* Further statements and checks are only parsed: 1 MB of short ones would take gigabytes of plans.
+ */
+#define MAX_ANALYSES 500
+
+typedef struct Validation
+{
+	const ScriptSource *source;
+	const RunValues *values; /* or NULL */
+	const char *what;        /* a condition's name */
+	Leniency leniency;
+	int analyses;
+	Review review;
+	List *warnings;
+} Validation;
+
+typedef struct Attempt
+{
+	const Validation *validation;
+	const Statement *statement;
+	bool plan;
+	AnalyzedStatement *analysis;
+} Attempt;
+
+static void
+attempt_analysis(void *arg)
+{
+	Attempt *attempt = arg;
+	const Validation *validation = attempt->validation;
+
+	attempt->analysis = access_analyze(attempt->statement, validation->source->skip_unchanged,
+									   validation->values, attempt->plan);
+}
+
+/* NULL if it is left to the run, as when it needs something that may be there by then. */
+static const AnalyzedStatement *
+analyze(Validation *validation, const Statement *statement)
+{
+	Attempt attempt = {.validation = validation, .statement = statement, .plan = true};
+	ErrorData *error;
+
+	if (++validation->analyses > MAX_ANALYSES)
+		return NULL;
+	error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+
+	/* What the planner's evaluation raises is one run's failure. A bad literal fails here again. */
+	if (error != NULL && leniency_may_be_of_values(error))
+	{
+		FreeErrorData(error);
+		attempt.plan = false;
+		error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+	}
+	if (error != NULL && !leniency_forgives(&validation->leniency, statement, error))
+		ReThrowError(error);
+	if (error != NULL)
+		FreeErrorData(error);
+	return attempt.analysis;
+}
+
+static const Query *
+analyze_boolean(Validation *validation, const Statement *statement, const char *what)
+{
+	const AnalyzedStatement *analysis = analyze(validation, statement);
+	const Query *query;
+
+	if (analysis == NULL)
+		return NULL;
+	query = ((AnalyzedStep *) linitial(analysis->steps))->query;
+	condition_check_result(statement, what, ExecCleanTypeFromTL(query->targetList));
+	return query;
+}
+
+static void
+check_total_length(const ScriptSource *source)
+{
+	size_t bytes = strlen(source->sql);
+	ListCell *cell;
+
+	foreach (cell, source->checks)
+		bytes += strlen(lfirst(cell));
+	markers_check_length(bytes);
+}
+
+static void
+analyze_statements(Validation *validation, const List *statements)
+{
+	ListCell *cell;
+
+	foreach (cell, statements)
+	{
+		ReviewedStatement *reviewed = palloc0(sizeof(ReviewedStatement));
+		const RangeVar *target;
+
+		CHECK_FOR_INTERRUPTS();
+		reviewed->statement = ((KeptStatement *) lfirst(cell))->statement;
+		access_check_command(reviewed->statement);
+		reviewed->analysis = analyze(validation, reviewed->statement);
+		target = review_target(reviewed);
+		if (reviewed->analysis == NULL && target != NULL &&
+			!leniency_may_have_made(&validation->leniency, target))
+			access_check_table(reviewed->statement, target);
+		leniency_note(&validation->leniency, reviewed->statement, reviewed->analysis);
+		validation->review.statements = lappend(validation->review.statements, reviewed);
+	}
+}
+
+static void
+validate_script(void *arg)
+{
+	Validation *validation = arg;
+	Review *review = &validation->review;
+	const Script *script = script_parse(validation->source);
+	ListCell *cell;
+
+	/* The planner calls stable functions for its estimates, backfill_param among them. */
+	markers_bind(script->markers, validation->values);
+	markers_make_current(script->markers);
+	analyze_statements(validation, script->statements);
+	foreach (cell, script->checks)
+		analyze_boolean(validation, ((KeptStatement *) lfirst(cell))->statement, "a check");
+
+	review->text = ((KeptStatement *) linitial(script->statements))->statement->text;
+	review_read(review);
+	guards_apply(review);
+	validation->warnings = warnings_collect(review);
+}
+
+static void
+validate_condition(void *arg)
+{
+	Validation *validation = arg;
+	const Statement *statement = condition_parse(validation->what, validation->source->sql,
+												 validation->source->params, validation->values);
+	const Query *query;
+
+	markers_make_current(statement->text->set);
+	query = analyze_boolean(validation, statement, validation->what);
+	if (query != NULL && (query->hasModifyingCTE || query->rowMarks != NIL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s must not change or lock rows", validation->what),
+						errdetail("It is asked again and again, outside any run's transaction.")));
+}
+
+/* Do the work, and keep nothing of it but the warnings. */
+static List *
+validate(void (*work)(void *), Validation *validation)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill validation", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	MarkerSet *previous = markers_make_current(NULL);
+	List *warnings = NIL;
+	ListCell *cell;
+
+	PG_TRY();
+	{
+		ErrorData *error = trial_run(work, validation, TRIAL_ROLL_BACK);
+
+		if (error != NULL)
+			ReThrowError(error);
+	}
+	PG_FINALLY();
+	{
+		markers_make_current(previous);
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(caller);
+	foreach (cell, validation->warnings)
+		warnings = lappend(warnings, pstrdup(lfirst(cell)));
+	MemoryContextDelete(scratch);
+	return warnings;
+}
+
+List *
+script_validate(const ScriptSource *source, const ScriptUse *use)
+{
+	Validation validation = {.source = source,
+							 .values = &use->first,
+							 .leniency.any_object = use->after_upstream,
+							 .review.use = use};
+
+	guards_check_names(use->allow);
+	check_total_length(source);
+	return validate(validate_script, &validation);
+}
+
+void
+condition_validate(const char *what, const char *sql, Jsonb *params, const RunValues *values,
+				   bool after_upstream)
+{
+	ScriptSource source = {.sql = sql, .params = params};
+	Validation validation = {
+		.source = &source, .values = values, .what = what, .leniency.any_object = after_upstream};
+
+	validate(validate_condition, &validation);
+}

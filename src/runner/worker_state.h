@@ -1,0 +1,38 @@
+/*
+ * worker_state.h
+ *		A worker's state from its start to its exit, and the transactions of bookkeeping in it.
+ */
+#ifndef BACKFILL_WORKER_STATE_H
+#define BACKFILL_WORKER_STATE_H
+
+#include "queue/claim.h"
+
+typedef struct WorkerState
+{
+	Queue queue;
+	MemoryContext scratch;  /* reset for every attempt */
+	bool knows_targets;     /* of the current definition */
+	TimestampTz flushed_at; /* 0 until a claim has been flushed */
+	int64 obstacle;         /* the backfill whose run was last found to overlap */
+	bool gave_way;          /* the attempt at hand did, to a control function */
+} WorkerState;
+
+/* Exit by choice. A worker that replaces this one is not to start before the time given. */
+extern void worker_exit(TimestampTz not_before) __attribute__((noreturn));
+
+/* Start a transaction under the backfill's lock, with the latest definition. */
+extern void worker_begin(WorkerState *worker);
+
+/* Commit one that queue_enter has been called in. "claim" is what the worker then has, or NULL. */
+extern void worker_commit(WorkerState *worker, const Claim *claim);
+
+/* Claim a run whose interval no other worker holds. */
+extern ClaimOutcome worker_claim(WorkerState *worker, bool only_directly, Claim *claim);
+
+/* Whether the backfill may start runs, and its owner is still who the worker is and may log in. */
+extern bool worker_may_start(const WorkerState *worker);
+
+/* The asset's SQL, parsed under the settings in force. */
+extern Script *worker_script(const WorkerState *worker, Asset *asset);
+
+#endif

@@ -1,0 +1,295 @@
+/*
+ * merge.c
+ *		Executing MERGE with stars and WHEN NOT MATCHED BY SOURCE.
+ *
+ * PostgreSQL 17 answers BY SOURCE with a full join, which reads the whole target however narrow
+ * the clause's condition is, and older versions do not know it. Here the source is stored, the BY
+ * SOURCE clauses act on the rows that their conditions select, and an ordinary MERGE does the rest.
+ * The three are one group, so the result is that of a single statement.
+ */
+#include "postgres.h"
+
+#include "statement/fragments.h"
+#include "statement/merge/merge.h"
+#include "statement/merge/merge_citus.h"
+#include "statement/unchanged.h"
+
+List *
+merge_clauses(const Statement *statement, ClauseKind kind)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach (cell, statement->clauses)
+	{
+		if (((MergeClause *) lfirst(cell))->kind == kind)
+			clauses = lappend(clauses, lfirst(cell));
+	}
+	return clauses;
+}
+
+bool
+merge_has_clause(const Statement *statement, ClauseKind kind)
+{
+	return merge_clauses(statement, kind) != NIL;
+}
+
+bool
+merge_has_star(const Statement *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, statement->clauses)
+	{
+		if (((MergeClause *) lfirst(cell))->star)
+			return true;
+	}
+	return false;
+}
+
+static void
+add_source(SqlText *sql, const Statement *statement, const Shape *shape)
+{
+	if (shape->stored)
+		sql_add_source_rows(sql, &shape->layout, shape->source_name);
+	else
+		sql_add_range(sql, "", statement->source, "");
+}
+
+SqlText *
+merge_start_step(const Statement *statement, const Shape *shape)
+{
+	SqlText *sql = sql_start_step(statement, shape);
+
+	sql_add_range(sql, "MERGE INTO ", statement->target, "\nUSING ");
+	add_source(sql, statement, shape);
+	sql_add_range(sql, "\nON (", statement->condition, ")");
+	return sql;
+}
+
+static void
+add_unmatched(SqlText *sql, const Statement *statement, const Shape *shape)
+{
+	sql_add(sql, "NOT EXISTS (SELECT FROM ");
+	add_source(sql, statement, shape);
+	sql_add_range(sql, " WHERE ", statement->condition, ")");
+}
+
+static void
+add_clause_head(SqlText *sql, const MergeClause *clause)
+{
+	sql_add(sql, clause->kind == CLAUSE_BY_TARGET ? "\nWHEN NOT MATCHED" : "\nWHEN MATCHED");
+	sql_add_range(sql, " AND ", clause->condition, "");
+	sql_add(sql, " THEN ");
+}
+
+static void
+remove_step(Execution *execution, const Shape *shape, const SqlText *sql)
+{
+	execute_step(
+		execution,
+		(Step){.kind = STEP_REMOVE, .sql = sql, .joins_source = shape->layout.keys != NIL});
+}
+
+void
+merge_add_clause_applies(SqlText *sql, const List *clauses, int n)
+{
+	for (int i = 0; i < n; i++)
+		sql_add_range(sql, "(", ((MergeClause *) list_nth(clauses, i))->condition,
+					  ") IS NOT TRUE AND ");
+	sql_add_range(sql, "(", ((MergeClause *) list_nth(clauses, n))->condition, ") AND ");
+}
+
+void
+merge_remove_plainly(Execution *execution, const Shape *shape, const List *clauses, int n)
+{
+	const Statement *statement = execution->statement;
+	const MergeClause *clause = list_nth(clauses, n);
+	SqlText *sql = sql_start_step(statement, shape);
+
+	sql_add_range(sql, clause->command == CMD_DELETE ? "DELETE FROM " : "UPDATE ",
+				  statement->target, "");
+	sql_add_range(sql, " ", (TokenRange){clause->action.first + 1, clause->action.end}, "");
+	sql_add(sql, "\nWHERE ");
+	merge_add_clause_applies(sql, clauses, n);
+	add_unmatched(sql, statement, shape);
+	remove_step(execution, shape, sql);
+}
+
+/* Add "(a OR b) AND ", for the rows on which some clause could act. */
+static void
+add_any_condition(SqlText *sql, const List *clauses)
+{
+	SqlText *any = sql_text_create(sql->text);
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		const MergeClause *clause = lfirst(cell);
+
+		if (clause->command == CMD_NOTHING)
+			continue;
+		if (range_is_empty(clause->condition))
+			return;
+		sql_add_range(any, any->buffer.len > 0 ? " OR (" : "(", clause->condition, ")");
+	}
+	sql_add(sql, any->buffer.len > 0 ? "(" : "(false");
+	sql_add_text(sql, any);
+	sql_add(sql, ") AND ");
+}
+
+/*
+ * All BY SOURCE clauses as a MERGE with a source of one empty row. Unlike separate statements, it
+ * picks a clause anew for a row that is changed meanwhile, and raises what row security raises.
+ */
+static void
+remove_by_merge(Execution *execution, const Shape *shape, const List *clauses)
+{
+	const Statement *statement = execution->statement;
+	SqlText *sql = sql_start_step(statement, shape);
+	ListCell *cell;
+
+	sql_add_range(sql, "MERGE INTO ", statement->target, "");
+	sql_add(sql, "\nUSING (SELECT) AS %s_none\nON ", shape->layout.name);
+	add_any_condition(sql, clauses);
+	add_unmatched(sql, statement, shape);
+	foreach (cell, clauses)
+	{
+		add_clause_head(sql, lfirst(cell));
+		sql_add_range(sql, "", ((MergeClause *) lfirst(cell))->action, "");
+	}
+	remove_step(execution, shape, sql);
+}
+
+static void
+act_by_source(Execution *execution, const Shape *shape)
+{
+	const List *clauses = merge_clauses(execution->statement, CLAUSE_BY_SOURCE);
+	const Target *target = shape->target;
+
+	if (clauses == NIL)
+		return;
+	if (list_length(clauses) == 1 && ((MergeClause *) linitial(clauses))->command == CMD_DELETE &&
+		!target->row_security && !target->has_rules && !target->foreign)
+		merge_remove_plainly(execution, shape, clauses, 0);
+	else
+		remove_by_merge(execution, shape, clauses);
+}
+
+/* A clause of its own, so that a row that is skipped does not fall through to a later one. */
+static void
+add_skipping_clause(SqlText *sql, const Shape *shape, const MergeClause *clause)
+{
+	sql_add(sql, "\nWHEN MATCHED AND ");
+	sql_add_range(sql, "CASE WHEN ", clause->condition, " THEN ");
+	sql_add_unchanged(sql, shape->target, shape->columns, shape->values);
+	sql_add(sql, "%s THEN DO NOTHING", range_is_empty(clause->condition) ? "" : " END");
+}
+
+void
+merge_add_assignments(SqlText *sql, const Shape *shape)
+{
+	for (int i = 0; i < list_length(shape->columns); i++)
+		sql_add(sql, "%s%s = %s", i == 0 ? "SET " : ", ",
+				(const char *) list_nth(shape->columns, i),
+				(const char *) list_nth(shape->values, i));
+}
+
+static void
+add_star(SqlText *sql, const Shape *shape, CmdType command)
+{
+	if (command == CMD_INSERT)
+	{
+		sql_add(sql, "INSERT (");
+		sql_add_list(sql, shape->columns);
+		sql_add(sql, ") VALUES (");
+		sql_add_list(sql, shape->values);
+		sql_add(sql, ")");
+		return;
+	}
+	sql_add(sql, "UPDATE ");
+	merge_add_assignments(sql, shape);
+}
+
+static void
+add_clauses(SqlText *sql, const Statement *statement, const Shape *shape, bool skip)
+{
+	int start = sql->buffer.len;
+	ListCell *cell;
+
+	foreach (cell, statement->clauses)
+	{
+		const MergeClause *clause = lfirst(cell);
+
+		if (clause->kind == CLAUSE_BY_SOURCE)
+			continue;
+		if (skip && clause->star && clause->command == CMD_UPDATE)
+			add_skipping_clause(sql, shape, clause);
+		add_clause_head(sql, clause);
+		if (clause->star)
+			add_star(sql, shape, clause->command);
+		else
+			sql_add_range(sql, "", clause->action, "");
+	}
+	if (sql->buffer.len == start)
+		sql_add(sql, "\nWHEN MATCHED THEN DO NOTHING");
+	sql_add_range(sql, "\n", statement->returning, "");
+}
+
+void
+merge_add_narrowing(SqlText *sql, Execution *execution, SourceRows *rows)
+{
+	for (int i = 0; i < list_length(rows->layout->keys); i++)
+	{
+		if (!(rows->keys[i].key->nulls_match && rows->keys[i].any_null))
+			sql_add_narrowing(sql, execution, &rows->keys[i]);
+	}
+}
+
+static void
+write_rows(Execution *execution, const Shape *shape, SourceRows *rows)
+{
+	SqlText *sql = merge_start_step(execution->statement, shape);
+	uint64 mark;
+
+	if (rows != NULL)
+		merge_add_narrowing(sql, execution, rows);
+
+	/* Two source rows for one target row must fail, even if one of them would change nothing. */
+	add_clauses(sql, execution->statement, shape,
+				shape->may_skip && rows != NULL && !rows->may_have_duplicates);
+	mark = unchanged_start();
+	execute_step(execution,
+				 (Step){.kind = STEP_WRITE, .sql = sql, .joins_source = shape->layout.keys != NIL});
+	mark = unchanged_finish(mark);
+	if (!shape->target->temporary)
+		execution->counts.unchanged += (int64) mark;
+}
+
+void
+merge_execute(Execution *execution)
+{
+	const Statement *statement = execution->statement;
+	SqlText *source = sql_text_create(statement->text);
+	bool by_source = merge_has_clause(statement, CLAUSE_BY_SOURCE);
+	const Shape *shape;
+	SourceRows *rows = NULL;
+
+	sql_add_range(source, "", statement->with, "\n");
+	sql_add_range(source, "SELECT * FROM ", statement->source, "");
+	shape = shape_get(execution, source, merge_build_shape);
+	if (by_source || shape->stored)
+		execution_begin_group(execution);
+	if (shape->stored)
+		rows = source_rows_read(execution, &shape->layout, source);
+	if (shape->stored && shape->target->distributed)
+		merge_citus_execute(execution, shape, rows);
+	else
+	{
+		act_by_source(execution, shape);
+		if (merge_has_clause(statement, CLAUSE_MATCHED) ||
+			merge_has_clause(statement, CLAUSE_BY_TARGET) || !range_is_empty(statement->returning))
+			write_rows(execution, shape, rows);
+	}
+	execution_end_group(execution);
+}

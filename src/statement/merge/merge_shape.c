@@ -1,0 +1,317 @@
+/*
+ * merge_shape.c
+ *		What a MERGE's stars stand for, whether its source can be stored, and its join keys.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/heap.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "statement/fragments.h"
+#include "statement/merge/merge.h"
+#include "statement/merge/merge_citus.h"
+
+/* The ON condition and everything after it. */
+static TokenRange
+after_source(const Statement *statement)
+{
+	return (TokenRange){statement->condition.first, statement->range.end};
+}
+
+static const char *
+source_name(const Query *source)
+{
+	const Node *item = linitial(source->jointree->fromlist);
+	int index = IsA(item, JoinExpr) ? ((const JoinExpr *) item)->rtindex
+									: ((const RangeTblRef *) item)->rtindex;
+
+	if (IsA(item, JoinExpr) && ((const JoinExpr *) item)->alias == NULL)
+		return NULL;
+	return rt_fetch(index, source->rtable)->eref->aliasname;
+}
+
+static bool
+reads_system_column(const Statement *statement, const char *name)
+{
+	const Tokens *tokens = statement->text->tokens;
+
+	for (int i = statement->condition.first; i < statement->range.end; i++)
+	{
+		if (token_is_name(tokens, i) && strcmp(token_at(tokens, i)->value, name) == 0 &&
+			token_is_symbol(tokens, i + 1, ".") &&
+			SystemAttributeByName(token_at(tokens, i + 2)->value) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Is a table more than a copy of its rows could stand in for? */
+static bool
+needs_table_itself(const Statement *statement, const char *name)
+{
+	Oid relid;
+
+	if (!IsA(statement->raw_source, RangeVar))
+		return false;
+	relid = RangeVarGetRelid((RangeVar *) statement->raw_source, NoLock, true);
+	return reads_system_column(statement, name) ||
+		   range_has_long_name(statement, after_source(statement)) ||
+		   (OidIsValid(relid) && pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK);
+}
+
+static bool
+range_has_marker(const Statement *statement, TokenRange range)
+{
+	for (int i = range.first; i < range.end; i++)
+	{
+		if (token_at(statement->text->tokens, i)->kind == TOKEN_PARAM)
+			return true;
+	}
+	return false;
+}
+
+/* As in USING source ON source.date = :date, where storing would copy every other day too. */
+static bool
+only_condition_narrows_source(const Statement *statement)
+{
+	return !merge_has_clause(statement, CLAUSE_BY_TARGET) &&
+		   !range_has_marker(statement,
+							 (TokenRange){statement->range.first, statement->source.end}) &&
+		   range_has_marker(statement, statement->condition);
+}
+
+static void
+refuse_unrepeatable(const Statement *statement)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("WHEN NOT MATCHED BY SOURCE needs a source that can be stored or read twice"),
+			 errdetail("This one could give other rows the second time, and is not a single "
+					   "relation that the rest of the statement reads only by its columns."),
+			 errhint("Write the source as one subquery, as in USING (SELECT ...) AS s, and use "
+					 "WITH queries only there."),
+			 statement_errposition(statement, statement->source.first)));
+}
+
+static void
+choose_storing(Shape *shape, const Statement *statement, const Query *source)
+{
+	const char *name = source_name(source);
+	bool by_source = merge_has_clause(statement, CLAUSE_BY_SOURCE);
+	bool names_with = range_names_with_query(statement, after_source(statement), source);
+
+	/* The nodes of Citus share no snapshot. */
+	bool repeatable = !source->hasModifyingCTE && !contain_volatile_functions((Node *) source) &&
+					  !shape->target->distributed;
+
+	shape->source_name = name != NULL ? quote_identifier(name) : NULL;
+	shape->stored = name != NULL && !needs_table_itself(statement, name) &&
+					(!names_with || with_is_repeatable(source)) &&
+					!(repeatable && only_condition_narrows_source(statement)) &&
+					(by_source || merge_has_star(statement));
+	if (shape->stored && shape->target->distributed)
+		shape->stored = merge_citus_can_split(statement);
+	shape->needs_with = names_with || !shape->stored;
+	if (by_source && !shape->stored && !repeatable)
+		refuse_unrepeatable(statement);
+}
+
+static const TargetEntry *
+find_source_column(const Statement *statement, const MergeClause *star, const Query *source,
+				   const char *name)
+{
+	const TargetEntry *found = NULL;
+	ListCell *cell;
+
+	foreach (cell, source->targetList)
+	{
+		const TargetEntry *entry = lfirst(cell);
+
+		if (entry->resjunk || strcmp(entry->resname, name) != 0)
+			continue;
+		if (found != NULL)
+			ereport(ERROR, (errcode(ERRCODE_AMBIGUOUS_COLUMN),
+							errmsg("the source has more than one column \"%s\"", name),
+							statement_errposition(statement, star->range.end - 1)));
+		found = entry;
+	}
+	if (found == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the source has no column \"%s\"", name),
+				 errdetail("A star stands for every writable column of \"%s\", by name.",
+						   statement->relation->relname),
+				 errhint("Add the column to the source, or list the columns to write."),
+				 statement_errposition(statement, star->range.end - 1)));
+	return found;
+}
+
+/* The sides of a join keep their own names. */
+static const char *
+source_value(const Shape *shape, const Query *source, const TargetEntry *entry)
+{
+	const char *column = quote_identifier(entry->resname);
+	const Node *value = strip_implicit_coercions((Node *) entry->expr);
+	const RangeTblEntry *side;
+
+	if (shape->source_name != NULL)
+		return psprintf("%s.%s", shape->source_name, column);
+	side = IsA(value, Var) ? rt_fetch(((const Var *) value)->varnosyn, source->rtable) : NULL;
+	if (side == NULL || (side->rtekind == RTE_JOIN && side->alias == NULL))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("a star cannot take column \"%s\" from both sides of a join", entry->resname),
+			 errhint("Write the source as one subquery, as in USING (SELECT ...) AS s.")));
+	return psprintf("%s.%s", quote_identifier(side->eref->aliasname), column);
+}
+
+static void
+expand_star(Shape *shape, const Statement *statement, const MergeClause *star, const Query *source)
+{
+	for (int i = 0; i < shape->target->columns->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(shape->target->columns, i);
+		const TargetEntry *entry;
+
+		if (!column_is_writable(column))
+			continue;
+		entry = find_source_column(statement, star, source, NameStr(column->attname));
+		shape->columns = lappend(shape->columns, pstrdup(quote_identifier(entry->resname)));
+		shape->values =
+			lappend(shape->values, unconstify(char *, source_value(shape, source, entry)));
+	}
+	if (shape->columns == NIL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("\"%s\" has no writable column", statement->relation->relname),
+						statement_errposition(statement, star->range.end - 1)));
+}
+
+/* The join, and the conditions that skipping would evaluate twice. */
+static const Query *
+analyze_join(const Shape *shape, const Execution *execution)
+{
+	SqlText *sql = merge_start_step(execution->statement, shape);
+	Bindings bindings = execution->bindings;
+	ListCell *cell;
+
+	if (shape->stored)
+		source_rows_declare(&bindings, &shape->layout);
+	foreach (cell, execution->statement->clauses)
+	{
+		const MergeClause *clause = lfirst(cell);
+
+		if (clause->star && clause->kind == CLAUSE_MATCHED)
+			sql_add_range(sql, " WHEN MATCHED AND ", clause->condition, " THEN DO NOTHING");
+	}
+	sql_add(sql, " WHEN MATCHED THEN DO NOTHING");
+	return analyze_once(sql, &bindings);
+}
+
+/* The column that an operand is, but for implicit casts; otherwise NULL. */
+static const Var *
+operand_column(Node *operand)
+{
+	const Node *bare = strip_implicit_coercions(operand);
+
+	return IsA(bare, Var) && ((const Var *) bare)->varattno > 0 ? (const Var *) bare : NULL;
+}
+
+static bool
+is_equality_of(Oid operator, Oid type)
+{
+	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+
+	return OidIsValid(entry->btree_opf) && strcmp(get_opname(operator), "=") == 0 &&
+		   get_op_opfamily_strategy(operator, entry->btree_opf) == BTEqualStrategyNumber;
+}
+
+/* Will comparing the bare column with the key's least and greatest values mean what ON means? */
+static bool
+can_narrow(const Key *key, const Node *operand, const Var *column)
+{
+	if (IsA(operand, RelabelType))
+		operand = (const Node *) ((const RelabelType *) operand)->arg;
+
+	/* Local times change their order as instants when the clock jumps. */
+	return IsA(operand, Var) && column->varcollid == key->collation &&
+		   !(exprType((Node *) key->value) == TIMESTAMPOID &&
+			 getBaseType(column->vartype) == TIMESTAMPTZOID);
+}
+
+static void
+add_key(Shape *shape, const Query *join, const OpExpr *test, bool nulls_match)
+{
+	const Var *left = operand_column(linitial(test->args));
+	const Var *right = operand_column(llast(test->args));
+	bool target_first = left != NULL && left->varno == join->resultRelation;
+	Node *value = target_first ? llast(test->args) : linitial(test->args);
+	Key *key;
+
+	if (left == NULL || right == NULL || left->varno == right->varno ||
+		!is_equality_of(test->opno, exprType(value)))
+		return;
+	key = palloc(sizeof(Key));
+	*key = (Key){.value = expression_planner((Expr *) value),
+				 .collation = test->inputcollid,
+				 .equality = test->opno,
+				 .nulls_match = nulls_match,
+				 .identifies = shape->may_skip && key_type_can_identify(exprType(value))};
+	if (can_narrow(key, target_first ? linitial(test->args) : llast(test->args),
+				   target_first ? left : right))
+		key_set_column(key, shape->target, (target_first ? left : right)->varattno);
+	shape->layout.keys = lappend(shape->layout.keys, key);
+}
+
+static void
+find_keys(Shape *shape, const Query *join, Node *condition)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (is_andclause(condition))
+	{
+		foreach (cell, ((BoolExpr *) condition)->args)
+			find_keys(shape, join, lfirst(cell));
+	}
+	else if (is_opclause(condition))
+		add_key(shape, join, (OpExpr *) condition, false);
+	else if (is_notclause(condition) && IsA(get_notclausearg(condition), DistinctExpr))
+		add_key(shape, join, (DistinctExpr *) get_notclausearg(condition), true);
+}
+
+void
+merge_build_shape(Shape *shape, const Execution *execution, const Query *source)
+{
+	const Statement *statement = execution->statement;
+	bool updates_with_star = false;
+	const Query *join;
+	ListCell *cell;
+
+	choose_storing(shape, statement, source);
+	foreach (cell, statement->clauses)
+	{
+		const MergeClause *clause = lfirst(cell);
+
+		if (clause->star && shape->columns == NIL)
+			expand_star(shape, statement, clause, source);
+		updates_with_star |= clause->star && clause->command == CMD_UPDATE;
+	}
+	join = analyze_join(shape, execution);
+	shape->may_skip = shape->may_skip && updates_with_star && shape->stored &&
+					  shape->target->may_skip_update && range_is_empty(statement->returning) &&
+					  !contain_volatile_functions((Node *) join);
+	if (shape->stored)
+		find_keys(shape, join, compat_merge_condition(join));
+}

@@ -1,4 +1,4 @@
-"""Fixtures for every Python test, and the watch kept on each: time, crashes, the server's log."""
+"""Fixtures for every Python test, and the watch kept on each: time, crashes, the servers' logs."""
 
 import os
 import signal
@@ -7,6 +7,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from tools import alarms
 from tools.cluster import Server, exit_on_signals
 from tools.installation import Installation, NotStaged
 
@@ -104,6 +105,12 @@ pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = _limit_ti
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
+    if raised := alarms.take():
+        if report.failed:
+            report.sections.append(("alarms", raised))
+        else:
+            report.outcome, report.longrepr = "failed", f"a server raised an alarm. {raised}"
+            vars(report).pop("wasxfail", None)
     if report.failed:
         for used, offset in item.stash.get(LOGS, []):
             if used.logfile.exists():

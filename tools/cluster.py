@@ -22,6 +22,7 @@ from typing import Any, cast
 
 import psycopg
 
+from tools import alarms
 from tools.client import Connection, Queries, Row, wait_until
 from tools.installation import (
     SUPERUSER, Installation, as_server_user, clean_environment, give_to_server_user,
@@ -67,6 +68,7 @@ class Server:
         self.datadir = self.directory / "data"
         self.logfile = self.directory / "server.log"
         self.logfile.touch()
+        alarms.watch(self.logfile)
         self.host = str(self.directory)
         self.port = _free_port()
         self.starts = 0
@@ -156,6 +158,7 @@ class Server:
         for standby in self._standbys:
             standby.destroy()
         self.stop("immediate")
+        alarms.unwatch(self.logfile)
         shutil.rmtree(self.directory, ignore_errors=True)
 
     def wait_until_ready(self) -> None:
@@ -253,6 +256,8 @@ class Server:
             cwd=self.directory, env=self.environment(dbname, user), capture_output=True,
             encoding="utf-8",
         )
+        if program in SERVER_PROGRAMS:
+            alarms.scan(result.stderr, program)
         if check and result.returncode != 0:
             raise RuntimeError(f"{program} failed:\n{result.stdout[-4000:]}{result.stderr}")
         return result

@@ -19,6 +19,7 @@ fi
 # Where tools/with puts the packages that it does not install.
 unpacked=$cache/packages
 unpacked_server=$cache/postgresql-15
+server_source=$cache/postgresql-15.tar.bz2
 
 use_unpacked_packages() {
     [[ -d $unpacked && $PATH != "$unpacked"/* ]] || return 0

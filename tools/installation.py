@@ -10,6 +10,7 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parent.parent
 SUPERUSER = "postgres"
+ASSERT_VERSION = 15
 
 # PostgreSQL refuses to run as root.
 SERVER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -17,6 +18,11 @@ SERVER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 class NotStaged(Exception):
     pass
+
+
+def target() -> str:
+    """What tools/test was asked to test: a major version, or "assert"."""
+    return os.environ.get("BACKFILL_PG", "15")
 
 
 def give_to_server_user(path: Path) -> None:
@@ -47,10 +53,12 @@ class Installation:
     @classmethod
     def staged(cls, version: int | None = None) -> "Installation":
         """The tree of a major version: by default the one under test, or else 15."""
-        version = version or int(os.environ.get("BACKFILL_PG", "15"))
-        root = TOP / "build" / f"pg{version}" / "server"
+        name = str(version or target())
+        if version == ASSERT_VERSION and target() == "assert":
+            name = "assert"
+        root = TOP / "build" / f"pg{name}" / "server"
         if not root.exists():
-            raise NotStaged(f"PostgreSQL {version} is not staged: run tools/stage {version}")
+            raise NotStaged(f"PostgreSQL {name} is not staged: run tools/stage {name}")
         return cls(root)
 
     def config(self, name: str) -> str:
@@ -59,6 +67,10 @@ class Installation:
     @cached_property
     def version(self) -> int:
         return int(self.config("version").split()[1].split(".")[0])
+
+    @cached_property
+    def has_assertions(self) -> bool:
+        return "--enable-cassert" in self.config("configure")
 
     @cached_property
     def extension_dir(self) -> Path:

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from tools import alarms
 from tools.cluster import Server, exit_on_signals
-from tools.installation import TOP, Installation
+from tools.installation import TOP, Installation, target
 
 # Ends a suite of SQL files that hangs. Python tests have a limit each, in test/conftest.py.
 SUITE_SECONDS = 600
@@ -64,7 +65,7 @@ def compare_output(driver: str, root: str, inputs: str, suffix: str, args: list[
     names = [f.stem for f in select(f"{root}/{inputs}", suffix, sorted(set(args) - {"--accept"}))]
     expected = TOP / root / "expected"
     with watched_server() as server:
-        output = TOP / "build" / f"pg{server.version}" / Path(driver).parent
+        output = TOP / "build" / f"pg{target()}" / Path(driver).parent
         shutil.rmtree(output, ignore_errors=True)
         (output / "expected").mkdir(parents=True)
         for file in expected.glob("*.out"):
@@ -133,13 +134,9 @@ def as_test_path(directory: Path, arg: str, before: str) -> str:
     return arg
 
 
-def only_on_15(reason: str) -> None:
-    if Installation.staged().version != 15:
-        raise LeftOut(f"{reason}, so it runs on 15 only")
-
-
 def browser(args: list[str]) -> None:
-    only_on_15("the page is the same on every version")
+    if Installation.staged().version != 15:
+        raise LeftOut("the page is the same on every version, so it runs on 15 only")
     if not shutil.which("chromedriver"):
         raise LeftOut("it needs the packages chromium and chromium-driver")
     # One process, since each would start a browser of its own.
@@ -147,7 +144,8 @@ def browser(args: list[str]) -> None:
 
 
 def package(args: list[str]) -> None:
-    only_on_15("the demo and the Debian package use Debian's server")
+    if target() != "15":
+        raise LeftOut("the demo and the Debian package use Debian's server, so it runs on 15 only")
     pytest("package", args)
 
 
@@ -163,6 +161,16 @@ SUITES: dict[str, Callable[[list[str]], None]] = {
 }
 
 
+def run_suite(name: str, args: list[str]) -> None:
+    """An alarm fails the suite, and says more than any failure that it caused."""
+    try:
+        SUITES[name](args)
+    finally:
+        if raised := alarms.take():
+            print(raised)
+            raise Failed("a server logged an assertion, a sanitizer's report or a leak")
+
+
 def main(version: str, suite: str = "", *args: str) -> int:
     if suite and suite not in SUITES:
         sys.exit(f"test: there is no suite \"{suite}\"; choose from {', '.join(SUITES)}")
@@ -173,7 +181,7 @@ def main(version: str, suite: str = "", *args: str) -> int:
         print(f"=== PostgreSQL {version}: {name}")
         start = time.monotonic()
         try:
-            SUITES[name](list(args))
+            run_suite(name, list(args))
             outcome = f"passed in {time.monotonic() - start:.0f} s"
         except LeftOut as reason:
             outcome = f"left out: {reason}"

@@ -1,6 +1,6 @@
 # Targets that get what they need and work on private servers. See docs/development.md.
 
-tool_targets := test test-all lint demo bench dist deb screenshot
+tool_targets := test test-all test-assert lint demo bench dist deb screenshot
 .PHONY: $(tool_targets)
 
 test:
@@ -8,6 +8,9 @@ test:
 
 test-all:
 	@$(top)tools/with test $(top)tools/test-all
+
+test-assert:
+	@$(top)tools/with test,assert $(top)tools/test assert
 
 lint:
 	@$(top)tools/with lint $(top)tools/lint

@@ -1,8 +1,22 @@
 """The parts of the harness that other tests rely on without checking them."""
 
+import re
+import subprocess
+import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
+import psycopg
 import pytest
+
+from tools import alarms
+from tools.installation import TOP, Installation
+
+with_assertions = pytest.mark.skipif(
+    not Installation.staged().has_assertions, reason="it needs tools/test assert"
+)
 
 
 def test_a_crash_is_seen_and_recovered_from(make_server):
@@ -36,3 +50,77 @@ def test_a_standby_follows_and_can_be_promoted(make_server):
 def test_waiting_for_what_never_happens_fails(db):
     with pytest.raises(TimeoutError):
         db.wait_until("SELECT true WHERE false", timeout=0.05)
+
+
+@pytest.fixture(scope="session")
+def faulty_library():
+    """deliberate_faults.c, built with the flags that the extension was built with."""
+    installation = Installation.staged()
+    pgxs = installation.config("pgxs")
+    # The servers' user cannot enter pytest's own temporary directories.
+    with tempfile.TemporaryDirectory(prefix="backfill-") as directory:
+        Path(directory).chmod(0o755)
+        subprocess.run([
+            "make", "-s", "-f", pgxs, f"PGXS={pgxs}", "MODULES=deliberate_faults",
+            f"PG_CONFIG={installation.bindir}/pg_config", f"VPATH={Path(__file__).parent}",
+            "with_llvm=no", f"COPT={(installation.root / 'flags').read_text().strip()}",
+        ], cwd=directory, check=True)
+        yield f"{directory}/deliberate_faults"
+
+
+@pytest.mark.parametrize("fault, alarm", [
+    ("relation left open", "relcache reference leak|resource was not closed"),
+    ("snapshot left registered", "Snapshot reference leak|resource was not closed"),
+    *(pytest.param(*case, marks=with_assertions) for case in [
+        ("assertion", "TRAP: FailedAssertion"),
+        ("read past a chunk", "AddressSanitizer: use-after-poison"),
+        ("use after pfree", "AddressSanitizer: use-after-poison"),
+        ("signed overflow", "runtime error: signed integer overflow"),
+        ("write past a chunk by the server", "detected write past chunk end"),
+    ]),
+])
+def test_a_bug_in_c_raises_an_alarm(make_server, faulty_library, fault, alarm):
+    server = make_server()
+    server.execute(
+        f"CREATE FUNCTION misbehave(text, int) RETURNS int LANGUAGE c AS '{faulty_library}'"
+    )
+    server.execute("SELECT misbehave('not at all', 10)")
+    assert alarms.take() == ""
+    with suppress(psycopg.OperationalError):
+        server.execute("SELECT misbehave(%s, 10)", fault)
+    server.destroy()
+    assert re.search(alarm, alarms.take().splitlines()[1])
+
+
+LEAKING_TESTS = """
+LEAK = "DO $$ BEGIN RAISE WARNING 'snapshot 0x1 still active'; END $$"
+
+def test_shared(db):
+    db.run(LEAK)
+
+def test_crashed_on_purpose(make_server):
+    server = make_server()
+    server.execute(LEAK)
+    server.crash()
+
+def test_standby_that_is_gone(make_server):
+    primary = make_server()
+    primary.standby().execute(LEAK)
+    primary.destroy()
+
+def test_innocent(db):
+    db.run("SELECT 'snapshot 0x1 still active'")
+"""
+
+
+def test_an_alarm_of_any_server_fails_the_test_that_caused_it(tmp_path):
+    (tmp_path / "test_leaks.py").write_text(LEAKING_TESTS)
+    (tmp_path / "conftest.py").write_text((TOP / "test/conftest.py").read_text())
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-rfp", "-p", "no:cacheprovider", tmp_path],
+        cwd=TOP, capture_output=True, text=True,
+    )
+    assert dict(re.findall(r"^(?=(?:FAILED|PASSED) \S+::(\w+))(\w+)", result.stdout, re.M)) == {
+        "test_shared": "FAILED", "test_crashed_on_purpose": "FAILED",
+        "test_standby_that_is_gone": "FAILED", "test_innocent": "PASSED",
+    }, result.stdout

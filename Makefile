@@ -26,7 +26,7 @@ DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/updates/backfill--*--*.sql))
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)sql/*.sql))))
 REGRESS_OPTS = --load-extension=backfill --encoding=UTF8
 
-EXTRA_CLEAN = $(OBJS:.o=.d) $(embedded) build
+EXTRA_CLEAN = $(OBJS:.o=.d) $(embedded) src/version.inc build
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -40,7 +40,7 @@ VPATH :=
 vpath %.c $(top)
 vpath %.control $(top)
 
-$(OBJS): | $(sort $(dir $(OBJS))) $(embedded)
+$(OBJS): | $(sort $(dir $(OBJS))) $(embedded) src/version.inc
 $(OBJS:.o=.bc): %.bc: %.o
 -include $(OBJS:.o=.d)
 
@@ -50,6 +50,10 @@ $(sort $(dir $(OBJS))):
 $(embedded): %.inc: $(top)%
 	@mkdir -p $(@D)
 	{ od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g"; echo 0; } > $@
+
+src/version.inc: $(top)backfill.control
+	@mkdir -p $(@D)
+	echo '#define BACKFILL_VERSION "$(EXTVERSION)"' > $@
 
 # The files of these directories are joined in the order of their names alone.
 in_order = $(foreach name,$(sort $(notdir $(1))),$(filter %/$(name),$(1)))

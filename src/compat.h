@@ -86,7 +86,7 @@
 	(pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
 #endif
 
-/* Catalog and runner */
+/* Store and runner */
 
 #if PG_VERSION_NUM >= 170000
 #define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
@@ -96,20 +96,32 @@
 
 #if PG_VERSION_NUM >= 160000
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
-#define compat_insert_index_tuples(target, slot, estate, only_summarizing)                         \
-	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL, only_summarizing)
-#define compat_heap_update(relation, location, tuple, command, wait, failure, mode, changed)       \
-	heap_update(relation, location, tuple, command, InvalidSnapshot, wait, failure, mode, changed)
-#define CompatIndexesChanged TU_UpdateIndexes
-#define compat_summarizing_changed(changed) ((changed) == TU_Summarizing)
+#define compat_init_recheck(state, estate) EvalPlanQualInit(state, estate, NULL, NIL, -1, NIL)
 #else
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
-#define compat_insert_index_tuples(target, slot, estate, only_summarizing)                         \
-	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL)
-#define compat_heap_update(relation, location, tuple, command, wait, failure, mode, changed)       \
-	heap_update(relation, location, tuple, command, InvalidSnapshot, wait, failure, mode)
-#define CompatIndexesChanged bool
-#define compat_summarizing_changed(changed) (changed)
+#define compat_init_recheck(state, estate) EvalPlanQualInit(state, estate, NULL, NIL, -1)
+#endif
+
+/* An executor state whose range table is one table. */
+#if PG_VERSION_NUM >= 180000
+#define compat_init_range_table(estate, entry)                                                     \
+	(addRTEPermissionInfo(&(estate)->es_rteperminfos, entry),                                      \
+	 ExecInitRangeTable(estate, list_make1(entry), (estate)->es_rteperminfos,                      \
+						bms_make_singleton(1)))
+#elif PG_VERSION_NUM >= 160000
+#define compat_init_range_table(estate, entry)                                                     \
+	(addRTEPermissionInfo(&(estate)->es_rteperminfos, entry),                                      \
+	 ExecInitRangeTable(estate, list_make1(entry), (estate)->es_rteperminfos))
+#else
+#define compat_init_range_table(estate, entry) ExecInitRangeTable(estate, list_make1(entry))
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define compat_set_updated_columns(estate, columns)                                                \
+	(linitial_node(RTEPermissionInfo, (estate)->es_rteperminfos)->updatedCols = (columns))
+#else
+#define compat_set_updated_columns(estate, columns)                                                \
+	(exec_rt_fetch(1, estate)->updatedCols = (columns))
 #endif
 
 #endif

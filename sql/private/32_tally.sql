@@ -4,7 +4,7 @@
 -- through src/store/store.c, which pins it once for the whole call.
 
 CREATE VIEW backfill_catalog.totals AS
-SELECT b.backfill_id, t.*
+SELECT b.backfill_id, t.*, coalesce(t.failed >= b.max_failures, false) AS reached_max_failures
 FROM backfill_catalog.backfill b
 CROSS JOIN LATERAL (
     SELECT sum(queued)::bigint AS queued, sum(polling)::bigint AS polling,
@@ -16,35 +16,24 @@ CROSS JOIN LATERAL (
     FROM backfill_catalog.tally
     WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch) t;
 
--- Every UPDATE of runs is counted here. Workers, who bypass SQL, do the same in src/queue/claim.c.
-CREATE FUNCTION backfill_catalog.tally_changes() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO backfill_catalog.tally
-    SELECT c.backfill_id,
-           (SELECT tally_epoch FROM backfill_catalog.backfill WHERE backfill_id = c.backfill_id),
-           sum(sign * (status = 'queued')::int), sum(sign * (status = 'polling')::int),
-           sum(sign * (status = 'running')::int), sum(sign * (status = 'success')::int),
-           sum(sign * (status = 'failed')::int), sum(sign * (status = 'cancelled')::int),
-           sum(sign * (rows_inserted IS NOT NULL)::int),
-           coalesce(sum(sign * rows_inserted), 0), coalesce(sum(sign * rows_updated), 0),
-           coalesce(sum(sign * rows_deleted), 0), coalesce(sum(sign * rows_unchanged), 0)
-    FROM (SELECT 1 AS sign, * FROM new_runs UNION ALL SELECT -1, * FROM old_runs) c
-    GROUP BY c.backfill_id;
-    RETURN NULL;
-END
-$$;
+-- Every UPDATE of runs is counted by this. Workers' direct writes, which fire no statement
+-- triggers, are counted by the same code (src/queue/tally.c).
+CREATE FUNCTION backfill_catalog.tally_changes() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_tally_changes';
 
 CREATE TRIGGER tally_changes AFTER UPDATE ON backfill_catalog.run
     REFERENCING OLD TABLE AS old_runs NEW TABLE AS new_runs
     EXECUTE FUNCTION backfill_catalog.tally_changes();
 ALTER TABLE backfill_catalog.run ENABLE ALWAYS TRIGGER tally_changes;
 
--- Needs the backfill's lock, exclusively.
+-- Replace a backfill's rows by their sum. Needs the backfill's lock, exclusively.
 CREATE FUNCTION backfill_catalog.fold_tally(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     new_epoch bigint;
 BEGIN
     INSERT INTO backfill_catalog.tally
+        (backfill_id, epoch, queued, polling, running, success, failed, cancelled,
+         counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged)
     SELECT backfill_id, b.tally_epoch + 1, queued, polling, running, success, failed, cancelled,
            counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged
     FROM backfill_catalog.totals JOIN backfill_catalog.backfill b USING (backfill_id)

@@ -1,4 +1,4 @@
--- The public views. Each shows only what the current role may see, behind a security barrier.
+-- What the public views are made of.
 
 CREATE FUNCTION backfill_catalog.may_see(viewer name, owner oid) RETURNS boolean
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -26,7 +26,7 @@ SELECT b.*, act.activated_at, act.runs_done_before,
             WHEN scheduler = 'unknown' THEN
                 format('backfill_resume(%s) or backfill_tick(): the server restarted', b.backfill_id)
             WHEN scheduler = 'no slot' THEN 'a free worker slot (max_worker_processes)'
-            ELSE act.waiting_on END AS waiting_on
+            ELSE coalesce(act.held_by, act.waiting_on) END AS waiting_on
 FROM backfill_catalog.visible_backfill b
 CROSS JOIN backfill_catalog.scheduler_state() scheduler
 LEFT JOIN backfill_catalog.activation act
@@ -35,7 +35,7 @@ LEFT JOIN backfill_catalog.activation act
 LEFT JOIN LATERAL (
     SELECT true FROM backfill_catalog.totals
     WHERE b.max_failures IS NOT NULL AND backfill_id = b.backfill_id
-      AND failed >= b.max_failures AND queued > 0 OFFSET 0) failures (is_halted) ON true
+      AND reached_max_failures AND queued > 0 OFFSET 0) failures (is_halted) ON true
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
 WHERE backfill_catalog.scheduler_state() IS NOT NULL;
 

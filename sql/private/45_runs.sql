@@ -13,39 +13,6 @@ CREATE TYPE backfill_catalog.task AS (
     started_at timestamptz
 );
 
--- Whether max_failures has been reached.
-CREATE FUNCTION backfill_catalog.is_halted(b backfill_catalog.backfill) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF b.max_failures IS NULL THEN
-        RETURN false;
-    END IF;
-    RETURN (SELECT failed >= b.max_failures FROM backfill_catalog.totals
-            WHERE backfill_id = b.backfill_id);
-END
-$$;
-
--- Only so many runs may be parked on a wait, which keeps a million from being polled.
-CREATE FUNCTION backfill_catalog.window_is_full(b backfill_catalog.backfill) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT count(*) FILTER (WHERE parked_for = 'poll') >= greatest(8, 2.0 * b.parallelism)
-                   OR count(*) FILTER (WHERE parked_for = 'uri') >= 1024
-            FROM backfill_catalog.run
-            WHERE backfill_id = b.backfill_id AND parked_for IS NOT NULL);
-END
-$$;
-
--- NULL for the first run.
-CREATE FUNCTION backfill_catalog.status_before(id bigint, start timestamptz) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT status FROM backfill_catalog.run
-            WHERE backfill_id = id AND interval_start < start
-            ORDER BY interval_start DESC LIMIT 1);
-END
-$$;
-
 -- depends_on_past across ticks: whether the time just before a run has failed, or is still owed by
 -- an earlier tick.
 CREATE FUNCTION backfill_catalog.past_is_missing(id bigint, start timestamptz) RETURNS boolean
@@ -102,12 +69,12 @@ DECLARE
     since    timestamptz := coalesce(
         (SELECT waiting_since FROM backfill_catalog.asset_run
          WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, name)), now);
-    -- A poll backs off with its age. A URI needs none: the scheduler wakes whoever waits for it.
-    next_try timestamptz := least(since + patience, CASE WHEN uri IS NOT NULL THEN 'infinity'
+    -- No worker need look before then: whoever sees the wait end wakes the run (46_waits.sql).
+    deadline timestamptz := least(since + patience, CASE WHEN uri IS NOT NULL THEN 'infinity'
         ELSE now + least(greatest((now - since) / 10, '0.5 s'), '30 s') END);
     s        backfill_catalog.asset_run;
 BEGIN
-    IF now >= since + patience THEN
+    IF now >= deadline THEN
         PERFORM backfill_catalog.settle_asset(r, name, 'failed'::text, 'BF021'::text,
             format('waited %s for %s, which is its wait_timeout', patience, what));
         s.status := 'failed';
@@ -116,9 +83,9 @@ BEGIN
 
     INSERT INTO backfill_catalog.asset_run
         (backfill_id, run_id, asset, status, not_before, waiting_on, waiting_since, awaited_uri)
-    VALUES (r.backfill_id, r.run_id, name, 'queued', next_try, what, since, uri)
+    VALUES (r.backfill_id, r.run_id, name, 'queued', deadline, what, since, uri)
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-    SET not_before = next_try, waiting_on = what, waiting_since = since, awaited_uri = uri
+    SET not_before = deadline, waiting_on = what, waiting_since = since, awaited_uri = uri
     RETURNING * INTO s;
     RETURN s;
 END
@@ -298,7 +265,6 @@ LANGUAGE plpgsql AS $$
 DECLARE
     r        backfill_catalog.run;
     b        backfill_catalog.backfill;
-    previous text;
     refusal  backfill_catalog.task;
 BEGIN
     refusal.verdict := 'none';
@@ -310,13 +276,10 @@ BEGIN
     END IF;
 
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
-    IF b.depends_on_past THEN
-        previous := backfill_catalog.status_before(r.backfill_id, r.interval_start);
-    END IF;
-
-    IF r.not_before IS NULL AND (previous <> 'success' OR backfill_catalog.window_is_full(b)) THEN
+    IF r.not_before IS NULL AND backfill_catalog.head_is_blocked(b, id) THEN
         refusal.verdict := 'blocked';
-    ELSIF b.depends_on_past AND b.kind = 'scheduled' AND previous IS NULL AND r.started_at IS NULL
+    ELSIF b.depends_on_past AND b.kind = 'scheduled' AND r.started_at IS NULL
+          AND backfill_catalog.status_before(r.backfill_id, id) IS NULL
           AND backfill_catalog.past_is_missing(r.backfill_id, r.interval_start) THEN
         PERFORM backfill_catalog.park_run(r, 'infinity'::timestamptz, 'past'::text,
             'the interval before it, which has not succeeded (depends_on_past)'::text);

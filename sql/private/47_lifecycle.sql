@@ -24,45 +24,28 @@ BEGIN
     FROM backfill_catalog.totals WHERE backfill_id = id
     ON CONFLICT (backfill_id) DO UPDATE
     SET home = excluded.home, activated_at = excluded.activated_at,
-        runs_done_before = excluded.runs_done_before, waiting_on = NULL,
+        runs_done_before = excluded.runs_done_before, waiting_on = NULL, held_by = NULL,
         server_started_at = CASE WHEN old.home = excluded.home THEN old.server_started_at
                                  ELSE excluded.server_started_at END;
 END
 $$;
 
--- The starts of the first runs that are queued and not parked, in the order of the queue.
-CREATE FUNCTION backfill_catalog.queue_head(b backfill_catalog.backfill, how_many int)
-RETURNS timestamptz[] LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF b.newest_first THEN
-        RETURN ARRAY(SELECT interval_start FROM backfill_catalog.run
-                     WHERE backfill_id = b.backfill_id AND status = 'queued' AND not_before IS NULL
-                       AND interval_start <= coalesce(b.position, 'infinity')
-                     ORDER BY interval_start DESC LIMIT how_many);
-    END IF;
-    RETURN ARRAY(SELECT interval_start FROM backfill_catalog.run
-                 WHERE backfill_id = b.backfill_id AND status = 'queued' AND not_before IS NULL
-                   AND interval_start >= coalesce(b.position, '-infinity')
-                 ORDER BY interval_start LIMIT how_many);
-END
-$$;
-
 -- Whether nothing is in flight and nothing more will start unless somebody acts.
 CREATE FUNCTION backfill_catalog.is_over(b backfill_catalog.backfill, t backfill_catalog.totals)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    -- Were a pause to end like this, a mark could set the queued runs going without a resume.
+    -- A paused backfill with queued runs stays paused, even at max_failures. If it were to finish,
+    -- a later mark could make it active again, and its runs would start without a resume.
     IF t.running + t.polling > 0 OR b.state = 'paused' AND t.queued > 0 THEN
         RETURN false;
-    ELSIF t.queued = 0 OR t.failed >= b.max_failures OR b.abandoned AND t.failed > 0 THEN
+    ELSIF t.queued = 0 OR t.reached_max_failures OR b.abandoned AND t.failed > 0 THEN
         RETURN true;
     ELSIF NOT b.depends_on_past OR t.failed + t.cancelled = 0 THEN
         RETURN false;
     END IF;
     RETURN NOT EXISTS (SELECT FROM backfill_catalog.run
                        WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL)
-       AND coalesce(backfill_catalog.status_before(
-               b.backfill_id, (backfill_catalog.queue_head(b, 1))[1]), 'success') <> 'success';
+       AND backfill_catalog.head_is_blocked(b, backfill_catalog.queue_head(b));
 END
 $$;
 

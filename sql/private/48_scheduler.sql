@@ -25,26 +25,6 @@ CREATE FUNCTION backfill_catalog.width(
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN b.depends_on_past OR act.suspects IS NOT NULL THEN 1 ELSE b.parallelism END;
 
--- How many runs could be claimed now, counting no further than "enough".
-CREATE FUNCTION backfill_catalog.ready_runs(b backfill_catalog.backfill, enough int) RETURNS int
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    now  timestamptz := clock_timestamp();
-    head timestamptz[] := '{}';
-BEGIN
-    IF NOT backfill_catalog.window_is_full(b) THEN
-        head := backfill_catalog.queue_head(b, enough);
-    END IF;
-    IF b.depends_on_past AND backfill_catalog.status_before(b.backfill_id, head[1]) <> 'success' THEN
-        head := '{}';
-    END IF;
-    RETURN cardinality(head) + (
-        SELECT count(*) FROM (SELECT FROM backfill_catalog.run
-                              WHERE backfill_id = b.backfill_id AND not_before <= now
-                              LIMIT enough) due);
-END
-$$;
-
 CREATE FUNCTION backfill_catalog.microseconds(duration interval) RETURNS bigint
     LANGUAGE sql IMMUTABLE RETURN extract(epoch FROM duration) * 1000000;
 
@@ -52,12 +32,17 @@ CREATE FUNCTION backfill_catalog.microseconds(duration interval) RETURNS bigint
 CREATE VIEW backfill_catalog.pending AS
 SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_flight,
        least(width, t.running + t.polling + CASE
-           WHEN b.state <> 'active' OR t.queued = 0 OR t.failed >= b.max_failures THEN 0
+           WHEN NOT may_start OR act.held_by IS NOT NULL THEN 0
            WHEN t.queued = b.total_runs AND parked.next_due IS NULL THEN t.queued
            WHEN t.running + t.polling >= width THEN 0
-           ELSE backfill_catalog.ready_runs(b, width) END)::int AS workers_wanted,
+           ELSE cardinality(backfill_catalog.ready_runs(b, width)) END)::int AS workers_wanted,
        parked.next_due,
+       may_start AND (act.held_by IS NOT NULL OR parked.next_due IS NOT NULL AND EXISTS (
+           SELECT FROM backfill_catalog.run
+           WHERE backfill_id = b.backfill_id AND parked_for IS NOT NULL AND parked_for = 'poll'))
+           AS needs_watcher,
        backfill_catalog.microseconds(b.yield_after) AS yield_after,
+       backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
        backfill_catalog.is_over(b, t) AS is_over,
        act.server_started_at <> pg_postmaster_start_time() AS restarted,
        EXISTS (SELECT FROM backfill_catalog.tally
@@ -67,7 +52,9 @@ SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_fligh
 FROM backfill_catalog.activation act
 JOIN backfill_catalog.backfill b USING (backfill_id)
 JOIN backfill_catalog.totals t USING (backfill_id)
-CROSS JOIN LATERAL (SELECT backfill_catalog.width(b, act)) allowed (width)
+CROSS JOIN LATERAL (
+    SELECT backfill_catalog.width(b, act),
+           b.state = 'active' AND t.queued > 0 AND NOT t.reached_max_failures) allowed (width, may_start)
 LEFT JOIN LATERAL (SELECT not_before AS next_due FROM backfill_catalog.run
                    WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
                    ORDER BY not_before LIMIT 1) parked ON true
@@ -75,62 +62,16 @@ WHERE act.home = (SELECT backfill_catalog.home())
   AND (b.state = 'active'
        OR b.state = 'paused' AND (t.running + t.polling > 0 OR backfill_catalog.is_over(b, t)));
 
--- The parked runs whose wait for a URI or for the past has ended.
-CREATE FUNCTION backfill_catalog.waits_ended(id bigint) RETURNS bigint[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(
-        WITH parked AS MATERIALIZED (
-            SELECT run_id, parked_for, tstzrange(interval_start, interval_end) AS span
-            FROM backfill_catalog.run
-            WHERE backfill_id = id AND parked_for IS NOT NULL),
-        waits AS MATERIALIZED (
-            SELECT p.*, s.awaited_uri
-            FROM parked p, LATERAL (SELECT awaited_uri FROM backfill_catalog.asset_run
-                                    WHERE backfill_id = id AND run_id = p.run_id OFFSET 0) s
-            WHERE s.awaited_uri IS NOT NULL),
-        loaded AS MATERIALIZED (
-            SELECT awaited_uri, backfill_catalog.available(
-                       (SELECT dataset_id FROM backfill_catalog.dataset WHERE uri = awaited_uri),
-                       range_agg(span)) AS spans
-            FROM waits GROUP BY awaited_uri)
-        SELECT run_id FROM waits JOIN loaded USING (awaited_uri) WHERE spans @> span
-        UNION
-        SELECT run_id FROM parked
-        WHERE CASE WHEN parked_for = 'past' THEN
-                  NOT backfill_catalog.past_is_missing(id, lower(span)) END);
-END
-$$;
-
-CREATE FUNCTION backfill_catalog.wake_waiters(id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    ended bigint[] := backfill_catalog.waits_ended(id);
-    now   timestamptz := clock_timestamp();
-BEGIN
-    IF ended = '{}' THEN
-        RETURN false;
-    END IF;
-    PERFORM backfill_catalog.lock(id);
-
-    -- A microsecond apart, so that they are claimed in the order of the queue.
-    UPDATE backfill_catalog.run r
-    SET not_before = now - place * interval '1 microsecond', parked_for = NULL, waiting_on = NULL
-    FROM (SELECT run_id, row_number() OVER (
-                     ORDER BY CASE WHEN newest_first THEN run_id ELSE -run_id END) AS place
-          FROM unnest(ended) run_id, backfill_catalog.backfill WHERE backfill_id = id) woken
-    WHERE r.run_id = woken.run_id AND r.parked_for IS NOT NULL;
-    RETURN true;
-END
-$$;
-
--- Keep reading a backfill cheap, however many runs it has done.
+-- Keep reading a backfill cheap, however many runs it has done: sum its tally up, and note where
+-- its queue now starts. Once the runs that kept losing workers have ended, it may go at full width.
 CREATE FUNCTION backfill_catalog.compact(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.lock(id);
     PERFORM backfill_catalog.fold_tally(id);
     UPDATE backfill_catalog.backfill b
-    SET position = coalesce((backfill_catalog.queue_head(b, 1))[1],
-                            CASE WHEN newest_first THEN '-infinity' ELSE 'infinity' END::timestamptz)
+    SET head_run_id = coalesce(backfill_catalog.queue_head(b), (
+        SELECT CASE WHEN b.newest_first THEN min(run_id) ELSE max(run_id) END
+        FROM backfill_catalog.run WHERE backfill_id = id))
     WHERE backfill_id = id;
 
     UPDATE backfill_catalog.activation SET suspects = NULL, suspected_of_crash = false
@@ -232,10 +173,7 @@ BEGIN
     UPDATE backfill_catalog.run
     SET status = 'failed', finished_at = clock_timestamp(), sqlstate = code, error = message,
         not_before = NULL, parked_for = NULL, waiting_on = NULL
-    WHERE backfill_id = id AND interval_start = coalesce(
-        (SELECT interval_start FROM backfill_catalog.run
-         WHERE backfill_id = id AND not_before IS NOT NULL ORDER BY not_before LIMIT 1),
-        (backfill_catalog.queue_head(b, 1))[1]);
+    WHERE run_id = (SELECT (backfill_catalog.next_runs(b, 1, true, true))[1]);
     UPDATE backfill_catalog.backfill SET abandoned = true WHERE backfill_id = id;
     PERFORM backfill_catalog.finish(id);
 END

@@ -5,13 +5,14 @@ CREATE FUNCTION backfill_catalog.in_zone(settings jsonb, timezone text) RETURNS 
 
 CREATE VIEW backfill_catalog.definition AS
 SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.skip_unchanged,
-       b.state = 'active' AND act.home IS NOT NULL AND NOT backfill_catalog.is_halted(b) AS may_start,
+       b.state = 'active' AND act.home IS NOT NULL AND (b.max_failures IS NULL OR NOT (
+           SELECT reached_max_failures FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id))
+           AS may_start,
        b.pipeline IS NULL AND NOT b.depends_on_past AND NOT EXISTS (
            SELECT FROM backfill_catalog.backfill_asset WHERE backfill_id = b.backfill_id AND excluded)
            AS is_simple,
        backfill_catalog.width(b, act),
-       coalesce(b.position, CASE WHEN b.newest_first THEN 'infinity' ELSE '-infinity' END::timestamptz)
-           AS position,
+       b.head_run_id,
        act.worker_lost_at + interval '1 min' AS careful_until, act.suspected_of_crash,
        backfill_catalog.microseconds(b.timeout) AS timeout,
        backfill_catalog.microseconds(b.sleep) AS sleep,

@@ -5,8 +5,8 @@ CREATE TYPE backfill_catalog.scope AS (
     backfill backfill_catalog.backfill,
     id       bigint,
     run_id   bigint,        -- NULL for all
-    first    timestamptz,   -- the bounds of their interval_start
-    last     timestamptz
+    first    bigint,        -- the bounds of their ids
+    last     bigint
 );
 
 CREATE FUNCTION backfill_catalog.find_backfill(r backfill_catalog.request)
@@ -32,7 +32,7 @@ BEGIN
     PERFORM backfill_catalog.lock(r.backfill_id);
     PERFORM FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id FOR UPDATE;
     RETURN ROW(backfill_catalog.find_backfill(r), r.backfill_id, NULL::bigint,
-               '-infinity'::timestamptz, 'infinity'::timestamptz);
+               0::bigint, 9223372036854775807);
 END
 $$;
 
@@ -48,7 +48,7 @@ BEGIN
     END IF;
     s := backfill_catalog.take_backfill(r);
     IF r.run_id <> -1 THEN
-        SELECT run_id, interval_start, interval_start INTO s.run_id, s.first, s.last
+        SELECT run_id, run_id, run_id INTO s.run_id, s.first, s.last
         FROM backfill_catalog.run WHERE run_id = r.run_id AND backfill_id = s.id;
         IF NOT FOUND THEN
             RAISE undefined_object USING MESSAGE = format('backfill %s has no run %s', s.id, r.run_id);
@@ -86,13 +86,15 @@ BEGIN
     END IF;
     PERFORM backfill_catalog.reconsider(s.id);
 
-    -- Neither runs that were not executed nor the old limits say anything about the pace to come.
+    -- Restart the ETA's baseline, since marked runs and the old limits would skew it; cancelled runs
+    -- are merely left out of it. hold_while may have changed, so a worker is to ask it afresh.
     IF action = 'cancel' THEN
         UPDATE backfill_catalog.activation SET runs_done_before = runs_done_before + runs
         WHERE backfill_id = s.id;
     ELSE
         UPDATE backfill_catalog.activation act
-        SET activated_at = clock_timestamp(), runs_done_before = t.success + t.failed + t.cancelled
+        SET activated_at = clock_timestamp(), runs_done_before = t.success + t.failed + t.cancelled,
+            held_by = NULL
         FROM backfill_catalog.totals t WHERE act.backfill_id = s.id AND t.backfill_id = s.id;
     END IF;
     RETURN backfill_catalog.acknowledge(r, s.backfill, action, runs);
@@ -179,7 +181,7 @@ BEGIN
         SELECT backfill_id, run_id, asset, backfill_catalog.next_attempt(r, asset),
                attempt_started_at, now, 'cancelled'
         FROM backfill_catalog.run r
-        WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last
+        WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
           AND status = 'running' AND asset IS NOT NULL
         RETURNING run_id, attempt)
     UPDATE backfill_catalog.run r SET attempts = greatest(attempts, attempt)
@@ -189,7 +191,7 @@ BEGIN
     SET status = new_status, claim = claim + 1, finished_at = coalesce(finished_at, now),
         asset = NULL, attempt_started_at = NULL, not_before = NULL, parked_for = NULL,
         waiting_on = NULL, sqlstate = code, error = message
-    WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last
+    WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
       AND status = ANY (from_statuses);
     GET DIAGNOSTICS runs = ROW_COUNT;
     RETURN runs;
@@ -234,7 +236,8 @@ BEGIN
     END IF;
     PERFORM backfill_catalog.check_options(r);
 
-    -- Row locks do here, since workers leave finished backfills alone; thousands of others would not fit.
+    -- Use row locks: a heavyweight lock for each backfill could exhaust the lock table. They suffice
+    -- because workers never touch a finished backfill.
     FOR b IN
         SELECT * FROM backfill_catalog.backfill
         WHERE finished_at <= clock_timestamp() - r.older_than AND pg_has_role(r.caller, owner, 'USAGE')

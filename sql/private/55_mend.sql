@@ -16,7 +16,7 @@ DECLARE
     first backfill_catalog.run;
 BEGIN
     SELECT * INTO first FROM backfill_catalog.run
-    WHERE backfill_id = b.backfill_id ORDER BY interval_start LIMIT 1;
+    WHERE backfill_id = b.backfill_id ORDER BY run_id LIMIT 1;
     IF FOUND THEN
         b.sql_warnings := backfill_catalog.validate_assets(b, assets, first.interval_start,
                                                            first.interval_end);
@@ -158,13 +158,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     spans tstzmultirange := (
         SELECT range_agg(tstzrange(interval_start, interval_end)) FROM backfill_catalog.run
-        WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last
+        WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
           AND (mark = 'failed' OR interval_end <= clock_timestamp()));
 BEGIN
     INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status, sqlstate, error)
     SELECT s.id, run_id, a.asset, mark, code, message
     FROM backfill_catalog.run JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-    WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last AND NOT a.excluded
+    WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last AND NOT a.excluded
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
     SET status = mark, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
         awaited_uri = NULL
@@ -196,7 +196,7 @@ BEGIN
     ELSE
         DELETE FROM backfill_catalog.asset_run
         WHERE backfill_id = s.id AND status <> r.status
-          AND run_id BETWEEN coalesce(s.run_id, 0) AND coalesce(s.run_id, 9223372036854775807);
+          AND run_id BETWEEN s.first AND s.last;
     END IF;
     RETURN backfill_catalog.release(r, s, 'mark'::text, backfill_catalog.impose_status(
         s, array_remove('{queued, polling, running, success, failed, cancelled}', r.status),

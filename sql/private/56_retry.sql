@@ -86,7 +86,7 @@ BEGIN
                           ORDER BY attempt DESC LIMIT 1) last
             WHERE s.backfill_id = id AND s.run_id = r.run_id AND s.status = 'success')
     WHERE run_id = ANY (runs);
-    UPDATE backfill_catalog.backfill SET position = NULL, abandoned = false WHERE backfill_id = id;
+    UPDATE backfill_catalog.backfill SET head_run_id = NULL, abandoned = false WHERE backfill_id = id;
 END
 $$;
 
@@ -100,7 +100,8 @@ BEGIN
         RAISE NOTICE 'backfill % is paused', id USING HINT = format('Call backfill_resume(%s).', id);
     ELSIF b.state <> 'active' THEN
         RAISE NOTICE 'backfill % is still stopped by %', id,
-            CASE WHEN backfill_catalog.is_halted(b) THEN 'max_failures' ELSE 'depends_on_past' END
+            (SELECT CASE WHEN reached_max_failures THEN 'max_failures' ELSE 'depends_on_past' END
+             FROM backfill_catalog.totals WHERE backfill_id = id)
             USING HINT = 'Retry or mark the other runs that did not succeed.';
     END IF;
 END
@@ -129,7 +130,7 @@ BEGIN
         SELECT FROM backfill_catalog.run WHERE run_id = s.run_id AND status = 'success'));
     runs := ARRAY(
         SELECT run_id FROM backfill_catalog.run
-        WHERE backfill_id = s.id AND interval_start BETWEEN s.first AND s.last
+        WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
           AND (status IN ('failed', 'cancelled') OR status = 'success' AND again)
           AND (chosen IS NULL OR again OR cardinality(chosen) > (
               SELECT count(*) FROM backfill_catalog.asset_run done

@@ -23,11 +23,11 @@ $$;
 CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN coalesce((
-        SELECT format('run %s (%s): %s%s', run_id,
-                      to_char(backfill_catalog.local_time(interval_start, timezone), 'YYYY-MM-DD HH24:MI:SS'),
+        SELECT format('run %s%s: %s%s', run_id,
+                      to_char(backfill_catalog.local_time(interval_start, timezone), ' (YYYY-MM-DD HH24:MI:SS)'),
                       error, ' (SQLSTATE ' || sqlstate || ')')
         FROM (SELECT * FROM backfill_catalog.run WHERE backfill_id = id AND status = 'failed'
-              ORDER BY interval_start LIMIT 1) first
+              ORDER BY run_id LIMIT 1) first
         JOIN backfill_catalog.backfill USING (backfill_id)), 'its failed runs have just been retried');
 END
 $$;

@@ -57,7 +57,7 @@ BEGIN ATOMIC
            sum(r.rows_inserted), sum(r.rows_updated), sum(r.rows_deleted), max(duration),
            -(max(ARRAY[coalesce(date_part('epoch', duration), -1), -run_id]))[2]::bigint,
            min(run_id) FILTER (WHERE status = 'failed')
-    FROM (SELECT (row_number() OVER (ORDER BY interval_start) - 1) / size AS n, *
+    FROM (SELECT (row_number() OVER (ORDER BY run_id) - 1) / size AS n, *
           FROM @extschema@.backfill_runs WHERE backfill_id = id) r
     GROUP BY r.n;
 END;

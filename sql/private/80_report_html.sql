@@ -145,8 +145,7 @@ END;
 CREATE FUNCTION backfill_catalog.report_listed(
     b @extschema@.backfill_status, standing_for_buckets bigint[], most int)
     RETURNS TABLE (
-        n bigint, run_id bigint, interval_start timestamptz, fields text, message text,
-        plain boolean)
+        n bigint, run_id bigint, fields text, message text, plain boolean)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH run AS (
@@ -155,10 +154,10 @@ BEGIN ATOMIC
               FROM @extschema@.backfill_runs WHERE backfill_id = b.backfill_id) r
         WHERE b.total_runs <= most OR stands OR status IN ('failed', 'running') OR attempts > 1
            OR status = 'queued' AND attempts > 0
-        ORDER BY stands DESC, urgency, interval_start LIMIT most
+        ORDER BY stands DESC, urgency, run_id LIMIT most
     )
-    SELECT row_number() OVER (ORDER BY status <> 'failed', attempts <= 1, urgency, interval_start),
-           run_id, interval_start,
+    SELECT row_number() OVER (ORDER BY status <> 'failed', attempts <= 1, urgency, run_id),
+           run_id,
            array_to_string(
                ARRAY[run_id, urgency - 1]::numeric[]
                || backfill_catalog.report_interval(interval_start, interval_end, b.timezone)
@@ -190,7 +189,7 @@ BEGIN ATOMIC
         FROM backfill_catalog.report_listed(b, standing_for_buckets, most)
     ), list AS MATERIALIZED (
         SELECT concat('[', string_agg(format('[%s,%s,%s]', fields, message_id, plain::int),
-                                      ',' ORDER BY interval_start), ']') AS runs,
+                                      ',' ORDER BY run_id), ']') AS runs,
                array_agg(run_id ORDER BY n) FILTER (WHERE NOT plain) AS with_details
         FROM run
     ), message AS (

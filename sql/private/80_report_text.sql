@@ -175,7 +175,7 @@ BEGIN ATOMIC
         FROM (SELECT interval_start, interval_end, run_id, status, duration,
                      rows_inserted, rows_updated, rows_deleted
               FROM @extschema@.backfill_runs WHERE backfill_id = b.backfill_id
-              ORDER BY interval_start OFFSET skip LIMIT most) page
+              ORDER BY run_id OFFSET skip LIMIT most) page
     ), style AS (
         SELECT backfill_catalog.report_pattern(
                    array_agg(interval_start) || array_agg(interval_end), b.timezone) AS pattern,
@@ -185,7 +185,7 @@ BEGIN ATOMIC
     )
     SELECT 0, ARRAY['run', 'start', 'end', 'status', 'duration', 'rows changed']
     UNION ALL
-    SELECT row_number() OVER (ORDER BY interval_start), ARRAY[
+    SELECT row_number() OVER (ORDER BY run_id), ARRAY[
         run_id::text,
         backfill_catalog.report_time(interval_start, b.timezone, pattern)
             -- Only offsets tell the two passes of a repeated hour apart.

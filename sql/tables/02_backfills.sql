@@ -5,7 +5,7 @@ CREATE SEQUENCE backfill_catalog.backfill_id_seq;
 CREATE TABLE backfill_catalog.backfill (
     backfill_id     bigint PRIMARY KEY,
     version         int NOT NULL,       -- workers read the backfill again when this changes
-    position        timestamptz,        -- the queue's head: only parked runs wait before it
+    position        timestamptz,        -- unused; a dump of 0.1.0 has this column
     tally_epoch     bigint NOT NULL,
     state           text NOT NULL
                     CHECK (state IN ('active', 'paused', 'success', 'failed', 'cancelled')),
@@ -43,7 +43,10 @@ CREATE TABLE backfill_catalog.backfill (
     settings        jsonb NOT NULL,     -- what hold_while was written under
     created_at      timestamptz NOT NULL,
     started_at      timestamptz,
-    finished_at     timestamptz
+    finished_at     timestamptz,
+    -- Where a search of the queue starts: every run before this one has been claimed or parked.
+    -- NULL is the very beginning.
+    head_run_id     bigint
 );
 -- Every owner that is gone restores as 0.
 CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner, idempotency_key)

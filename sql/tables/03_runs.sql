@@ -2,12 +2,15 @@
 
 CREATE SEQUENCE backfill_catalog.run_id_seq;
 
+-- A run is identified and ordered by its id. Its interval is NULL if it is not a span of time;
+-- otherwise the ids of a backfill's runs rise with their intervals.
+--
 -- A row doubles in size as its run is done; the free space keeps those updates on the page.
 CREATE TABLE backfill_catalog.run (
     backfill_id        bigint,
     run_id             bigint NOT NULL UNIQUE,
     interval_start     timestamptz,
-    interval_end       timestamptz NOT NULL,
+    interval_end       timestamptz,
     claim              int NOT NULL DEFAULT 0,  -- the token: one more for every claim
     attempts           int NOT NULL DEFAULT 0,  -- the most that any one asset has ended
     -- 'polling' is claimed, to try a wait_for query, and is shown as queued.
@@ -22,7 +25,7 @@ CREATE TABLE backfill_catalog.run (
     rows_deleted       bigint,
     rows_unchanged     bigint,
     wal_bytes          bigint,
-    -- A queued run with not_before is parked: workers find it by that time, not by its position.
+    -- A queued run with not_before is parked: workers find it by that time, not by its place in the queue.
     not_before         timestamptz,
     parked_for         text,                    -- 'poll', 'uri', 'past', or NULL for a delay
     waiting_on         text,
@@ -30,8 +33,9 @@ CREATE TABLE backfill_catalog.run (
     yields             int,
     sqlstate           text,
     error              text,
-    PRIMARY KEY (backfill_id, interval_start)
+    PRIMARY KEY (backfill_id, run_id)
 ) WITH (fillfactor = 50);
+CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);
 CREATE INDEX run_parked ON backfill_catalog.run (backfill_id, not_before)
     WHERE not_before IS NOT NULL;
 CREATE INDEX run_waiting ON backfill_catalog.run (backfill_id) WHERE parked_for IS NOT NULL;
@@ -91,12 +95,13 @@ CREATE TABLE backfill_catalog.tally (
     rows_inserted  bigint NOT NULL DEFAULT 0,
     rows_updated   bigint NOT NULL DEFAULT 0,
     rows_deleted   bigint NOT NULL DEFAULT 0,
-    rows_unchanged bigint NOT NULL DEFAULT 0
+    rows_unchanged bigint NOT NULL DEFAULT 0,
+    pid            int                          -- the worker that keeps adding to this row, if any
 ) WITH (fillfactor = 50);
 CREATE INDEX tally_of_backfill ON backfill_catalog.tally (backfill_id, epoch);
 ALTER TABLE backfill_catalog.tally REPLICA IDENTITY FULL;
 
--- Leave for a backfill to run in this database. It is not dumped, and a copy or an upgrade has
+-- Permission for a backfill to run in this database. It is not dumped, and a copy or an upgrade has
 -- another home(), so work that has moved stays idle until it is resumed.
 CREATE TABLE backfill_catalog.activation (
     backfill_id       bigint PRIMARY KEY,
@@ -107,5 +112,6 @@ CREATE TABLE backfill_catalog.activation (
     waiting_on        text,
     worker_lost_at    timestamptz,
     suspects          bigint[],                 -- runs that have lost a worker more than once
-    suspected_of_crash boolean NOT NULL DEFAULT false   -- and one of them to a crash
+    suspected_of_crash boolean NOT NULL DEFAULT false,  -- and one of them to a crash
+    held_by           text                      -- set while hold_while holds, in words
 );

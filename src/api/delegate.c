@@ -109,22 +109,26 @@ delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver)
 }
 
 Datum
+delegate_scalar(FunctionCallInfo fcinfo)
+{
+	const Row *row = linitial(delegate_call(fcinfo, NULL));
+
+	return SPI_getbinval(row->tuple, row->description, 1, &fcinfo->isnull);
+}
+
+Datum
 backfill_delegate(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	DestReceiver *receiver;
 
 	if (!fcinfo->flinfo->fn_retset)
-	{
-		const Row *row = linitial(delegate_call(fcinfo, NULL));
-
-		return SPI_getbinval(row->tuple, row->description, 1, &fcinfo->isnull);
-	}
+		return delegate_scalar(fcinfo);
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	receiver = CreateDestReceiver(DestTuplestore);
 	SetTuplestoreDestReceiverParams(receiver, set->setResult, set->econtext->ecxt_per_query_memory,
-									true, set->setDesc, "the function returns other columns");
+									false, set->setDesc, "the function returns other columns");
 	delegate_call(fcinfo, receiver);
 	return (Datum) 0;
 }

@@ -12,4 +12,7 @@
 /* Returns what store_execute does. */
 extern List *delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver);
 
+/* For a function that returns one value. */
+extern Datum delegate_scalar(FunctionCallInfo fcinfo);
+
 #endif

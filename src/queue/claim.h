@@ -5,18 +5,14 @@
 #ifndef BACKFILL_CLAIM_H
 #define BACKFILL_CLAIM_H
 
-#include "storage/itemptr.h"
+#include "queue/queue.h"
 
-#include "queue/definition.h"
-#include "queue/lock.h"
-
-/* Leave to execute or poll one asset of one run. */
+/* A worker's exclusive right to execute or poll one asset of one run. */
 typedef struct Claim
 {
 	int64 run_id;
 	int32 token;
-	TimestampTz interval_start;
-	TimestampTz interval_end;
+	Slice slice;
 	TimestampTz started_at;
 	Asset *asset; /* of the queue's definition */
 	int32 attempt;
@@ -26,39 +22,6 @@ typedef struct Claim
 	ItemPointerData location; /* of the run's row, if it is known */
 } Claim;
 
-/* Changes to a backfill's counts that are yet to be written. */
-typedef struct Tally
-{
-	int64 claimed;
-	int64 succeeded;
-	int64 counted;
-	RowCounts rows;
-} Tally;
-
-/* A worker's place in its backfill's queue. */
-typedef struct Queue
-{
-	Installation installation;
-	int64 backfill_id;
-	Definition *definition;
-	TimestampTz cursor;
-	ItemPointerData backfill_location;
-	ItemPointerData tally_location;
-
-	/* Set by queue_enter, for one transaction. */
-	bool is_current; /* the definition is the latest */
-	bool has_started;
-	int64 epoch;
-	Tally tally;
-} Queue;
-
-/* Everything else here goes between these two, at the end of a transaction. */
-extern LockOutcome queue_enter(Queue *queue, bool may_give_way);
-extern void queue_leave(Queue *queue);
-
-/* Take up the latest definition. It is NULL afterwards if the backfill is gone. */
-extern void queue_reload(Queue *queue);
-
 typedef enum ClaimOutcome
 {
 	CLAIM_MADE,
@@ -67,11 +30,18 @@ typedef enum ClaimOutcome
 	CLAIM_OVERLAPS, /* those that could are refused by "reserve" */
 } ClaimOutcome;
 
-/* Says whether an interval may be executed now, and if so keeps others from it. */
-typedef bool (*ReserveInterval)(TimestampTz start, TimestampTz end, void *argument);
+typedef enum Reservation
+{
+	RESERVED,
+	RESERVED_BY_SIBLING, /* another worker is claiming that very run */
+	RESERVATION_REFUSED  /* it must not execute beside some run that is in flight */
+} Reservation;
+
+/* Says whether a run may be executed now, and if so keeps runs that overlap it from starting. */
+typedef Reservation (*ReserveRun)(int64 run_id, const Slice *slice, void *argument);
 
 /* With only_directly, runs no SQL, and answers CLAIM_AGAIN where it would have to. */
-extern ClaimOutcome queue_claim(Queue *queue, ReserveInterval reserve, void *argument,
+extern ClaimOutcome queue_claim(Queue *queue, ReserveRun reserve, void *argument,
 								bool only_directly, Claim *claim);
 
 /* Record an attempt's success. False if the claim has been taken away: roll back. */

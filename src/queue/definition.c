@@ -42,7 +42,7 @@ read_backfill(const Row *row)
 		.is_simple = row_bool(row, "is_simple"),
 		.newest_first = row_bool(row, "newest_first"),
 		.width = row_int32(row, "width"),
-		.position = row_int64(row, "position"),
+		.head_run_id = row_int64(row, "head_run_id"),
 		.careful_until = row_int64(row, "careful_until"),
 		.suspected_of_crash = row_bool(row, "suspected_of_crash"),
 		.timeout = row_int64(row, "timeout"),

@@ -36,8 +36,8 @@ typedef struct Definition
 	bool may_start; /* not paused, finished or halted */
 	bool is_simple; /* a run is one asset that waits for nothing */
 	bool newest_first;
-	int width; /* the most runs in flight */
-	TimestampTz position;
+	int width;                 /* the most runs in flight */
+	int64 head_run_id;         /* where a search of the queue starts, or 0 */
 	TimestampTz careful_until; /* a worker was lost lately, so every claim is to be flushed */
 	bool suspected_of_crash;
 

@@ -4,30 +4,25 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation_d.h"
 #include "commands/sequence.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "queue/claim.h"
-#include "store/record.h"
 #include "store/store.h"
 
-static ScanKeyData
-id_key(const Record *record, Column column, int64 id)
-{
-	return record_key(record, column, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
-}
-
+/* Under the backfill's lock, nobody else changes the rows of a run that we have claimed. */
 static bool
 find_claimed_run(Record *run, const Claim *claim)
 {
-	if (!record_fetch(run, claim->location) ||
-		DatumGetInt64(record_get(run, COLUMN_run_id)) != claim->run_id)
+	if (!record_fetch(run, claim->location) || record_int64(run, COLUMN_run_id) != claim->run_id)
 	{
-		ScanKeyData key = id_key(run, COLUMN_run_id, claim->run_id);
+		ScanKeyData key = record_id_key(run, COLUMN_run_id, claim->run_id);
 
-		record_scan(run, INDEX_RUN_BY_ID, &key, 1);
+		record_scan(run, "run_run_id_key", SnapshotSelf, &key, 1);
 		if (!record_next(run, ForwardScanDirection))
 			return false;
 	}
@@ -44,15 +39,6 @@ add_rows(Record *record, const RowCounts *rows)
 	record_add(record, COLUMN_rows_updated, rows->updated);
 	record_add(record, COLUMN_rows_deleted, rows->deleted);
 	record_add(record, COLUMN_rows_unchanged, rows->unchanged);
-}
-
-/* Under the backfill's lock, nobody else changes the rows of a run that we have claimed. */
-static void
-update_own(Record *record)
-{
-	if (!record_update(record, true))
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("the record of the run was changed by another transaction"));
 }
 
 static void
@@ -78,7 +64,7 @@ update_run(Record *run, const Claim *claim, const RowCounts *rows, int64 wal_byt
 		set_succeeded(run);
 		record_set(run, COLUMN_finished_at, TimestampTzGetDatum(now));
 	}
-	update_own(run);
+	record_update(run);
 }
 
 static void
@@ -86,7 +72,7 @@ insert_attempt(int64 backfill_id, const Claim *claim, const RowCounts *rows, Tim
 {
 	Record attempt;
 
-	record_open(&attempt, TABLE_ATTEMPT);
+	record_open(&attempt, TABLE_ATTEMPT, RowExclusiveLock);
 	record_set(&attempt, COLUMN_backfill_id, Int64GetDatum(backfill_id));
 	record_set(&attempt, COLUMN_run_id, Int64GetDatum(claim->run_id));
 	record_set(&attempt, COLUMN_asset, CStringGetTextDatum(claim->asset->name));
@@ -103,20 +89,20 @@ static void
 update_asset_run(int64 backfill_id, const Claim *claim)
 {
 	Record asset_run;
-	ScanKeyData keys[2];
+	ScanKeyData keys[3];
 
-	record_open(&asset_run, TABLE_ASSET_RUN);
-	keys[0] = id_key(&asset_run, COLUMN_backfill_id, backfill_id);
-	keys[1] = id_key(&asset_run, COLUMN_run_id, claim->run_id);
-	record_scan(&asset_run, INDEX_ASSET_RUN, keys, lengthof(keys));
-	do
-	{
-		if (!record_next(&asset_run, ForwardScanDirection))
-			elog(ERROR, "run %lld has no record of asset \"%s\"", (long long) claim->run_id,
-				 claim->asset->name);
-	} while (!record_text_is(&asset_run, COLUMN_asset, claim->asset->name));
+	record_open(&asset_run, TABLE_ASSET_RUN, RowExclusiveLock);
+	keys[0] = record_id_key(&asset_run, COLUMN_backfill_id, backfill_id);
+	keys[1] = record_id_key(&asset_run, COLUMN_run_id, claim->run_id);
+	keys[2] = record_key(&asset_run, COLUMN_asset, BTEqualStrategyNumber, F_TEXTEQ,
+						 CStringGetTextDatum(claim->asset->name));
+	keys[2].sk_collation = DEFAULT_COLLATION_OID;
+	record_scan(&asset_run, "asset_run_pkey", SnapshotSelf, keys, lengthof(keys));
+	if (!record_next(&asset_run, ForwardScanDirection))
+		elog(ERROR, "run %lld has no record of asset \"%s\"", (long long) claim->run_id,
+			 claim->asset->name);
 	set_succeeded(&asset_run);
-	update_own(&asset_run);
+	record_update(&asset_run);
 	record_close(&asset_run);
 }
 
@@ -126,11 +112,11 @@ insert_coverage(const Claim *claim)
 	int64 event_id = nextval_internal(store_relation("event_id_seq"), false);
 	Record coverage;
 
-	record_open(&coverage, TABLE_COVERAGE);
+	record_open(&coverage, TABLE_COVERAGE, RowExclusiveLock);
 	record_set(&coverage, COLUMN_dataset_id, Int64GetDatum(claim->asset->dataset_id));
 	record_set(&coverage, COLUMN_event_id, Int64GetDatum(event_id));
-	record_set(&coverage, COLUMN_span_start, TimestampTzGetDatum(claim->interval_start));
-	record_set(&coverage, COLUMN_span_end, TimestampTzGetDatum(claim->interval_end));
+	record_set(&coverage, COLUMN_span_start, TimestampTzGetDatum(claim->slice.start));
+	record_set(&coverage, COLUMN_span_end, TimestampTzGetDatum(claim->slice.end));
 	record_set(&coverage, COLUMN_outcome, CStringGetTextDatum("covered"));
 	record_insert(&coverage);
 	record_close(&coverage);
@@ -140,31 +126,21 @@ bool
 queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal_bytes)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	Record run;
-	bool stands;
 
-	record_open(&run, TABLE_RUN);
-	stands = find_claimed_run(&run, claim);
-	if (stands)
-	{
-		queue->tally.succeeded += claim->is_last;
-		if (rows->known)
-		{
-			queue->tally.counted += record_is_null(&run, COLUMN_rows_inserted);
-			queue->tally.rows = *rows;
-		}
-		update_run(&run, claim, rows, wal_bytes, now);
-	}
-	record_close(&run);
-	if (!stands)
+	Assert(!claim->is_poll);
+	if (!find_claimed_run(&queue->run, claim))
 		return false;
+	tally_count(&queue->tally, &queue->run, -1);
+	update_run(&queue->run, claim, rows, wal_bytes, now);
+	tally_count(&queue->tally, &queue->run, 1);
 
-	insert_attempt(queue->backfill_id, claim, rows, now);
+	insert_attempt(queue->cursor.backfill_id, claim, rows, now);
 	if (claim->has_asset_run)
-		update_asset_run(queue->backfill_id, claim);
+		update_asset_run(queue->cursor.backfill_id, claim);
 
 	/* An attempt that began while its interval was open may have missed rows. */
-	if (claim->asset->dataset_id != 0 && claim->started_at >= claim->interval_end)
+	if (claim->asset->dataset_id != 0 && claim->slice.has_interval &&
+		claim->started_at >= claim->slice.end)
 		insert_coverage(claim);
 	return true;
 }

@@ -29,8 +29,8 @@ typedef enum NextStep
 static RunValues
 values_of(const WorkerState *worker, const Claim *claim)
 {
-	return (RunValues){.slice = slice_of_interval(claim->interval_start, claim->interval_end),
-					   .backfill_id = worker->queue.backfill_id,
+	return (RunValues){.slice = claim->slice,
+					   .backfill_id = worker->queue.cursor.backfill_id,
 					   .run_id = claim->run_id,
 					   .pipeline = worker->queue.definition->pipeline,
 					   .asset = claim->asset->name};
@@ -40,13 +40,13 @@ static void
 report_activity(const WorkerState *worker, const Claim *claim)
 {
 	/* timestamptz_to_str returns a static buffer. */
-	char *start = pstrdup(timestamptz_to_str(claim->interval_start));
+	char *start = pstrdup(timestamptz_to_str(claim->slice.start));
 	char *activity = palloc(pgstat_track_activity_query_size);
 
 	snprintf(activity, pgstat_track_activity_query_size,
 			 "/* backfill %lld, run %lld, %s to %s, %s */ %s",
-			 (long long) worker->queue.backfill_id, (long long) claim->run_id, start,
-			 timestamptz_to_str(claim->interval_end), claim->asset->name,
+			 (long long) worker->queue.cursor.backfill_id, (long long) claim->run_id, start,
+			 timestamptz_to_str(claim->slice.end), claim->asset->name,
 			 claim->is_poll ? claim->asset->wait_for : claim->asset->source.sql);
 	pgstat_report_activity(STATE_RUNNING, activity);
 }

@@ -21,7 +21,6 @@
 #include "runner/process.h"
 #include "runner/sandbox.h"
 #include "runner/service.h"
-#include "store/record.h"
 #include "store/store.h"
 
 PGDLLEXPORT void backfill_worker_main(Datum argument);
@@ -235,12 +234,11 @@ start(WorkerState *worker, Datum argument)
 	sandbox_start(psprintf("backfill %lld", (long long) self.backfill_id));
 
 	store_begin();
-	worker->queue.backfill_id = self.backfill_id;
+	worker->queue.cursor.backfill_id = self.backfill_id;
 	worker->queue.installation = lock_installation();
 	if (!OidIsValid(worker->queue.installation.extension))
 		worker_exit(0);
 	slot_set_extension(worker->queue.installation.extension);
-	access_init();
 	store_commit(false);
 	refresh(worker);
 }

@@ -85,15 +85,17 @@ worker_commit(WorkerState *worker, const Claim *claim)
 	MemoryContextSwitchTo(worker->scratch);
 }
 
-static bool
-reserve(TimestampTz start, TimestampTz end, void *argument)
+static Reservation
+reserve(int64 run_id, const Slice *slice, void *argument)
 {
 	WorkerState *worker = argument;
-	int64 obstacle = slot_reserve(start, end);
+	int64 obstacle = slot_reserve(slice->start, slice->end);
 
+	if (obstacle == worker->queue.cursor.backfill_id)
+		return RESERVED_BY_SIBLING;
 	if (obstacle != 0)
 		worker->obstacle = obstacle;
-	return obstacle == 0;
+	return obstacle == 0 ? RESERVED : RESERVATION_REFUSED;
 }
 
 ClaimOutcome

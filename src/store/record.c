@@ -1,18 +1,27 @@
 /*
  * record.c
- *		Rows of our tables without SQL, for the few writes that every run makes.
+ *		Rows of our tables without SQL, for the few reads and writes that every run makes.
  *
- * Besides being several times quicker, this needs no privileges, and takes no predicate locks, so a
- * transaction that has run users' SQL can record its success at any isolation level.
+ * This is several times quicker than SPI and needs no privileges. It also takes no predicate locks,
+ * so a transaction that has run users' SQL can record its success at any isolation level.
+ *
+ * Rows are written as logical replication writes them, by ExecSimpleRelationInsert and Update. So
+ * row triggers fire, constraints are checked and every index is kept up. That matters although our
+ * own tables have little of the kind: pg_repack, for one, learns of changes by adding a trigger.
+ * Statement triggers and rules do not apply.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
 #include "executor/executor.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteHandler.h"
 #include "storage/bufmgr.h"
-#include "storage/procarray.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -25,12 +34,14 @@
 
 static const char *const table_names[TABLE_COUNT] = {"backfill", "run",   "asset_run",
 													 "attempt",  "tally", "coverage"};
-static const char *const index_names[INDEX_COUNT] = {"backfill_pkey", "run_pkey", "run_run_id_key",
-													 "run_parked", "asset_run_pkey"};
 static const char *const column_names[COLUMN_COUNT] = {FOR_EACH_COLUMN(COLUMN_NAME)};
 
-static Oid tables[TABLE_COUNT];
-static AttrNumber columns[TABLE_COUNT][COLUMN_COUNT];
+/* A column keeps its number for as long as its table has the same OID. */
+static struct
+{
+	Oid table;
+	AttrNumber numbers[COLUMN_COUNT];
+} known_columns[TABLE_COUNT];
 
 static Oid
 find_relation(const char *name)
@@ -43,37 +54,41 @@ find_relation(const char *name)
 	return relation;
 }
 
-void
-access_init(void)
-{
-	for (int table = 0; table < TABLE_COUNT; table++)
-		tables[table] = find_relation(table_names[table]);
-}
-
 /* Looked up when first used, since most names are in only some of the tables. */
 static int
 column_offset(const Record *record, Column column)
 {
-	AttrNumber *number = &columns[record->table][column];
+	AttrNumber *number = &known_columns[record->table].numbers[column];
 
 	if (unlikely(*number == InvalidAttrNumber))
-		*number = get_attnum(tables[record->table], column_names[column]);
+		*number = get_attnum(RelationGetRelid(record->relation), column_names[column]);
 	if (unlikely(*number <= 0))
 		elog(ERROR, "table \"%s\" has no column \"%s\"", table_names[record->table],
 			 column_names[column]);
 	return *number - 1;
 }
 
-void
-record_open(Record *record, Table table)
+static int
+column_count(const Record *record)
 {
-	record->table = table;
-	record->relation = table_open(tables[table], RowExclusiveLock);
-	record->scan = NULL;
-	if (record->relation->rd_tableam != GetHeapamTableAmRoutine() ||
-		RelationGetNumberOfAttributes(record->relation) > MAX_RECORD_COLUMNS)
-		elog(ERROR, "table \"%s\" has been altered", table_names[table]);
-	memset(record->nulls, true, sizeof(record->nulls));
+	return RelationGetNumberOfAttributes(record->relation);
+}
+
+void
+record_open(Record *record, Table table, LOCKMODE lock)
+{
+	Oid oid = find_relation(table_names[table]);
+
+	if (known_columns[table].table != oid)
+	{
+		memset(&known_columns[table], 0, sizeof(known_columns[table]));
+		known_columns[table].table = oid;
+	}
+	*record = (Record){.table = table, .relation = table_open(oid, lock)};
+	record->values = palloc(column_count(record) * sizeof(Datum));
+	record->nulls = palloc(column_count(record) * sizeof(bool));
+	record->stored = table_slot_create(record->relation, NULL);
+	record_clear(record);
 }
 
 static void
@@ -82,6 +97,8 @@ end_scan(Record *record)
 	if (record->scan == NULL)
 		return;
 	systable_endscan_ordered(record->scan);
+	if (IsMVCCSnapshot(record->snapshot))
+		UnregisterSnapshot(record->snapshot);
 	index_close(record->index, NoLock);
 	record->scan = NULL;
 }
@@ -90,36 +107,73 @@ void
 record_close(Record *record)
 {
 	end_scan(record);
+	if (record->estate != NULL)
+	{
+		ExecResetTupleTable(record->estate->es_tupleTable, false);
+		ExecCloseResultRelations(record->estate);
+		FreeExecutorState(record->estate);
+	}
+	ExecDropSingleTupleTableSlot(record->stored);
 	table_close(record->relation, NoLock);
 }
 
-static void
-load(Record *record, HeapTuple tuple)
+void
+record_clear(Record *record)
 {
-	record->location = tuple->t_self;
-	record->changer = tuple->t_data->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_IS_MULTI)
-						  ? InvalidTransactionId
-						  : HeapTupleHeaderGetRawXmax(tuple->t_data);
-	heap_deform_tuple(tuple, RelationGetDescr(record->relation), record->values, record->nulls);
+	memset(record->nulls, true, column_count(record) * sizeof(bool));
+	ItemPointerSetInvalid(&record->location);
+	record->changed = NULL;
 }
 
-/* A remembered location may since have been vacuumed or reused, so callers check what they get. */
+void
+record_load(Record *record, TupleTableSlot *row)
+{
+	Assert(row->tts_tupleDescriptor->natts == column_count(record));
+	slot_getallattrs(row);
+	memcpy(record->values, row->tts_values, column_count(record) * sizeof(Datum));
+	memcpy(record->nulls, row->tts_isnull, column_count(record) * sizeof(bool));
+	record->location = row->tts_tid;
+	record->changed = NULL;
+}
+
+/*
+ * A row that is updated over and over would soon fill its page, since only scans prune the dead
+ * versions. Pruning moves tuples, so the row is copied out first.
+ */
+static void
+prune_page(Relation relation, TupleTableSlot *row)
+{
+	Buffer buffer;
+
+	if (!TTS_IS_BUFFERTUPLE(row))
+		return;
+	buffer = ((BufferHeapTupleTableSlot *) row)->buffer;
+	IncrBufferRefCount(buffer);
+	ExecMaterializeSlot(row);
+	heap_page_prune_opt(relation, buffer);
+	ReleaseBuffer(buffer);
+}
+
 bool
 record_fetch(Record *record, ItemPointerData location)
 {
-	HeapTupleData tuple = {.t_self = location};
-	Buffer buffer;
+	TableScanDesc scan;
+	bool found;
 
-	if (!ItemPointerIsValid(&location) ||
-		ItemPointerGetBlockNumber(&location) >= RelationGetNumberOfBlocks(record->relation) ||
-		!heap_fetch(record->relation, SnapshotSelf, &tuple, &buffer, false))
+	end_scan(record);
+	if (!ItemPointerIsValid(&location))
 		return false;
-	load(record, heap_copytuple(&tuple));
-
-	/* As an index scan would, so that the next update still fits on the page. */
-	heap_page_prune_opt(record->relation, buffer);
-	ReleaseBuffer(buffer);
-	return true;
+	scan = table_beginscan_tid(record->relation, SnapshotSelf);
+	found =
+		table_tuple_tid_valid(scan, &location) &&
+		table_tuple_fetch_row_version(record->relation, &location, SnapshotSelf, record->stored);
+	table_endscan(scan);
+	if (found)
+	{
+		prune_page(record->relation, record->stored);
+		record_load(record, record->stored);
+	}
+	return found;
 }
 
 ScanKeyData
@@ -133,31 +187,31 @@ record_key(const Record *record, Column column, StrategyNumber strategy, RegProc
 	return key;
 }
 
+ScanKeyData
+record_id_key(const Record *record, Column column, int64 id)
+{
+	return record_key(record, column, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
+}
+
 void
-record_scan(Record *record, TableIndex index, ScanKeyData *keys, int count)
+record_scan(Record *record, const char *index, Snapshot snapshot, ScanKeyData *keys, int count)
 {
 	end_scan(record);
 
 	/* By name each time, since REINDEX CONCURRENTLY gives an index another OID. */
-	record->index = index_open(find_relation(index_names[index]), AccessShareLock);
+	record->index = index_open(find_relation(index), AccessShareLock);
+	record->snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
 	record->scan =
-		systable_beginscan_ordered(record->relation, record->index, SnapshotSelf, count, keys);
+		systable_beginscan_ordered(record->relation, record->index, record->snapshot, count, keys);
 }
 
 bool
 record_next(Record *record, ScanDirection direction)
 {
-	HeapTuple tuple = systable_getnext_ordered(record->scan, direction);
-
-	if (tuple != NULL)
-		load(record, tuple);
-	return tuple != NULL;
-}
-
-bool
-record_is_contended(const Record *record)
-{
-	return TransactionIdIsValid(record->changer) && TransactionIdIsInProgress(record->changer);
+	if (systable_getnext_ordered(record->scan, direction) == NULL)
+		return false;
+	record_load(record, record->scan->slot);
+	return true;
 }
 
 bool
@@ -169,7 +223,14 @@ record_is_null(const Record *record, Column column)
 Datum
 record_get(const Record *record, Column column)
 {
+	Assert(!record_is_null(record, column));
 	return record->values[column_offset(record, column)];
+}
+
+int64
+record_int64(const Record *record, Column column)
+{
+	return record_is_null(record, column) ? 0 : DatumGetInt64(record_get(record, column));
 }
 
 bool
@@ -184,72 +245,172 @@ record_text_is(const Record *record, Column column, const char *text)
 		   memcmp(VARDATA_ANY(value), text, strlen(text)) == 0;
 }
 
-void
-record_set(Record *record, Column column, Datum value)
+static int
+executor_column(int offset)
+{
+	return offset + 1 - FirstLowInvalidHeapAttributeNumber;
+}
+
+static void
+change(Record *record, Column column, Datum value, bool is_null)
 {
 	int offset = column_offset(record, column);
 
 	record->values[offset] = value;
-	record->nulls[offset] = false;
+	record->nulls[offset] = is_null;
+	record->changed = bms_add_member(record->changed, executor_column(offset));
+}
+
+void
+record_set(Record *record, Column column, Datum value)
+{
+	change(record, column, value, false);
 }
 
 void
 record_set_null(Record *record, Column column)
 {
-	record->nulls[column_offset(record, column)] = true;
+	change(record, column, (Datum) 0, true);
 }
 
 void
 record_add(Record *record, Column column, int64 amount)
 {
-	if (!record_is_null(record, column))
-		amount += DatumGetInt64(record_get(record, column));
-	record_set(record, column, Int64GetDatum(amount));
+	record_set(record, column, Int64GetDatum(record_int64(record, column) + amount));
+}
+
+bool
+record_try_lock(Record *record)
+{
+	TupleTableSlot *locked = table_slot_create(record->relation, NULL);
+	TM_FailureData failure;
+	TM_Result result = table_tuple_lock(record->relation, &record->location, SnapshotSelf, locked,
+										GetCurrentCommandId(true), LockTupleNoKeyExclusive,
+										LockWaitSkip, 0, &failure);
+
+	ExecDropSingleTupleTableSlot(locked);
+	return result == TM_Ok;
+}
+
+/* The executor's view of the table, which is set up for the first write and kept for the others. */
+static ResultRelInfo *
+get_target(Record *record)
+{
+	RangeTblEntry *entry;
+	ResultRelInfo *target;
+
+	if (record->estate != NULL)
+		return linitial(record->estate->es_opened_result_relations);
+
+	entry = makeNode(RangeTblEntry);
+	entry->rtekind = RTE_RELATION;
+	entry->relid = RelationGetRelid(record->relation);
+	entry->relkind = record->relation->rd_rel->relkind;
+	entry->rellockmode = RowExclusiveLock;
+	record->estate = CreateExecutorState();
+	compat_init_range_table(record->estate, entry);
+
+	target = makeNode(ResultRelInfo);
+	InitResultRelInfo(target, record->relation, 1, NULL, 0);
+	ExecOpenIndices(target, false);
+	record->estate->es_opened_result_relations = list_make1(target);
+	return target;
+}
+
+static bool
+takes_default(const Record *record, int offset)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(record->relation), offset);
+
+	return (column->atthasdef || column->attidentity) && !column->attgenerated &&
+		   !bms_is_member(executor_column(offset), record->changed);
 }
 
 static void
-insert_index_entries(Relation relation, HeapTuple tuple, bool only_summarizing)
+fill_defaults(Record *record)
 {
-	EState *estate = CreateExecutorState();
-	ResultRelInfo *target = CatalogOpenIndexes(relation);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsHeapTuple);
-
-	ExecStoreHeapTuple(tuple, slot, false);
-	compat_insert_index_tuples(target, slot, estate, only_summarizing);
-	ExecDropSingleTupleTableSlot(slot);
-	CatalogCloseIndexes(target);
-	FreeExecutorState(estate);
+	for (int i = 0; i < column_count(record); i++)
+	{
+		if (takes_default(record, i))
+			record->values[i] = ExecEvalExprSwitchContext(
+				ExecPrepareExpr((Expr *) build_column_default(record->relation, i + 1),
+								record->estate),
+				GetPerTupleExprContext(record->estate), &record->nulls[i]);
+	}
 }
 
-static HeapTuple
-form(Record *record)
+/* Whether a write would run a row trigger or a default. With our tables as installed, none does. */
+static bool
+runs_code(const Record *record, bool is_insert)
 {
-	return heap_form_tuple(RelationGetDescr(record->relation), record->values, record->nulls);
+	const TriggerDesc *triggers = record->relation->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (TRIGGER_FOR_ROW(trigger->tgtype) &&
+			(trigger->tgenabled != TRIGGER_FIRES_ON_REPLICA ||
+			 SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA))
+			return true;
+	}
+	for (int i = 0; is_insert && i < column_count(record); i++)
+	{
+		if (takes_default(record, i))
+			return true;
+	}
+	return false;
+}
+
+/* Such code is run as it would be by our SQL. Switching for every write would cost too much. */
+static void
+write_row(Record *record, bool is_insert)
+{
+	ResultRelInfo *target = get_target(record);
+	EState *estate = record->estate;
+	TupleTableSlot *row = table_slot_create(record->relation, NULL);
+	bool switches = runs_code(record, is_insert);
+	Identity previous = switches ? store_assume_identity() : (Identity){0};
+
+	Assert(ActiveSnapshotSet());
+	estate->es_output_cid = GetCurrentCommandId(true);
+	estate->es_snapshot = GetActiveSnapshot();
+	compat_set_updated_columns(estate, record->changed);
+	if (is_insert && switches)
+		fill_defaults(record);
+	ExecForceStoreHeapTuple(
+		heap_form_tuple(RelationGetDescr(record->relation), record->values, record->nulls), row,
+		true);
+
+	AfterTriggerBeginQuery();
+	if (is_insert)
+		ExecSimpleRelationInsert(target, estate, row);
+	else
+	{
+		TupleTableSlot *old = record->scan != NULL ? record->scan->slot : record->stored;
+		EPQState recheck;
+
+		Assert(ItemPointerEquals(&old->tts_tid, &record->location));
+		compat_init_recheck(&recheck, estate);
+		ExecSimpleRelationUpdate(target, estate, &recheck, old, row);
+		EvalPlanQualEnd(&recheck);
+	}
+	AfterTriggerEndQuery(estate);
+	record->location = row->tts_tid;
+	ExecDropSingleTupleTableSlot(row);
+	CommandCounterIncrement();
+	if (switches)
+		identity_restore(previous);
 }
 
 void
 record_insert(Record *record)
 {
-	HeapTuple tuple = form(record);
-
-	simple_heap_insert(record->relation, tuple);
-	insert_index_entries(record->relation, tuple, false);
-	record->location = tuple->t_self;
+	write_row(record, true);
 }
 
-bool
-record_update(Record *record, bool wait)
+void
+record_update(Record *record)
 {
-	HeapTuple tuple = form(record);
-	TM_FailureData failure;
-	LockTupleMode mode;
-	CompatIndexesChanged changed = 0;
-
-	if (compat_heap_update(record->relation, &record->location, tuple, GetCurrentCommandId(true),
-						   wait, &failure, &mode, &changed) != TM_Ok)
-		return false;
-	if (!HeapTupleIsHeapOnly(tuple) || compat_summarizing_changed(changed))
-		insert_index_entries(record->relation, tuple, HeapTupleIsHeapOnly(tuple));
-	record->location = tuple->t_self;
-	return true;
+	write_row(record, false);
 }

@@ -6,22 +6,27 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/heaptoast.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid_d.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_namespace.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "store/identity.h"
-#include "store/isolation.h"
+#include "store/version.h"
 #include "store/store.h"
 
 typedef struct KeptPlan
@@ -95,14 +100,19 @@ check_schema_is_private(void)
 	ReleaseSysCache(tuple);
 }
 
-static void
-pin_settings(void)
+Identity
+store_assume_identity(void)
 {
+	Identity previous;
+
+	check_schema_is_private();
+	previous = identity_assume(BOOTSTRAP_SUPERUSERID, 0);
 	settings_pin("search_path", "pg_catalog, pg_temp");
 	settings_pin("standard_conforming_strings", "on");
 	settings_pin("IntervalStyle", "postgres");
 	for (size_t i = 0; i < lengthof(planner_settings); i++)
 		settings_pin(planner_settings[i].name, planner_settings[i].value);
+	return previous;
 }
 
 void
@@ -174,6 +184,61 @@ copy_rows(const SPITupleTable *table, MemoryContext context)
 	return rows;
 }
 
+/* pg_depend has an index that leads from a schema to its tables, which pg_class has not. */
+static List *
+list_tables(Oid schema)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *tables = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(NamespaceRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(schema));
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend member = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (member->classid == RelationRelationId &&
+			get_rel_relkind(member->objid) == RELKIND_RELATION)
+			tables = lappend_oid(tables, member->objid);
+	}
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	list_sort(tables, list_oid_cmp);
+	return tables;
+}
+
+/*
+ * A STABLE function reads with the snapshot of the query that called it, but locks its tables only
+ * when it gets to them. If pg_repack or ALTER TABLE rewrote one in between, that snapshot would
+ * miss rows of it. So every table is locked before the first snapshot is taken.
+ */
+static void
+lock_tables(void)
+{
+	static Oid known_schema = InvalidOid;
+	static List *tables = NIL;
+	Oid schema = get_namespace_oid(CATALOG_SCHEMA, false);
+	ListCell *cell;
+
+	if (schema != known_schema)
+	{
+		List *found = list_tables(schema);
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		tables = list_concat(list_truncate(tables, 0), found);
+		known_schema = schema;
+		MemoryContextSwitchTo(caller);
+	}
+	foreach (cell, tables)
+		LockRelationOid(lfirst_oid(cell), AccessShareLock);
+}
+
 static List *
 execute(const char *sql, const Argument *arguments, int count, DestReceiver *receiver)
 {
@@ -182,6 +247,7 @@ execute(const char *sql, const Argument *arguments, int count, DestReceiver *rec
 	List *rows = NIL;
 	int result;
 
+	lock_tables();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_connect();
 	result = SPI_execute_plan_extended(find_plan(sql, arguments, count), &options);
@@ -214,14 +280,11 @@ store_execute(const char *sql, const Argument *arguments, int count, DestReceive
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ErrorContextCallback *callers_context = error_context_stack;
-	Isolation *isolation;
 	Identity previous;
 	List *volatile rows = NIL;
 
-	check_schema_is_private();
-	previous = identity_assume(BOOTSTRAP_SUPERUSERID, 0);
-	pin_settings();
-	isolation = isolation_suspend();
+	version_require_schema();
+	previous = store_assume_identity();
 	PG_TRY();
 	{
 		error_context_stack = NULL;
@@ -230,11 +293,9 @@ store_execute(const char *sql, const Argument *arguments, int count, DestReceive
 	PG_CATCH();
 	{
 		error_context_stack = callers_context;
-		isolation_resume(isolation);
 		rethrow_without_our_context(caller);
 	}
 	PG_END_TRY();
-	isolation_resume(isolation);
 	identity_restore(previous);
 	return rows;
 }

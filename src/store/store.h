@@ -8,6 +8,7 @@
 #include "catalog/pg_type_d.h"
 #include "tcop/dest.h"
 
+#include "store/identity.h"
 #include "store/rows.h"
 
 #define CATALOG_SCHEMA "backfill_catalog"
@@ -28,9 +29,8 @@ typedef struct Argument
 extern Argument text_arg(const char *text);
 
 /*
- * Execute a query of ours, which is planned once. It sees all that has been committed, whatever the
- * isolation level. Its rows go to the receiver if there is one, and are otherwise returned as a
- * list of Row in the current memory context.
+ * Execute a query of ours, which is planned once. Its rows go to the receiver if there is one, and
+ * are otherwise returned as a list of Row in the current memory context.
  */
 extern List *store_execute(const char *sql, const Argument *arguments, int count,
 						   DestReceiver *receiver);
@@ -42,6 +42,9 @@ extern List *store_execute(const char *sql, const Argument *arguments, int count
 /* For a query that returns exactly one row. */
 #define store_row(sql, ...) ((Row *) linitial(store_rows(sql, __VA_ARGS__)))
 
+/* Take on the privileges and settings of such a query, until identity_restore. */
+extern Identity store_assume_identity(void);
+
 /* Undo what store_execute does to the planner, for users' SQL that a query of ours looks at. */
 extern void store_unpin_planner(void);
 
@@ -51,8 +54,7 @@ extern Oid store_relation(const char *name);
 /* A background process's transaction of bookkeeping. The process holds no snapshot yet. */
 extern void store_begin(void);
 
-/* With "flush", wait for the disk, and for whatever more synchronous_commit asks. Else for nothing.
- */
+/* With "flush", wait for the disk and for what synchronous_commit asks. Else for nothing. */
 extern void store_commit(bool flush);
 
 #endif

@@ -193,8 +193,8 @@ def test_the_queue_moves_on_past_a_run_that_overlaps(db):
     id = create(db, 30, "DELETE FROM target WHERE date = :date", parallelism=2)
     await_status(db, id, "success_runs = 29")
     # Were it to stay at the first run, each claim would walk over all the others.
-    db.wait_until("SELECT position > '2025-01-30' FROM backfill_catalog.backfill"
-                  " WHERE backfill_id = %s", id)
+    db.wait_until("SELECT head_run_id = %s FROM backfill_catalog.backfill WHERE backfill_id = %s",
+                  runs(db, id, "run_id")[-1], id)
     gate.open()
     assert finish(db, id) == "success"
 

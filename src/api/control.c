@@ -1,10 +1,14 @@
 /*
- * isolation.c
- *		Reading the latest committed rows inside a transaction that keeps one snapshot.
+ * control.c
+ *		The entry point of the control functions, which act on the latest committed state.
  *
- * A caller's snapshot is older than the lock that a control function then takes, and workers commit
- * in between. At REPEATABLE READ, cancelling a busy backfill would therefore always fail to
- * serialize. So catalog queries run at READ COMMITTED, and the caller gets its snapshot back.
+ * These are the public functions that lock a backfill or a pipeline and then change it. The
+ * caller's snapshot is older than that lock, and workers commit in between. At REPEATABLE READ,
+ * cancelling a busy backfill would therefore always fail to serialize. So the call runs at READ
+ * COMMITTED, and the caller gets its snapshot back.
+ *
+ * PostgreSQL has no call for that: SPI_execute_snapshot does not reach into PL/pgSQL. This file
+ * alone writes the snapshot manager's state, and only in a transaction that keeps one snapshot.
  *
  * The transaction's first snapshot stays registered all the while, which protects the rows that it
  * sees. What READ COMMITTED changes is the snapshot that GetTransactionSnapshot() hands out: from
@@ -16,14 +20,16 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
-#include "store/isolation.h"
+#include "api/delegate.h"
 
-struct Isolation
+PG_FUNCTION_INFO_V1(backfill_control);
+
+typedef struct Isolation
 {
 	int level;
 	SnapshotData first;
 	Snapshot current;
-};
+} Isolation;
 
 static TransactionId *
 copy_ids(const TransactionId *ids, Size count)
@@ -35,15 +41,11 @@ copy_ids(const TransactionId *ids, Size count)
 	return copy;
 }
 
-Isolation *
+static Isolation *
 isolation_suspend(void)
 {
-	Isolation *isolation;
+	Isolation *isolation = palloc(sizeof(Isolation));
 
-	if (!IsolationUsesXactSnapshot())
-		return NULL;
-
-	isolation = palloc(sizeof(Isolation));
 	isolation->level = XactIsoLevel;
 	isolation->first = *GetTransactionSnapshot();
 
@@ -67,17 +69,12 @@ isolation_suspend(void)
 	return isolation;
 }
 
-void
+static void
 isolation_resume(const Isolation *isolation)
 {
-	Snapshot current;
-	const SnapshotData *first;
+	Snapshot current = isolation->current;
+	const SnapshotData *first = &isolation->first;
 
-	if (isolation == NULL)
-		return;
-
-	current = isolation->current;
-	first = &isolation->first;
 	current->xmin = first->xmin;
 	current->xmax = first->xmax;
 	current->xcnt = first->xcnt;
@@ -90,4 +87,26 @@ isolation_resume(const Isolation *isolation)
 	/* Or the next transaction might take these contents for up to date. */
 	current->snapXactCompletionCount = 0;
 	XactIsoLevel = isolation->level;
+}
+
+Datum
+backfill_control(PG_FUNCTION_ARGS)
+{
+	const Isolation *isolation;
+	volatile Datum result = 0;
+
+	if (!IsolationUsesXactSnapshot())
+		return delegate_scalar(fcinfo);
+
+	isolation = isolation_suspend();
+	PG_TRY();
+	{
+		result = delegate_scalar(fcinfo);
+	}
+	PG_FINALLY();
+	{
+		isolation_resume(isolation);
+	}
+	PG_END_TRY();
+	return result;
 }

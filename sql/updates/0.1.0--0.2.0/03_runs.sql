@@ -1,0 +1,11 @@
+-- Runs are ordered by id, and need no interval.
+ALTER TABLE backfill_catalog.run DROP CONSTRAINT run_pkey;
+ALTER TABLE backfill_catalog.run
+    ADD PRIMARY KEY (backfill_id, run_id),
+    ALTER interval_start DROP NOT NULL,
+    ALTER interval_end DROP NOT NULL;
+CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);
+ALTER TABLE backfill_catalog.backfill ADD head_run_id bigint;
+
+ALTER TABLE backfill_catalog.tally ADD pid int;
+ALTER TABLE backfill_catalog.activation ADD held_by text;

@@ -1,0 +1,17 @@
+/*
+ * version.h
+ *		Whether this library fits the extension's schema in the current database.
+ */
+#ifndef BACKFILL_VERSION_H
+#define BACKFILL_VERSION_H
+
+/* Everything here needs a transaction. */
+extern bool version_schema_fits(void);
+
+/* At this level, say that it does not fit and what to do. */
+extern void version_report_mismatch(int level);
+
+/* Raise that as an error, unless it fits. */
+extern void version_require_schema(void);
+
+#endif

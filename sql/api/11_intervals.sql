@@ -1,6 +1,6 @@
 -- The calendar, for users' own queries.
 
-CREATE FUNCTION @extschema@.backfill_intervals(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_intervals(
     start_at @extschema@.backfill_bound DEFAULT NULL,
     end_at @extschema@.backfill_bound DEFAULT NULL,
     step interval DEFAULT NULL,

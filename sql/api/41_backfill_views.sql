@@ -1,6 +1,6 @@
 -- The views of backfills. Each shows only what the current role may see, behind a security barrier.
 
-CREATE VIEW @extschema@.backfill_status WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_status WITH (security_barrier) AS
 SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid),
                 (b.owner_name || ' (dropped)')::name) AS owner,
@@ -41,7 +41,7 @@ CROSS JOIN LATERAL (
 COMMENT ON VIEW @extschema@.backfill_status IS
     'A row per backfill: its status, counts, progress and options';
 
-CREATE VIEW @extschema@.backfill_runs WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
        CASE r.status WHEN 'polling' THEN 'queued' ELSE r.status END AS status,
        CASE WHEN r.status NOT IN ('queued', 'polling') THEN NULL
@@ -70,7 +70,7 @@ FROM backfill_catalog.backfill_state b
 JOIN backfill_catalog.run r USING (backfill_id);
 COMMENT ON VIEW @extschema@.backfill_runs IS 'A row per run, which is one interval of a backfill';
 
-CREATE VIEW @extschema@.backfill_asset_runs WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_asset_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.status,
        coalesce(last.attempt, 0) + (now.status = 'running')::int AS attempts,
        CASE now.status WHEN 'running' THEN r.attempt_started_at ELSE shown.started_at END
@@ -106,7 +106,7 @@ LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true;
 COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
 
 -- The planner takes a view apart, barrier and all, if UNION ALL is at its top.
-CREATE VIEW @extschema@.backfill_attempts WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_attempts WITH (security_barrier) AS
 SELECT t.*
 FROM backfill_catalog.visible_backfill b
 CROSS JOIN LATERAL (
@@ -121,14 +121,14 @@ WHERE t.backfill_id = b.backfill_id;
 COMMENT ON VIEW @extschema@.backfill_attempts IS
     'A row per try at one asset of one run, with its error';
 
-CREATE VIEW @extschema@.backfill_statements WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_statements WITH (security_barrier) AS
 SELECT a.backfill_id, a.asset, a.statement, a.checks, b.params, a.excluded, a.position,
        a.depends_on, a.settings ->> 'search_path' AS search_path
 FROM backfill_catalog.visible_backfill b JOIN backfill_catalog.backfill_asset a USING (backfill_id);
 COMMENT ON VIEW @extschema@.backfill_statements IS
     'A row per asset of a backfill: the SQL that it runs';
 
-CREATE VIEW @extschema@.backfill_summary AS
+CREATE OR REPLACE VIEW @extschema@.backfill_summary AS
 SELECT b.backfill_id, s.status, s.runs, round(100.0 * s.runs / b.total_runs, 1) AS percent
 FROM @extschema@.backfill_status b,
      LATERAL (VALUES ('queued', queued_runs), ('running', running_runs), ('success', success_runs),
@@ -136,7 +136,7 @@ FROM @extschema@.backfill_status b,
 WHERE s.runs > 0;
 COMMENT ON VIEW @extschema@.backfill_summary IS 'A row per status that some run of a backfill has';
 
-CREATE VIEW @extschema@.backfill_audit WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_audit WITH (security_barrier) AS
 SELECT at, role, action, backfill_id, run_id, detail, reason
 FROM backfill_catalog.audit
 WHERE backfill_catalog.may_see(current_user, owner);

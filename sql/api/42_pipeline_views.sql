@@ -1,6 +1,6 @@
 -- The views of pipelines. Each shows only what the current role may see, behind a security barrier.
 
-CREATE VIEW @extschema@.backfill_pipelines WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_pipelines WITH (security_barrier) AS
 SELECT p.name AS pipeline, p.name,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = p.owner::oid),
                 (p.owner_name || ' (dropped)')::name) AS owner,
@@ -29,7 +29,7 @@ CROSS JOIN LATERAL (
 COMMENT ON VIEW @extschema@.backfill_pipelines IS
     'A row per pipeline: its definition, and the last and next scheduled interval';
 
-CREATE VIEW @extschema@.backfill_assets WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_assets WITH (security_barrier) AS
 SELECT p.name AS pipeline, a.name AS asset, a.name, a.position, a.statement, a.depends_on, a.checks,
        a.allow, d.uri, a.depends_on_uri, a.wait_for, a.wait_timeout,
        a.settings ->> 'search_path' AS search_path
@@ -38,7 +38,7 @@ JOIN backfill_catalog.asset a USING (pipeline_id)
 JOIN backfill_catalog.dataset d USING (dataset_id);
 COMMENT ON VIEW @extschema@.backfill_assets IS 'A row per asset of a pipeline: its definition';
 
-CREATE VIEW @extschema@.backfill_coverage WITH (security_barrier) AS
+CREATE OR REPLACE VIEW @extschema@.backfill_coverage WITH (security_barrier) AS
 SELECT p.name AS pipeline, a.name AS asset, d.uri, d.covered, d.failed, d.skipped
 FROM backfill_catalog.dataset_outcomes d
 LEFT JOIN backfill_catalog.asset a USING (dataset_id)

@@ -1,6 +1,6 @@
 -- Creating a backfill, looking at one beforehand, and waiting for it.
 
-CREATE FUNCTION @extschema@.backfill_create(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_create(
     work text,
     start_at @extschema@.backfill_bound DEFAULT NULL,
     end_at @extschema@.backfill_bound DEFAULT NULL,
@@ -33,7 +33,7 @@ CREATE FUNCTION @extschema@.backfill_create(
 COMMENT ON FUNCTION @extschema@.backfill_create IS
     'Splits a range into intervals, and runs SQL or a pipeline for each once the caller commits.';
 
-CREATE FUNCTION @extschema@.backfill_preview(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_preview(
     work text,
     start_at @extschema@.backfill_bound DEFAULT NULL,
     end_at @extschema@.backfill_bound DEFAULT NULL,
@@ -55,7 +55,7 @@ CREATE FUNCTION @extschema@.backfill_preview(
 COMMENT ON FUNCTION @extschema@.backfill_preview IS
     'Lists the intervals that backfill_create would make, with the values of their markers.';
 
-CREATE FUNCTION @extschema@.backfill_dry_run(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_dry_run(
     work text,
     start_at @extschema@.backfill_bound DEFAULT NULL,
     end_at @extschema@.backfill_bound DEFAULT NULL,
@@ -79,7 +79,7 @@ CREATE FUNCTION @extschema@.backfill_dry_run(
 COMMENT ON FUNCTION @extschema@.backfill_dry_run IS
     'Executes the first intervals in this connection, rolls each back, and says what it changed.';
 
-CREATE FUNCTION @extschema@.backfill_explain(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_explain(
     work text,
     at @extschema@.backfill_bound,
     step interval DEFAULT NULL,
@@ -93,7 +93,8 @@ CREATE FUNCTION @extschema@.backfill_explain(
 COMMENT ON FUNCTION @extschema@.backfill_explain IS
     'Shows the SQL that is really executed for the interval that holds "at", and its plans.';
 
-CREATE PROCEDURE @extschema@.backfill_wait(backfill_id bigint, timeout interval DEFAULT NULL)
+CREATE OR REPLACE PROCEDURE @extschema@.backfill_wait(
+    backfill_id bigint, timeout interval DEFAULT NULL)
     LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON PROCEDURE @extschema@.backfill_wait IS
     'Commits, then shows progress until a backfill stops. Raises an error unless it succeeded.';

@@ -1,6 +1,6 @@
 -- Pipelines, their assets, coverage and schedules.
 
-CREATE FUNCTION @extschema@.backfill_define_pipeline(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_define_pipeline(
     name text,
     schedule text DEFAULT 'daily',
     timezone text DEFAULT NULL,
@@ -22,12 +22,13 @@ CREATE FUNCTION @extschema@.backfill_define_pipeline(
 COMMENT ON FUNCTION @extschema@.backfill_define_pipeline IS
     'Saves a pipeline, or redefines one and keeps its assets, coverage and the schedule''s position.';
 
-CREATE FUNCTION @extschema@.backfill_drop_pipeline(name text, reason text DEFAULT NULL) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@.backfill_drop_pipeline(
+    name text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
 COMMENT ON FUNCTION @extschema@.backfill_drop_pipeline IS
     'Removes a pipeline with its assets, schedule and coverage. The history of its backfills stays.';
 
-CREATE FUNCTION @extschema@.backfill_define_asset(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_define_asset(
     pipeline text,
     name text,
     statement text,
@@ -43,13 +44,13 @@ CREATE FUNCTION @extschema@.backfill_define_asset(
 COMMENT ON FUNCTION @extschema@.backfill_define_asset IS
     'Adds a step to a pipeline, or redefines one and keeps its coverage.';
 
-CREATE FUNCTION @extschema@.backfill_drop_asset(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_drop_asset(
     pipeline text, name text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
 COMMENT ON FUNCTION @extschema@.backfill_drop_asset IS
     'Removes an asset and its coverage, unless something depends on it.';
 
-CREATE FUNCTION @extschema@.backfill_publish(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_publish(
     uri text,
     start_at @extschema@.backfill_bound,
     end_at @extschema@.backfill_bound,
@@ -59,26 +60,26 @@ CREATE FUNCTION @extschema@.backfill_publish(
 COMMENT ON FUNCTION @extschema@.backfill_publish IS
     'Reports that something outside has loaded a range of a URI, so that what waits for it goes on.';
 
-CREATE FUNCTION @extschema@.backfill_gaps(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_gaps(
     pipeline text, start_at @extschema@.backfill_bound, end_at @extschema@.backfill_bound)
     RETURNS TABLE (asset text, gap_start timestamptz, gap_end timestamptz, reason text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_gaps IS
     'Lists the parts of a range that a pipeline''s assets do not cover: missing, failed or skipped.';
 
-CREATE FUNCTION @extschema@.backfill_schedule(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_schedule(
     pipeline text, start_at @extschema@.backfill_bound DEFAULT NULL, reason text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
 COMMENT ON FUNCTION @extschema@.backfill_schedule IS
     'Turns a pipeline''s schedule on, and has pg_cron call backfill_tick every minute.';
 
-CREATE FUNCTION @extschema@.backfill_unschedule(
+CREATE OR REPLACE FUNCTION @extschema@.backfill_unschedule(
     pipeline text, reason text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
 COMMENT ON FUNCTION @extschema@.backfill_unschedule IS
     'Turns a pipeline''s schedule off. It keeps its position, and what is queued still runs.';
 
-CREATE FUNCTION @extschema@.backfill_tick() RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.backfill_tick() RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
 COMMENT ON FUNCTION @extschema@.backfill_tick IS
     'Queues the scheduled intervals that are due, revives work after a restart, and drops old history.';

@@ -1,7 +1,7 @@
 -- The reports, which run as their caller (sql/private/80_report.sql).
 
 -- Compiling these queries would take longer than running them.
-CREATE FUNCTION @extschema@.backfill_report(backfill_id bigint, page int DEFAULT 1)
+CREATE OR REPLACE FUNCTION @extschema@.backfill_report(backfill_id bigint, page int DEFAULT 1)
     RETURNS SETOF text
     LANGUAGE sql STABLE ROWS 60 SET jit = off
 BEGIN ATOMIC
@@ -14,7 +14,7 @@ END;
 COMMENT ON FUNCTION @extschema@.backfill_report IS
     'A backfill as lines for a terminal: its status, timeline, failures and a page of 30 runs.';
 
-CREATE FUNCTION @extschema@.backfill_report_html(backfill_id bigint) RETURNS text
+CREATE OR REPLACE FUNCTION @extschema@.backfill_report_html(backfill_id bigint) RETURNS text
     LANGUAGE sql STABLE SET jit = off
 BEGIN ATOMIC
     SELECT backfill_catalog.report_page(backfill_catalog.report_data(b))

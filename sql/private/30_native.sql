@@ -22,6 +22,11 @@ CREATE FUNCTION backfill_catalog.lock(backfill_id bigint) RETURNS void
 CREATE FUNCTION backfill_catalog.can_become(member oid, role oid) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_can_become';
 
+-- The first so many characters. Use it instead of left(), which in a SQL_ASCII database can cut a
+-- character in two (src/clip.c).
+CREATE FUNCTION backfill_catalog.clip(body text, most int) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_clip';
+
 -- These four act as "role", under the settings given, and give up the catalog's privileges first.
 CREATE FUNCTION backfill_catalog.validate_script(
     role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,

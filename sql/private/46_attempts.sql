@@ -75,6 +75,7 @@ BEGIN
         used := used + 1;
         why := format('retry %s of %s, after: %s', used, b.retries, f.message);
     END IF;
+    why := backfill_catalog.clip(why, 200);
 
     INSERT INTO backfill_catalog.attempt (backfill_id, run_id, asset, attempt, started_at,
                                           finished_at, status, sqlstate, error, detail, hint, context)
@@ -93,10 +94,9 @@ BEGIN
     ELSE
         INSERT INTO backfill_catalog.asset_run
             (backfill_id, run_id, asset, status, failures, not_before, waiting_on, sqlstate, error)
-        VALUES (r.backfill_id, r.run_id, r.asset, 'queued', used, now + delay, left(why, 200),
-                f.sqlstate, f.message)
+        VALUES (r.backfill_id, r.run_id, r.asset, 'queued', used, now + delay, why, f.sqlstate, f.message)
         ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-        SET failures = used, not_before = now + delay, waiting_on = left(why, 200),
+        SET failures = used, not_before = now + delay, waiting_on = why,
             sqlstate = f.sqlstate, error = f.message;
     END IF;
     PERFORM backfill_catalog.advance(r, false);
@@ -112,8 +112,10 @@ DECLARE
     r backfill_catalog.run := backfill_catalog.claimed_run(id, token);
 BEGIN
     IF r.asset IS NOT NULL THEN
-        PERFORM backfill_catalog.fail_attempt(r, ROW(kind, code, left(message, longest),
-            left(detail, longest), left(hint, longest), left(context, longest))::backfill_catalog.failure);
+        PERFORM backfill_catalog.fail_attempt(r, ROW(kind, code,
+            backfill_catalog.clip(message, longest), backfill_catalog.clip(detail, longest),
+            backfill_catalog.clip(hint, longest), backfill_catalog.clip(context, longest)
+        )::backfill_catalog.failure);
     END IF;
 END
 $$;

@@ -32,7 +32,8 @@ DECLARE
 BEGIN
     IF unknown IS NOT NULL THEN
         RAISE undefined_object USING MESSAGE = format('asset "%s" does not exist', unknown),
-            HINT = format('The assets are: %s.', left(array_to_string(known, ', '), 500));
+            HINT = format('The assets are: %s.',
+                          backfill_catalog.clip(array_to_string(known, ', '), 500));
     END IF;
 END
 $$;

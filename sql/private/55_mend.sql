@@ -183,7 +183,8 @@ DECLARE
     s       backfill_catalog.scope;
     code    text := CASE r.status WHEN 'failed' THEN 'BF022' END;
     message text := CASE r.status WHEN 'failed' THEN
-        concat('marked as failed by ', pg_get_userbyid(r.caller), ': ' || left(r.reason, 500)) END;
+        concat('marked as failed by ', pg_get_userbyid(r.caller),
+               ': ' || backfill_catalog.clip(r.reason, 500)) END;
 BEGIN
     IF r.status IS NULL OR r.status NOT IN ('success', 'failed') THEN
         RAISE invalid_parameter_value USING

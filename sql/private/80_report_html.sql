@@ -12,7 +12,7 @@ CREATE FUNCTION backfill_catalog.report_bytes(data text) RETURNS int
 
 CREATE FUNCTION backfill_catalog.report_clip(body text, most int DEFAULT 500) RETURNS text
     LANGUAGE sql IMMUTABLE
-    RETURN CASE WHEN length(body) > most THEN left(body, most) || '...' ELSE body END;
+    RETURN coalesce(nullif(backfill_catalog.clip(body, most), body) || '...', body);
 
 CREATE FUNCTION backfill_catalog.report_seconds(span interval) RETURNS numeric
     LANGUAGE sql IMMUTABLE

@@ -213,8 +213,8 @@ BEGIN ATOMIC
                    '' ORDER BY col)) AS line
         FROM cell GROUP BY n
     )
-    SELECT array_agg(CASE WHEN length(line) > 78 THEN left(line, 75) || '...' ELSE line END
-                     ORDER BY n)
+    SELECT array_agg(CASE WHEN length(line) > 78 THEN backfill_catalog.clip(line, 75) || '...'
+                          ELSE line END ORDER BY n)
     FROM line;
 END;
 

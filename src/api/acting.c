@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "api/arguments.h"
 #include "check/validate.h"
 #include "store/identity.h"
 #include "store/store.h"
@@ -42,12 +43,6 @@ typedef struct Act
 	ErrorContextCallback *context;
 	ErrorContextCallback note;
 } Act;
-
-static char *
-text_or_null(FunctionCallInfo fcinfo, int number)
-{
-	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
-}
 
 static List *
 texts_or_nil(FunctionCallInfo fcinfo, int number)
@@ -106,8 +101,8 @@ values_of(FunctionCallInfo fcinfo)
 {
 	return (RunValues){.slice = slice_of_interval(PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_START),
 												  PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_END)),
-					   .pipeline = text_or_null(fcinfo, ARG_PIPELINE),
-					   .asset = text_or_null(fcinfo, ARG_ASSET)};
+					   .pipeline = text_argument(fcinfo, ARG_PIPELINE),
+					   .asset = text_argument(fcinfo, ARG_ASSET)};
 }
 
 static TimeUnit
@@ -141,12 +136,12 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 		ARG_ALIGNED_TO,
 		ARG_PARALLELISM
 	};
-	ScriptSource source = {text_or_null(fcinfo, ARG_STATEMENT), texts_or_nil(fcinfo, ARG_CHECKS),
+	ScriptSource source = {text_argument(fcinfo, ARG_STATEMENT), texts_or_nil(fcinfo, ARG_CHECKS),
 						   params_of(fcinfo), PG_GETARG_BOOL(ARG_SKIP_UNCHANGED)};
 	ScriptUse use = {.first = values_of(fcinfo),
 					 .runs = PG_GETARG_INT64(ARG_RUNS),
-					 .within = time_unit(text_or_null(fcinfo, ARG_WITHIN)),
-					 .aligned_to = time_unit(text_or_null(fcinfo, ARG_ALIGNED_TO)),
+					 .within = time_unit(text_argument(fcinfo, ARG_WITHIN)),
+					 .aligned_to = time_unit(text_argument(fcinfo, ARG_ALIGNED_TO)),
 					 .parallelism = PG_GETARG_INT32(ARG_PARALLELISM),
 					 .allow = texts_or_nil(fcinfo, ARG_ALLOW),
 					 .after_upstream = PG_GETARG_BOOL(ARG_AFTER_UPSTREAM)};
@@ -173,7 +168,7 @@ backfill_validate_condition(PG_FUNCTION_ARGS)
 
 	require_argument(fcinfo, ARG_QUERY);
 	begin_act(&act, fcinfo, values.asset);
-	condition_validate(text_or_null(fcinfo, ARG_WHAT), text_or_null(fcinfo, ARG_QUERY),
+	condition_validate(text_argument(fcinfo, ARG_WHAT), text_argument(fcinfo, ARG_QUERY),
 					   params_of(fcinfo), PG_ARGISNULL(ARG_INTERVAL_START) ? NULL : &values,
 					   PG_GETARG_BOOL(ARG_AFTER_UPSTREAM));
 	end_act(&act);
@@ -196,7 +191,7 @@ backfill_markers(PG_FUNCTION_ARGS)
 Datum
 backfill_execute_as(PG_FUNCTION_ARGS)
 {
-	const char *command = text_to_cstring(PG_GETARG_TEXT_PP(ARG_SETTINGS + 1));
+	const char *command = text_argument(fcinfo, ARG_SETTINGS + 1);
 	int result;
 	Act act;
 

@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "api/arguments.h"
 #include "split/calendar/describe.h"
 #include "split/calendar/survey.h"
 
@@ -23,23 +24,17 @@ PG_FUNCTION_INFO_V1(backfill_calendar_interval_at);
 PG_FUNCTION_INFO_V1(backfill_calendar_zone);
 PG_FUNCTION_INFO_V1(backfill_calendar_local_time);
 
-static char *
-optional_text(FunctionCallInfo fcinfo, int number)
-{
-	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
-}
-
 /* The bounds always come first; step, schedule, timezone and align always follow each other. */
 static Split *
 split_from_arguments(FunctionCallInfo fcinfo, int ranges, int step)
 {
 	SplitRequest request = {
-		.start_at = optional_text(fcinfo, 0),
-		.end_at = optional_text(fcinfo, 1),
+		.start_at = text_argument(fcinfo, 0),
+		.end_at = text_argument(fcinfo, 1),
 		.ranges = PG_ARGISNULL(ranges) ? NULL : PG_GETARG_MULTIRANGE_P(ranges),
 		.step = PG_ARGISNULL(step) ? NULL : PG_GETARG_INTERVAL_P(step),
-		.schedule = optional_text(fcinfo, step + 1),
-		.timezone = optional_text(fcinfo, step + 2),
+		.schedule = text_argument(fcinfo, step + 1),
+		.timezone = text_argument(fcinfo, step + 2),
 		.align = PG_ARGISNULL(step + 3) || PG_GETARG_BOOL(step + 3),
 	};
 
@@ -143,28 +138,28 @@ backfill_calendar_survey(PG_FUNCTION_ARGS)
 Datum
 backfill_calendar_span(PG_FUNCTION_ARGS)
 {
-	Zone *zone = zone_lookup(optional_text(fcinfo, 2));
+	Zone *zone = zone_lookup(text_argument(fcinfo, 2));
 	Bound start;
 
 	PG_RETURN_RANGE_P(span_to_range(
-		span_parse(optional_text(fcinfo, 0), optional_text(fcinfo, 1), zone, &start)));
+		span_parse(text_argument(fcinfo, 0), text_argument(fcinfo, 1), zone, &start)));
 }
 
 Datum
 backfill_calendar_instant(PG_FUNCTION_ARGS)
 {
-	Zone *zone = zone_lookup(optional_text(fcinfo, 1));
+	Zone *zone = zone_lookup(text_argument(fcinfo, 1));
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
-	PG_RETURN_TIMESTAMPTZ(bound_parse_start(optional_text(fcinfo, 0), zone).at);
+	PG_RETURN_TIMESTAMPTZ(bound_parse_start(text_argument(fcinfo, 0), zone).at);
 }
 
 Datum
 backfill_calendar_interval_at(PG_FUNCTION_ARGS)
 {
-	Cron cron = cron_parse(PG_ARGISNULL(1) ? "daily" : optional_text(fcinfo, 1));
-	Zone *zone = zone_lookup(optional_text(fcinfo, 2));
+	Cron cron = cron_parse(PG_ARGISNULL(1) ? "daily" : text_argument(fcinfo, 1));
+	Zone *zone = zone_lookup(text_argument(fcinfo, 2));
 	int shift = PG_ARGISNULL(3) ? 0 : PG_GETARG_INT32(3);
 
 	if (PG_ARGISNULL(0))
@@ -176,7 +171,7 @@ backfill_calendar_interval_at(PG_FUNCTION_ARGS)
 Datum
 backfill_calendar_zone(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TEXT_P(cstring_to_text(zone_lookup(optional_text(fcinfo, 0))->name));
+	PG_RETURN_TEXT_P(cstring_to_text(zone_lookup(text_argument(fcinfo, 0))->name));
 }
 
 Datum
@@ -185,5 +180,5 @@ backfill_calendar_local_time(PG_FUNCTION_ARGS)
 	TimestampTz at = PG_GETARG_TIMESTAMPTZ(0);
 
 	check_calendar_limits(at);
-	PG_RETURN_TIMESTAMP(zone_local(zone_lookup(optional_text(fcinfo, 1)), at));
+	PG_RETURN_TIMESTAMP(zone_local(zone_lookup(text_argument(fcinfo, 1)), at));
 }

@@ -9,7 +9,7 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 
-#include "report/character.h"
+#include "character.h"
 #include "report/page.h"
 
 #define REPLACEMENT_CHARACTER 0xFFFD

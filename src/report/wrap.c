@@ -10,7 +10,7 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 
-#include "report/character.h"
+#include "character.h"
 #include "report/wrap.h"
 
 /* psql adds a column on either side. */

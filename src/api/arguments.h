@@ -1,0 +1,18 @@
+/*
+ * arguments.h
+ *		Reads the arguments of a function that SQL calls.
+ */
+#ifndef BACKFILL_ARGUMENTS_H
+#define BACKFILL_ARGUMENTS_H
+
+#include "fmgr.h"
+#include "utils/builtins.h"
+
+/* A text argument as a C string; NULL for NULL. */
+static inline char *
+text_argument(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
+}
+
+#endif

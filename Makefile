@@ -33,12 +33,20 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
 $(error PGXS was not found: install PostgreSQL's server development files, or set PG_CONFIG)
 endif
+
+# The server loads libraries into one namespace, where our functions could be taken for another
+# extension's. From 16 on PGXS hides them. 15's headers do not mark the entry points, so list those.
+ifneq ($(filter 15.%,$(shell $(PG_CONFIG) --version)),)
+SHLIB_EXPORTS = exports.txt
+endif
+
 include $(PGXS)
 
 # Look for sources only: objects left beside them may be for another server version.
 VPATH :=
 vpath %.c $(top)
 vpath %.control $(top)
+vpath exports.txt $(top)
 
 $(OBJS): | $(sort $(dir $(OBJS))) $(embedded) src/version.inc
 $(OBJS:.o=.bc): %.bc: %.o
@@ -49,7 +57,7 @@ $(sort $(dir $(OBJS))):
 
 $(embedded): %.inc: $(top)%
 	@mkdir -p $(@D)
-	{ od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g"; echo 0; } > $@
+	{ od -A n -v -t x1 $< | sed "s/[0-9a-f][0-9a-f]/'\\\\x&',/g"; echo 0; } > $@
 
 src/version.inc: $(top)backfill.control
 	@mkdir -p $(@D)

@@ -15,6 +15,18 @@ from tools.installation import TOP
 
 pytestmark = pytest.mark.timeout(600)
 
+# Each is compiled, but never evaluated.
+CALLS_OF_C_FUNCTIONS = """
+    SELECT format('CASE WHEN random() > 2 THEN %s(%s) IS NULL END', p.oid::regproc, (
+        SELECT string_agg(format('random()::text::%s', CASE t.typtype WHEN 'p' THEN 'int'
+                                                       ELSE t.oid::regtype::text END), ', '
+                          ORDER BY n)
+        FROM unnest(proargtypes) WITH ORDINALITY a(type, n) JOIN pg_type t ON t.oid = a.type))
+    FROM pg_proc p
+    WHERE probin ~ 'backfill' AND prokind = 'f' AND NOT proretset
+      AND prorettype <> 'trigger'::regtype AND 'cstring'::regtype <> ALL (proargtypes)
+      AND 'internal'::regtype <> ALL (proargtypes)"""
+
 
 def run(*command, cwd=None):
     # The make that runs these tests must not hand its options to the one under test.
@@ -49,6 +61,19 @@ def test_install_from_the_tarball_through_destdir(repository, bare, version, tmp
     assert_runs_first_example(bare, source / "README.md")
 
 
+def assert_jit_compiles_our_functions(installation):
+    """JIT may copy our bitcode into a query, which must not then need a hidden symbol."""
+    with Server(installation) as server:
+        db = server.create_database()
+        calls = db.column(CALLS_OF_C_FUNCTIONS)
+        assert len(calls) > 10
+        for step in ("", "inline_", "optimize_"):
+            db.run(f"SET jit_{step}above_cost = 0")
+        for call in calls:
+            (plan,) = db.value(f"EXPLAIN (ANALYZE, FORMAT JSON) SELECT {call}")
+            assert plan["JIT"]["Options"]["Inlining"]
+
+
 def test_install_from_a_clone_and_uninstall(repository, bare, tmp_path):
     clone = tmp_path / "clone"
     run("git", "clone", repository, clone)
@@ -61,6 +86,8 @@ def test_install_from_a_clone_and_uninstall(repository, bare, tmp_path):
     run(*make, "install", cwd=clone)
     assert run("git", "status", "--porcelain", cwd=clone) == ""
     assert_runs_first_example(bare, clone / "README.md")
+    if "with_llvm=no" not in make:
+        assert_jit_compiles_our_functions(bare)
 
     run(*make, "uninstall", "clean", cwd=clone)
     assert list((bare.root / "usr").rglob("backfill*")) == []
@@ -77,6 +104,12 @@ def test_install_from_the_debian_package(repository, bare, version):
     run("dpkg-deb", "--extract", deb, bare.root)
     shutil.rmtree(repository)
     assert_runs_first_example(bare, bare.root / "usr/share/doc/postgresql-15-backfill/README.md")
+
+
+@pytest.mark.skipif(not shutil.which("lintian"), reason="it needs the package lintian")
+def test_lintian_has_nothing_against_the_debian_package(repository):
+    run("make", "deb", cwd=repository)
+    assert run("lintian", "--allow-root", "--display-info", *repository.glob("build/*.deb")) == ""
 
 
 def test_archives_hold_the_committed_files_and_no_others(repository, version):

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "commands/trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -20,6 +19,7 @@
 #include "statement/statement.h"
 #include "store/identity.h"
 #include "store/rows.h"
+#include "subtransaction.h"
 
 PG_FUNCTION_INFO_V1(backfill_dry_run);
 PG_FUNCTION_INFO_V1(backfill_explain);
@@ -42,6 +42,12 @@ typedef struct Part
 
 typedef void (*Action)(Part *part, Script *script);
 
+typedef struct Act
+{
+	Part *part;
+	Action action;
+} Act;
+
 static Part *
 read_part(const Row *row)
 {
@@ -59,36 +65,17 @@ read_part(const Row *row)
 	return part;
 }
 
-static void
-begin_subtransaction(void)
-{
-	MemoryContext caller = CurrentMemoryContext;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-end_subtransaction(bool keep, MemoryContext caller, ResourceOwner owner)
-{
-	if (keep)
-		ReleaseCurrentSubTransaction();
-	else
-		RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-}
-
 /* The caller may be a superuser who has SET ROLE; the SQL must not be able to undo that. */
 static void
-act(Part *part, Action action)
+act(void *arg)
 {
+	Part *part = ((const Act *) arg)->part;
 	Identity previous = identity_assume(GetUserId(), 0);
 	Script *script;
 
 	settings_apply(part->settings, GUC_ACTION_SAVE);
 	script = script_parse(&part->source);
-	action(part, script);
+	((const Act *) arg)->action(part, script);
 	script_free(script);
 	identity_restore(previous);
 }
@@ -106,32 +93,15 @@ execute(Part *part, Script *script)
 static void
 try_part(Part *part, Action action)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
 	TimestampTz start = GetCurrentTimestamp();
+	const ErrorData *error = subtransaction_try(act, &(Act){part, action}, SUBTRANSACTION_KEEP);
 
-	begin_subtransaction();
-	PG_TRY();
-	{
-		act(part, action);
-		end_subtransaction(true, caller, owner);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		end_subtransaction(false, caller, owner);
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
-		part->rows.known = false;
-		part->sqlstate = pstrdup(unpack_sql_state(error->sqlerrcode));
-		part->error = error->message;
-	}
-	PG_END_TRY();
 	part->duration = GetCurrentTimestamp() - start;
+	if (error == NULL)
+		return;
+	part->rows.known = false;
+	part->sqlstate = pstrdup(unpack_sql_state(error->sqlerrcode));
+	part->error = error->message;
 }
 
 static const char *
@@ -153,34 +123,23 @@ failed_upstream(const Part *part, const List *earlier)
 	return NULL;
 }
 
-/* The assets of an interval see each other's writes, and then all are undone. */
+/* The assets of an interval, a list of Part, see each other's writes. */
 static void
-try_interval(const List *parts)
+try_interval(void *parts)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
 	ListCell *cell;
 
-	begin_subtransaction();
-	PG_TRY();
+	foreach (cell, (List *) parts)
 	{
-		foreach (cell, parts)
-		{
-			Part *part = lfirst(cell);
-			const char *upstream = failed_upstream(part, parts);
+		Part *part = lfirst(cell);
+		const char *upstream = failed_upstream(part, parts);
 
-			/* An excluded asset passes its upstream's failure on, as in a run. */
-			if (upstream != NULL)
-				part->error = psprintf("not executed, since \"%s\" did not succeed", upstream);
-			else if (!part->excluded)
-				try_part(part, execute);
-		}
+		/* An excluded asset passes its upstream's failure on, as in a run. */
+		if (upstream != NULL)
+			part->error = psprintf("not executed, since \"%s\" did not succeed", upstream);
+		else if (!part->excluded)
+			try_part(part, execute);
 	}
-	PG_FINALLY();
-	{
-		end_subtransaction(false, caller, owner);
-	}
-	PG_END_TRY();
 }
 
 static void
@@ -225,7 +184,7 @@ backfill_dry_run(PG_FUNCTION_ARGS)
 		while (next < list_length(rows) &&
 			   row_int64(list_nth(rows, next), "interval_start") == start)
 			parts = lappend(parts, read_part(list_nth(rows, next++)));
-		try_interval(parts);
+		subtransaction_rehearse(try_interval, parts);
 		foreach (cell, parts)
 			return_part((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
 		MemoryContextReset(scratch);
@@ -269,7 +228,7 @@ backfill_explain(PG_FUNCTION_ARGS)
 
 		/* An asset may read what only its upstream creates, which must not hide the others. */
 		if (part->values.pipeline == NULL)
-			act(part, explain);
+			act(&(Act){part, explain});
 		else
 		{
 			return_line(set, psprintf("-- asset %s", part->values.asset));

@@ -13,11 +13,11 @@
 
 #include "check/access.h"
 #include "check/leniency.h"
-#include "check/trial.h"
 #include "guards/guards.h"
 #include "guards/warnings.h"
 #include "statement/condition.h"
 #include "statement/script.h"
+#include "subtransaction.h"
 
 /* Further statements and checks are only parsed: 1 MB of short ones would take gigabytes of plans.
  */
@@ -61,14 +61,14 @@ analyze(Validation *validation, const Statement *statement)
 
 	if (++validation->analyses > MAX_ANALYSES)
 		return NULL;
-	error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+	error = subtransaction_probe(attempt_analysis, &attempt, SUBTRANSACTION_KEEP);
 
 	/* What the planner's evaluation raises is one run's failure. A bad literal fails here again. */
 	if (error != NULL && leniency_may_be_of_values(error))
 	{
 		FreeErrorData(error);
 		attempt.plan = false;
-		error = trial_run(attempt_analysis, &attempt, TRIAL_KEEP);
+		error = subtransaction_probe(attempt_analysis, &attempt, SUBTRANSACTION_KEEP);
 	}
 	if (error != NULL && !leniency_forgives(&validation->leniency, statement, error))
 		ReThrowError(error);
@@ -163,7 +163,7 @@ validate_condition(void *arg)
 
 /* Do the work, and keep nothing of it but the warnings. */
 static List *
-validate(void (*work)(void *), Validation *validation)
+validate(SubtransactionWork work, Validation *validation)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "backfill validation", ALLOCSET_DEFAULT_SIZES);
@@ -174,10 +174,7 @@ validate(void (*work)(void *), Validation *validation)
 
 	PG_TRY();
 	{
-		ErrorData *error = trial_run(work, validation, TRIAL_ROLL_BACK);
-
-		if (error != NULL)
-			ReThrowError(error);
+		subtransaction_rehearse(work, validation);
 	}
 	PG_FINALLY();
 	{

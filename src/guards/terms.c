@@ -14,9 +14,9 @@
 #include "parser/scansup.h"
 #include "utils/timestamp.h"
 
-#include "check/trial.h"
 #include "guards/terms.h"
 #include "markers/marker_names.h"
+#include "subtransaction.h"
 
 /* Above every grain, for an expression that no time has gone into yet. */
 #define NO_GRAIN (GRAIN_YEAR + 1)
@@ -295,7 +295,8 @@ term_value(const MarkedText *text, const Term *term, TimestampTz *value)
 	Evaluation evaluation = {.set = text->set, .expression = term->expression};
 
 	if (calls_unknown_function(term->expression, NULL) ||
-		trial_run(evaluate, &evaluation, TRIAL_ROLL_BACK) != NULL || evaluation.result.isnull)
+		subtransaction_probe(evaluate, &evaluation, SUBTRANSACTION_ROLL_BACK) != NULL ||
+		evaluation.result.isnull)
 		return false;
 	*value = DatumGetTimestampTz(evaluation.result.value);
 	return !TIMESTAMP_NOT_FINITE(*value);

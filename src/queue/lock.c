@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_extension_d.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -16,13 +15,13 @@
 #include "storage/proc.h"
 #include "utils/fmgrprotos.h"
 #include "utils/inval.h"
-#include "utils/resowner.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "queue/lock.h"
 #include "store/store.h"
+#include "subtransaction.h"
 
 #define LONGEST_WAIT_MS 100
 #define POLL_US 5000
@@ -79,38 +78,46 @@ acquire_shared(Installation installation, int64 backfill_id, bool dont_wait)
 	return false;
 }
 
+typedef struct LockRequest
+{
+	Installation installation;
+	int64 backfill_id;
+} LockRequest;
+
+static void
+acquire_with_timeout(void *arg)
+{
+	const LockRequest *request = arg;
+	int configured = LockTimeout;
+
+	LockTimeout = Max(Min(LONGEST_WAIT_MS, DeadlockTimeout / 4), 1);
+	PG_TRY();
+	{
+		(void) acquire_shared(request->installation, request->backfill_id, false);
+
+		/* The timer may have fired just as the lock was granted. That error must be raised here. */
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_FINALLY();
+	{
+		LockTimeout = configured;
+	}
+	PG_END_TRY();
+}
+
 /* The server's only bounded wait ends in an error, hence the subtransaction. */
 static bool
 wait_briefly(Installation installation, int64 backfill_id)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	int configured = LockTimeout;
-	volatile bool taken = false;
+	LockRequest request = {installation, backfill_id};
+	ErrorData *error = subtransaction_try(acquire_with_timeout, &request, SUBTRANSACTION_KEEP);
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		LockTimeout = Max(Min(LONGEST_WAIT_MS, DeadlockTimeout / 4), 1);
-		(void) acquire_shared(installation, backfill_id, false);
-		CHECK_FOR_INTERRUPTS();
-		LockTimeout = configured;
-		ReleaseCurrentSubTransaction();
-		taken = true;
-	}
-	PG_CATCH();
-	{
-		LockTimeout = configured;
-		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return taken;
+	if (error == NULL)
+		return true;
+	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	FreeErrorData(error);
+	return false;
 }
 
 /*

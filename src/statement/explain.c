@@ -18,6 +18,7 @@
 #include "compat.h"
 #include COMPAT_EXPLAIN_STATE_H
 #include "statement/script.h"
+#include "subtransaction.h"
 
 typedef struct Explainer
 {
@@ -111,6 +112,7 @@ pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
 	Node *command = plan->utilityStmt;
 	QueryCompletion completion;
 
+	InitializeQueryCompletion(&completion);
 	if (!sets_the_scene(command))
 	{
 		explainer->passed_command = true;
@@ -173,34 +175,22 @@ add_statements(Explainer *explainer, const List *statements, const char *noun)
 	}
 }
 
-/* Returns the error that stopped it, if any. */
-static ErrorData *
-explain_and_roll_back(Explainer *explainer)
+static void
+add_script(void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	Explainer *explainer = arg;
 	MarkerSet *outer = markers_make_current(explainer->script->markers);
-	ErrorData *volatile error = NULL;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
 		add_statements(explainer, explainer->script->statements, "statement");
 		add_statements(explainer, explainer->script->checks, "check");
 	}
-	PG_CATCH();
+	PG_FINALLY();
 	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
+		markers_make_current(outer);
 	}
 	PG_END_TRY();
-	markers_make_current(outer);
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return error;
 }
 
 static List *
@@ -226,7 +216,7 @@ script_explain(Script *script, const RunValues *values)
 
 	initStringInfo(&explainer.out);
 	markers_bind(script->markers, values);
-	error = explain_and_roll_back(&explainer);
+	error = subtransaction_try(add_script, &explainer, SUBTRANSACTION_ROLL_BACK);
 	if (error != NULL && !(explainer.passed_command && names_missing_object(error->sqlerrcode)))
 		ReThrowError(error);
 	if (error != NULL)

@@ -1,0 +1,28 @@
+/*
+ * subtransaction.h
+ *		Calling a function in a subtransaction, so that its error, writes or locks can be dropped.
+ *
+ * The work is called in the caller's memory context, and an error is returned in it.
+ */
+#ifndef BACKFILL_SUBTRANSACTION_H
+#define BACKFILL_SUBTRANSACTION_H
+
+typedef void (*SubtransactionWork)(void *arg);
+
+/* What becomes of work that succeeds. Work that fails is always rolled back. */
+typedef enum SubtransactionEnd
+{
+	SUBTRANSACTION_KEEP,
+	SUBTRANSACTION_ROLL_BACK
+} SubtransactionEnd;
+
+/* Returns the work's error, or NULL. A cancel is raised, since it is meant for the caller too. */
+extern ErrorData *subtransaction_try(SubtransactionWork work, void *arg, SubtransactionEnd end);
+
+/* The same, but raises every error that says nothing about the work, such as a deadlock. */
+extern ErrorData *subtransaction_probe(SubtransactionWork work, void *arg, SubtransactionEnd end);
+
+/* Do the work and roll it back. Its error is raised. */
+extern void subtransaction_rehearse(SubtransactionWork work, void *arg);
+
+#endif

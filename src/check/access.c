@@ -118,43 +118,6 @@ access_check_table(const Statement *statement, const RangeVar *name)
 	return table;
 }
 
-/* The commands that always need to be at the top level and that a script is likely to have. */
-static const char *
-top_level_command(const Node *node)
-{
-	switch (nodeTag(node))
-	{
-		case T_VacuumStmt:
-			return ((const VacuumStmt *) node)->is_vacuumcmd ? "VACUUM" : NULL;
-		case T_IndexStmt:
-			return ((const IndexStmt *) node)->concurrent ? "CREATE INDEX CONCURRENTLY" : NULL;
-		case T_DropStmt:
-			return ((const DropStmt *) node)->concurrent ? "DROP INDEX CONCURRENTLY" : NULL;
-		case T_CreatedbStmt:
-		case T_DropdbStmt:
-		case T_CreateTableSpaceStmt:
-		case T_DropTableSpaceStmt:
-		case T_AlterSystemStmt:
-			return CreateCommandName(unconstify(Node *, node));
-		default:
-			return NULL;
-	}
-}
-
-void
-access_check_command(const Statement *statement)
-{
-	const char *command =
-		statement->kind == STATEMENT_PLAIN ? top_level_command(statement->raw->stmt) : NULL;
-
-	if (command != NULL)
-		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-						errmsg("%s cannot run inside a transaction block", command),
-						errdetail("The statements of a run execute in one transaction."),
-						errhint("Run it yourself, before or after the backfill."),
-						statement_errposition(statement, statement->range.first)));
-}
-
 /* A temporary child of a permanent table is simply not there for others, so it does not count. */
 static void
 check_plan(const AnalyzedStep *step, const QueryDesc *started, void *statement)

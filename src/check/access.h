@@ -14,9 +14,6 @@ typedef void (*PlanVisitor)(const AnalyzedStep *step, const QueryDesc *started, 
 /* Start each plan as EXPLAIN does, which checks privileges and prunes partitions, and show it. */
 extern void access_visit_plans(const AnalyzedStatement *analysis, PlanVisitor visit, void *arg);
 
-/* Refuse a command that runs only outside a transaction block. */
-extern void access_check_command(const Statement *statement);
-
 /* Refuse a table that is missing or temporary, and return its OID. */
 extern Oid access_check_table(const Statement *statement, const RangeVar *name);
 

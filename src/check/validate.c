@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "check/access.h"
+#include "check/commands.h"
 #include "check/leniency.h"
 #include "guards/guards.h"
 #include "guards/warnings.h"
@@ -104,6 +105,7 @@ check_total_length(const ScriptSource *source)
 static void
 analyze_statements(Validation *validation, const List *statements)
 {
+	TransactionSoFar transaction = {0};
 	ListCell *cell;
 
 	foreach (cell, statements)
@@ -113,7 +115,7 @@ analyze_statements(Validation *validation, const List *statements)
 
 		CHECK_FOR_INTERRUPTS();
 		reviewed->statement = ((KeptStatement *) lfirst(cell))->statement;
-		access_check_command(reviewed->statement);
+		commands_check(&transaction, reviewed->statement);
 		reviewed->analysis = analyze(validation, reviewed->statement);
 		target = review_target(reviewed);
 		if (reviewed->analysis == NULL && target != NULL &&
@@ -155,10 +157,8 @@ validate_condition(void *arg)
 
 	markers_make_current(statement->text->set);
 	query = analyze_boolean(validation, statement, validation->what);
-	if (query != NULL && (query->hasModifyingCTE || query->rowMarks != NIL))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("%s must not change or lock rows", validation->what),
-						errdetail("It is asked again and again, outside any run's transaction.")));
+	if (query != NULL)
+		condition_check_read_only(query, validation->what);
 }
 
 /* Do the work, and keep nothing of it but the warnings. */

@@ -68,8 +68,23 @@ sandbox_begin(Jsonb *settings, int64 timeout)
 
 	/* Outside a block, Citus lets a statement that writes one shard commit there on its own. */
 	BeginImplicitTransactionBlock();
-	PushActiveSnapshot(GetTransactionSnapshot());
 	guc_level = NewGUCNestLevel();
+}
+
+/*
+ * The transaction's modes are settings too. Its isolation level must stay what its snapshot was
+ * taken for, whereas a run that was read-only still has its success to record.
+ */
+static void
+undo_settings(void)
+{
+	int isolation = XactIsoLevel;
+	bool deferrable = XactDeferrable;
+
+	AtEOXact_GUC(false, guc_level);
+	XactIsoLevel = isolation;
+	XactDeferrable = deferrable;
+	XactReadOnly = false;
 }
 
 void
@@ -81,11 +96,14 @@ sandbox_seal(void)
 	if (watchdog_disarm() != INTERRUPTION_NONE)
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling attempt"));
 
-	AtEOXact_GUC(false, guc_level);
-	XactReadOnly = false;
+	undo_settings();
 	if (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
 		ResetTempTableNamespace();
-	PopActiveSnapshot();
+		PopActiveSnapshot();
+	}
+	Assert(!ActiveSnapshotSet());
 	EndImplicitTransactionBlock();
 }
 

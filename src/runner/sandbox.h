@@ -22,7 +22,7 @@ extern void sandbox_start(const char *application_name);
 /* Between transactions: make these the session's settings. */
 extern void sandbox_configure(Jsonb *settings);
 
-/* Start a transaction as the owner's own connection would. */
+/* Start a transaction as the owner's own connection would: it has no snapshot yet. */
 extern void sandbox_begin(Jsonb *settings, int64 timeout);
 
 /* Run what is deferred to the commit. After this none of the user's code runs. */

@@ -5,11 +5,19 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "statement/condition.h"
+#include "statement/execution.h"
+
+typedef struct Answer
+{
+	const char *what;
+	uint64 rows;
+	bool holds;
+} Answer;
 
 const Statement *
 condition_parse(const char *what, const char *sql, Jsonb *params, const RunValues *values)
@@ -36,59 +44,65 @@ condition_check_result(const Statement *statement, const char *what, TupleDesc r
 					statement_errposition(statement, statement->range.first)));
 }
 
-static bool
-read_answer(const Statement *statement, const char *what)
+void
+condition_check_read_only(const Query *query, const char *what)
 {
-	bool isnull = true;
-	Datum value;
-
-	condition_check_result(statement, what, SPI_tuptable->tupdesc);
-	if (SPI_processed > 1)
-		ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
-						errmsg("%s returned more than one row", what),
-						errhint("Combine the rows with bool_and(), bool_or() or EXISTS.")));
-	if (SPI_processed == 0)
-		return false;
-	value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull);
-	return !isnull && DatumGetBool(value);
+	if (query->hasModifyingCTE || query->rowMarks != NIL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s must not change or lock rows", what),
+						errdetail("It is asked again and again, outside any run's transaction.")));
 }
 
-static bool
-ask(const Statement *statement, const char *what)
+static void
+note_answer(TupleTableSlot *row, void *arg)
 {
-	SPIExecuteOptions options = {
-		.params = markers_param_list(statement->text->set), .read_only = true, .tcount = 2};
-	MarkedErrorContext context;
-	int result;
+	Answer *answer = arg;
+	bool isnull;
+	Datum value = slot_getattr(row, 1, &isnull);
 
-	markers_push_error_context(&context, statement->text, statement->text->sql, NULL, NULL);
-	result = SPI_execute_extended(statement->text->sql, &options);
-	markers_pop_error_context(&context);
-	if (result != SPI_OK_SELECT)
-		elog(ERROR, "could not execute %s: %s", what, SPI_result_code_string(result));
-	return read_answer(statement, what);
+	if (++answer->rows > 1)
+		ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
+						errmsg("%s returned more than one row", answer->what),
+						errhint("Combine the rows with bool_and(), bool_or() or EXISTS.")));
+	answer->holds = !isnull && DatumGetBool(value);
+}
+
+/* Validation may have left the query unchecked, if it names a table that did not exist then. */
+static void
+ask(Execution *execution, void *arg)
+{
+	const Statement *statement = execution->statement;
+	const Answer *answer = arg;
+	const Prepared *prepared =
+		prepared_get(&execution->kept->prepared,
+					 sql_text_of_range(statement->text, statement->range), &execution->bindings);
+
+	condition_check_read_only(llast(prepared->source->query_list), answer->what);
+	condition_check_result(statement, answer->what, prepared->source->resultDesc);
+	execute_as_written(execution, note_answer, arg);
 }
 
 bool
 condition_holds(const char *what, const char *sql, Jsonb *params, const RunValues *values)
 {
-	const Statement *statement;
-	MarkerSet *previous;
-	volatile bool holds = false;
+	MemoryContext context =
+		AllocSetContextCreate(CurTransactionContext, "backfill condition", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	const Statement *statement = condition_parse(what, sql, params, values);
+	MarkerSet *previous = markers_make_current(statement->text->set);
+	Answer answer = {.what = what};
 
-	/* Its memory goes with the connection. */
-	SPI_connect();
-	statement = condition_parse(what, sql, params, values);
-	previous = markers_make_current(statement->text->set);
 	PG_TRY();
 	{
-		holds = ask(statement, what);
+		execution_run((Execution){.kept = statement_keep(statement), .values = values}, ask,
+					  &answer);
 	}
 	PG_FINALLY();
 	{
 		markers_make_current(previous);
 	}
 	PG_END_TRY();
-	SPI_finish();
-	return holds;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return answer.holds;
 }

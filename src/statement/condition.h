@@ -16,4 +16,7 @@ extern const Statement *condition_parse(const char *what, const char *sql, Jsonb
 /* Refuse a query that does not return one boolean column. */
 extern void condition_check_result(const Statement *statement, const char *what, TupleDesc result);
 
+/* Refuse an analysed query that changes or locks rows. */
+extern void condition_check_read_only(const Query *query, const char *what);
+
 #endif

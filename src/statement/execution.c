@@ -4,6 +4,12 @@
  *
  * This drives the executor itself. SPI would hold every returned row in memory, and has no way to
  * tell MERGE's counts by action or to make several queries act as one.
+ *
+ * A query must not read with a snapshot that is older than its locks (see snapshot.c). A step on
+ * its own is therefore planned first. The steps of a group cannot all be, since the later ones are
+ * written from what the first has read. If planning one of them shows the shared snapshot to be
+ * stale, the statement starts over, now holding the lock; or, if it is too late for that, raises a
+ * serialization failure, and the run is requeued.
  */
 #include "postgres.h"
 
@@ -16,9 +22,12 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 
 #include "compat.h"
 #include "statement/execution.h"
+#include "statement/late_locks.h"
+#include "statement/transaction_modes.h"
 
 typedef struct Receiver
 {
@@ -37,33 +46,76 @@ receive_row(TupleTableSlot *row, DestReceiver *receiver)
 	return step->enough == NULL || !*step->enough;
 }
 
-static void
-push_fresh_snapshot(void)
+KeptStatement *
+statement_keep(const Statement *statement)
 {
-	CommandCounterIncrement();
-	PushActiveSnapshot(GetTransactionSnapshot());
+	KeptStatement *kept = palloc0(sizeof(KeptStatement));
+
+	kept->statement = statement;
+	kept->prepared.context = CurrentMemoryContext;
+	return kept;
 }
 
-Execution
-execution_begin(KeptStatement *kept, const RunValues *values)
+static void
+run_body(Execution *execution, ExecutionBody body, void *arg)
 {
 	/* This one serves planning, and keeps vacuum from what the stored rows have in TOAST tables. */
-	push_fresh_snapshot();
-	prepared_start_run(&kept->prepared);
-	return (Execution){.statement = kept->statement,
-					   .kept = kept,
-					   .values = values,
-					   .bindings.params = markers_param_list(kept->statement->text->set),
-					   .counts.known = true};
-}
+	SnapshotMark mark = execution->snapshot = snapshot_push();
 
-void
-execution_end(Execution *execution)
-{
+	prepared_start_run(&execution->kept->prepared);
+	execution->bindings.params = markers_param_list(execution->statement->text->set);
+	body(execution, arg);
+	Assert(!execution->in_group);
 	if (execution->bindings.rows != NULL && execution->analyzed == NULL)
 		tuplestore_end(execution->bindings.rows->reldata);
+
+	/* With one snapshot for the transaction, every function and trigger has read with it too. */
+	if (IsolationUsesXactSnapshot() && execution->analyzed == NULL)
+		snapshot_check_locked_tables(mark);
 	PopActiveSnapshot();
+}
+
+/*
+ * As on a client's connection, SET and LOCK take no snapshot, so that they can come before the
+ * transaction's first. They need no analysis either.
+ */
+static void
+run_without_snapshot(const Statement *statement)
+{
+	const SqlText *sql = sql_text_of_range(statement->text, statement->range);
+	MarkedErrorContext context;
+
+	CHECK_FOR_INTERRUPTS();
+	sql_text_push_error_context(&context, sql);
+	execute_command(&(PlannedStmt){.type = T_PlannedStmt,
+								   .commandType = CMD_UTILITY,
+								   .canSetTag = true,
+								   .utilityStmt = statement->raw->stmt},
+					sql, NULL);
+	markers_pop_error_context(&context);
+}
+
+RowCounts
+execution_run(Execution request, ExecutionBody body, void *arg)
+{
+	Execution execution;
+
+	request.statement = request.kept->statement;
+	request.counts.known = true;
+	if (request.analyzed == NULL && !statement_needs_snapshot(request.statement))
+	{
+		run_without_snapshot(request.statement);
+		return request.counts;
+	}
+
+	/* This ends, since each round keeps the lock that it found missing. */
+	do
+	{
+		execution = request;
+		run_body(&execution, body, arg);
+	} while (execution.must_start_over);
 	CommandCounterIncrement();
+	return execution.counts;
 }
 
 int
@@ -86,7 +138,8 @@ execution_bind(Execution *execution, Oid type, const NullableDatum *value)
 void
 execution_begin_group(Execution *execution)
 {
-	push_fresh_snapshot();
+	Assert(!execution->in_group);
+	execution->snapshot = snapshot_push();
 	AfterTriggerBeginQuery();
 	execution->in_group = true;
 }
@@ -223,28 +276,44 @@ count_utility(RowCounts *counts, const Node *node, const QueryCompletion *comple
 		counts->inserted += (int64) completion->nprocessed;
 }
 
-/* Not being at the top level makes VACUUM, and COMMIT within a procedure, fail as they should. */
-static void
-run_utility(Execution *execution, const Step *step, PlannedStmt *plan)
+QueryCompletion
+execute_command(const PlannedStmt *plan, const SqlText *sql, ParamListInfo params)
 {
+	PlannedStmt command = *plan;
 	QueryCompletion completion;
 
+	Assert(plan->commandType == CMD_UTILITY);
 	InitializeQueryCompletion(&completion);
-	ProcessUtility(plan, step->sql->buffer.data, true, PROCESS_UTILITY_QUERY,
-				   execution->bindings.params, NULL, None_Receiver, &completion);
+
+	/* A dry run or an EXPLAIN is part of its caller's transaction. */
+	if (IsSubTransaction())
+		command.utilityStmt = command_for_subtransaction(command.utilityStmt);
+
+	/* Below the top level, VACUUM fails as it should, and so does COMMIT within a procedure. */
+	if (command.utilityStmt != NULL)
+		ProcessUtility(&command, sql->buffer.data, true, PROCESS_UTILITY_QUERY, params, NULL,
+					   None_Receiver, &completion);
 	CommandCounterIncrement();
+	return completion;
+}
+
+static void
+run_utility(Execution *execution, const Step *step, const PlannedStmt *plan)
+{
+	QueryCompletion completion = execute_command(plan, step->sql, execution->bindings.params);
+
 	count_utility(&execution->counts, plan->utilityStmt, &completion);
 }
 
 static uint64
-run_plans(Execution *execution, const Step *step, const List *plans)
+run_plans(Execution *execution, const Step *step, const Prepared *prepared, const List *plans)
 {
 	uint64 processed = 0;
 	ListCell *cell;
 
 	/* Planning may have waited for a lock, and what its holder wrote must be seen. */
 	if (!execution->in_group)
-		push_fresh_snapshot();
+		execution->snapshot = snapshot_push();
 	foreach (cell, plans)
 	{
 		PlannedStmt *plan = lfirst(cell);
@@ -263,13 +332,18 @@ run_plans(Execution *execution, const Step *step, const List *plans)
 		if (cell != list_head(plans))
 			PopActiveSnapshot();
 	}
+	if (snapshot_may_be_stale(execution->snapshot) &&
+		queries_may_lock_late(prepared->source->query_list))
+		snapshot_check_locked_tables(execution->snapshot);
+	execution->has_effects |= !step->has_no_effect;
 	if (!execution->in_group)
 		PopActiveSnapshot();
 	return processed;
 }
 
 static uint64
-run_plans_with_rows(Execution *execution, const Step *step, const List *plans)
+run_plans_with_rows(Execution *execution, const Step *step, const Prepared *prepared,
+					const List *plans)
 {
 	EphemeralNamedRelation outer = current_rows;
 	volatile uint64 processed = 0;
@@ -277,7 +351,7 @@ run_plans_with_rows(Execution *execution, const Step *step, const List *plans)
 	current_rows = execution->bindings.rows;
 	PG_TRY();
 	{
-		processed = run_plans(execution, step, plans);
+		processed = run_plans(execution, step, prepared, plans);
 	}
 	PG_FINALLY();
 	{
@@ -309,31 +383,91 @@ note_step(Execution *execution, const Step *step, const List *plans)
 	return plan != NULL ? (uint64) Min(plan->plan_rows, 1e15) : 0;
 }
 
+/* The server starts the deadlock timer whenever this process has to wait for a lock. */
+static TimestampTz
+last_lock_wait(void)
+{
+	return get_timeout_start_time(DEADLOCK_TIMEOUT);
+}
+
+static Oid
+find_reloaded_table(const Execution *execution, const List *plans)
+{
+	Oid reloaded = InvalidOid;
+
+	for (int i = 0; i < list_length(plans) && !OidIsValid(reloaded); i++)
+		reloaded = snapshot_find_reloaded(execution->snapshot,
+										  list_nth_node(PlannedStmt, plans, i)->relationOids);
+	return reloaded;
+}
+
+/* Planning has just taken the step's locks. Is the snapshot that it will run with older? */
+static void
+check_snapshot(Execution *execution, const List *plans, bool waited_for_lock)
+{
+	bool could_be_newer = !IsolationUsesXactSnapshot();
+	Oid reloaded;
+
+	/* Then it is yet to be taken. */
+	if (could_be_newer && !execution->in_group)
+		return;
+
+	/* At READ COMMITTED, a statement sees what the holder of a lock that it waited for has done. */
+	reloaded = find_reloaded_table(execution, plans);
+	if (!OidIsValid(reloaded) && !(could_be_newer && waited_for_lock))
+		return;
+	if (could_be_newer && !execution->has_effects)
+		execution->must_start_over = true;
+	else if (OidIsValid(reloaded))
+		snapshot_refuse(reloaded);
+	else
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("could not serialize access due to a wait for a table lock"),
+						errdetail("The statement had already taken its snapshot, and would not "
+								  "see what the lock's holder wrote.")));
+}
+
+static uint64
+plan_and_run(Execution *execution, const Step *step, Prepared *prepared, TimestampTz earlier_wait)
+{
+	const Bindings *bindings = &execution->bindings;
+	PlanRequest request = {.params = bindings->params,
+						   .environment = bindings->environment,
+						   .joined_rows = step->joins_source ? bindings->rows->md.enrtuples : -1};
+	CachedPlan *plan = plan_choose(prepared->source, &prepared->history, &request);
+	double start = plan_clock();
+	uint64 processed = 0;
+
+	if (execution->analyzed != NULL)
+		processed = note_step(execution, step, plan->stmt_list);
+	else
+	{
+		check_snapshot(execution, plan->stmt_list, last_lock_wait() != earlier_wait);
+		if (!execution->must_start_over)
+			processed = run_plans_with_rows(execution, step, prepared, plan->stmt_list);
+	}
+	plan_note_execution(&prepared->history, plan_clock() - start);
+	ReleaseCachedPlan(plan, CurrentResourceOwner);
+	return processed;
+}
+
 uint64
 execute_step(Execution *execution, Step step)
 {
-	const Bindings *bindings = &execution->bindings;
-	Prepared *prepared = prepared_get(&execution->kept->prepared, step.sql, bindings);
-	PlanRequest request = {.params = bindings->params,
-						   .environment = bindings->environment,
-						   .joined_rows = step.joins_source ? bindings->rows->md.enrtuples : -1};
+	TimestampTz earlier_wait = last_lock_wait();
 	MarkedErrorContext context;
-	CachedPlan *plan;
+	Prepared *prepared;
 	uint64 processed;
-	double start;
 
+	Assert(!step.joins_source || execution->bindings.rows != NULL);
 	CHECK_FOR_INTERRUPTS();
+	if (execution->must_start_over)
+		return 0;
+	prepared = prepared_get(&execution->kept->prepared, step.sql, &execution->bindings);
 	if (execution->analyzed != NULL && execution->analyzed->unplanned)
 		return note_step(execution, &step, NIL);
 	sql_text_push_error_context(&context, step.sql);
-	plan = plan_choose(prepared->source, &prepared->history, &request);
-	start = plan_clock();
-	if (execution->analyzed != NULL)
-		processed = note_step(execution, &step, plan->stmt_list);
-	else
-		processed = run_plans_with_rows(execution, &step, plan->stmt_list);
-	plan_note_execution(&prepared->history, plan_clock() - start);
-	ReleaseCachedPlan(plan, CurrentResourceOwner);
+	processed = plan_and_run(execution, &step, prepared, earlier_wait);
 	markers_pop_error_context(&context);
 	return processed;
 }

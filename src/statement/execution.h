@@ -6,9 +6,11 @@
 #define BACKFILL_EXECUTION_H
 
 #include "executor/tuptable.h"
+#include "tcop/cmdtag.h"
 
 #include "statement/parse.h"
 #include "statement/prepared.h"
+#include "statement/snapshot.h"
 
 /* What a statement keeps from run to run. It starts zeroed, but for its first two members. */
 typedef struct KeptStatement
@@ -18,6 +20,9 @@ typedef struct KeptStatement
 	struct Shape *shape; /* of a MERGE or a REPLACE */
 } KeptStatement;
 
+/* In the current memory context, where its plans will be too. */
+extern KeptStatement *statement_keep(const Statement *statement);
+
 /* One statement in one run. */
 typedef struct Execution
 {
@@ -26,7 +31,10 @@ typedef struct Execution
 	const RunValues *values;
 	bool skip_unchanged;
 	Bindings bindings;
+	SnapshotMark snapshot; /* of the active snapshot */
 	bool in_group;
+	bool has_effects;     /* a step has run that must not run twice */
+	bool must_start_over; /* the group's snapshot is stale, and further steps do nothing */
 	RowCounts counts;
 	AnalyzedStatement *analyzed; /* if set, steps are added to it instead of being run */
 } Execution;
@@ -38,14 +46,24 @@ typedef struct Step
 	StepKind kind;
 	const SqlText *sql;
 	bool joins_source;  /* it joins the target with the stored source on keys */
+	bool has_no_effect; /* it could run twice, and nobody would know */
 	RowCallback on_row; /* or NULL, to discard what it returns */
 	void *arg;
 	const bool *enough; /* if given, a query stops once on_row has set this */
 } Step;
 
-/* Call markers_bind first, and end with execution_end unless there is an error. */
-extern Execution execution_begin(KeptStatement *kept, const RunValues *values);
-extern void execution_end(Execution *execution);
+typedef void (*ExecutionBody)(Execution *execution, void *arg);
+
+/*
+ * Execute a statement by calling the body, which executes its steps. Of the request, only "kept",
+ * "values", "skip_unchanged" and "analyzed" are set, and markers_bind must have been called. The
+ * body is called again if its group locked a table too late, and had not yet done anything.
+ */
+extern RowCounts execution_run(Execution request, ExecutionBody body, void *arg);
+
+/* Execute a utility command, with a snapshot only if the caller has pushed one. */
+extern QueryCompletion execute_command(const PlannedStmt *plan, const SqlText *sql,
+									   ParamListInfo params);
 
 /* Returns the number of rows processed, or when only analysing the planner's estimate. */
 extern uint64 execute_step(Execution *execution, Step step);

@@ -4,13 +4,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/explain.h"
 #include "executor/executor.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
-#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -110,9 +108,7 @@ static void
 pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
 {
 	Node *command = plan->utilityStmt;
-	QueryCompletion completion;
 
-	InitializeQueryCompletion(&completion);
 	if (!sets_the_scene(command))
 	{
 		explainer->passed_command = true;
@@ -128,8 +124,7 @@ pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
 								   CURSOR_OPT_PARALLEL_OK, step->params));
 		((CreateTableAsStmt *) command)->into->skipData = true;
 	}
-	ProcessUtility(plan, step->sql->buffer.data, false, PROCESS_UTILITY_QUERY, step->params, NULL,
-				   None_Receiver, &completion);
+	execute_command(plan, step->sql, step->params);
 }
 
 static void

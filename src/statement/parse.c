@@ -30,6 +30,15 @@ find_verb(const Tokens *tokens, TokenRange range)
 	return -1;
 }
 
+static bool
+imports_snapshot(const Node *node)
+{
+	const VariableSetStmt *set = (const VariableSetStmt *) node;
+
+	return IsA(node, VariableSetStmt) && set->kind == VAR_SET_MULTI &&
+		   strcmp(set->name, "TRANSACTION SNAPSHOT") == 0;
+}
+
 static void
 refuse_unrunnable(const Statement *statement)
 {
@@ -43,9 +52,16 @@ refuse_unrunnable(const Statement *statement)
 						errhint("Leave out BEGIN and COMMIT. Work that must commit in parts can "
 								"be the assets of a pipeline."),
 						statement_errposition(statement, statement->range.first)));
-	if (IsA(node, CopyStmt) && ((const CopyStmt *) node)->filename == NULL)
+	if (imports_snapshot(node))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("COPY to or from the client is not possible in a backfill"),
+						errmsg("SET TRANSACTION SNAPSHOT is not possible in a backfill"),
+						errdetail("A run must see what earlier runs have written."),
+						statement_errposition(statement, statement->range.first)));
+	if (IsA(node, ListenStmt) ||
+		(IsA(node, CopyStmt) && ((const CopyStmt *) node)->filename == NULL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s is not possible in a backfill",
+							   IsA(node, ListenStmt) ? "LISTEN" : "COPY to or from the client"),
 						errdetail("Runs execute in background workers, which have no client."),
 						statement_errposition(statement, statement->range.first)));
 }

@@ -65,7 +65,7 @@ typedef struct Statement
 	bool by_name;
 } Statement;
 
-/* Split and parse. Refuses empty text, transaction control, and COPY to or from the client. */
+/* Split and parse. Refuses empty text, transaction control, and commands that need a client. */
 extern List *statements_parse(const MarkedText *text);
 
 /* A check or a condition: exactly one query. "what" names it in messages. */

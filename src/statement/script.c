@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "statement/condition.h"
 #include "statement/merge/merge.h"
@@ -20,16 +21,6 @@ typedef struct Verdict
 	uint64 rows;
 	NullableDatum value;
 } Verdict;
-
-static KeptStatement *
-keep_statement(const Statement *statement)
-{
-	KeptStatement *kept = palloc0(sizeof(KeptStatement));
-
-	kept->statement = statement;
-	kept->prepared.context = CurrentMemoryContext;
-	return kept;
-}
 
 Script *
 script_parse(const ScriptSource *source)
@@ -46,13 +37,13 @@ script_parse(const ScriptSource *source)
 	script->markers = markers_create(source->params);
 	statements = statements_parse(markers_replace(script->markers, source->sql, MARKER_SCOPE_RUN));
 	foreach (cell, statements)
-		script->statements = lappend(script->statements, keep_statement(lfirst(cell)));
+		script->statements = lappend(script->statements, statement_keep(lfirst(cell)));
 	foreach (cell, source->checks)
 	{
 		const MarkedText *text = markers_replace(script->markers, lfirst(cell), MARKER_SCOPE_CHECK);
 
 		script->checks =
-			lappend(script->checks, keep_statement(statement_parse_query(text, "a check")));
+			lappend(script->checks, statement_keep(statement_parse_query(text, "a check")));
 	}
 	MemoryContextSwitchTo(previous);
 	return script;
@@ -64,22 +55,25 @@ script_free(Script *script)
 	MemoryContextDelete(script->context);
 }
 
+static void
+execute_steps(Execution *execution, void *unused)
+{
+	if (execution->statement->kind == STATEMENT_PLAIN)
+		execute_as_written(execution, NULL, NULL);
+	else if (execution->statement->kind == STATEMENT_MERGE)
+		merge_execute(execution);
+	else
+		replace_execute(execution);
+}
+
 static RowCounts
 execute(KeptStatement *kept, bool skip_unchanged, const RunValues *values,
 		AnalyzedStatement *analyzed)
 {
-	Execution execution = execution_begin(kept, values);
-
-	execution.skip_unchanged = skip_unchanged;
-	execution.analyzed = analyzed;
-	if (kept->statement->kind == STATEMENT_PLAIN)
-		execute_as_written(&execution, NULL, NULL);
-	else if (kept->statement->kind == STATEMENT_MERGE)
-		merge_execute(&execution);
-	else
-		replace_execute(&execution);
-	execution_end(&execution);
-	return execution.counts;
+	return execution_run(
+		(Execution){
+			.kept = kept, .values = values, .skip_unchanged = skip_unchanged, .analyzed = analyzed},
+		execute_steps, NULL);
 }
 
 AnalyzedStatement *
@@ -87,7 +81,7 @@ statement_analyze(const Statement *statement, bool skip_unchanged, const RunValu
 {
 	AnalyzedStatement *analyzed = palloc0(sizeof(AnalyzedStatement));
 
-	execute(keep_statement(statement), skip_unchanged, values, analyzed);
+	execute(statement_keep(statement), skip_unchanged, values, analyzed);
 	return analyzed;
 }
 
@@ -98,7 +92,7 @@ statement_analyze_unplanned(const Statement *statement, bool skip_unchanged,
 	AnalyzedStatement *analyzed = palloc0(sizeof(AnalyzedStatement));
 
 	analyzed->unplanned = true;
-	execute(keep_statement(statement), skip_unchanged, values, analyzed);
+	execute(statement_keep(statement), skip_unchanged, values, analyzed);
 	return analyzed;
 }
 
@@ -156,6 +150,11 @@ fire_deferred_triggers(void)
 		AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 	else
 		AfterTriggerFireDeferred();
+	if (IsolationUsesXactSnapshot())
+	{
+		snapshot_check_locked_tables(snapshot_push());
+		PopActiveSnapshot();
+	}
 }
 
 static void
@@ -169,14 +168,18 @@ note_verdict(TupleTableSlot *row, void *arg)
 }
 
 static void
+ask_for_verdict(Execution *execution, void *verdict)
+{
+	execute_as_written(execution, note_verdict, verdict);
+}
+
+static void
 execute_check(KeptStatement *check, const RunValues *values, const RowCounts *counts)
 {
-	Execution execution = execution_begin(check, values);
 	Verdict verdict = {.statement = check->statement};
 	const char *result;
 
-	execute_as_written(&execution, note_verdict, &verdict);
-	execution_end(&execution);
+	execution_run((Execution){.kept = check, .values = values}, ask_for_verdict, &verdict);
 	if (verdict.rows != 1)
 		result = verdict.rows == 0 ? "no row" : "more than one row";
 	else if (verdict.value.isnull)

@@ -13,35 +13,9 @@
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "statement/shape.h"
-
-/* Any change counts: a shape depends on partitions too, and is cheap beside a change of schema. */
-static uint64 catalog_version = 0;
-
-static void
-note_relation_change(Datum arg, Oid relid)
-{
-	catalog_version++;
-}
-
-static void
-note_function_change(Datum arg, int cache, uint32 hash)
-{
-	catalog_version++;
-}
-
-static void
-watch_catalogs(void)
-{
-	if (catalog_version != 0)
-		return;
-	CacheRegisterRelcacheCallback(note_relation_change, 0);
-	CacheRegisterSyscacheCallback(PROCOID, note_function_change, 0);
-	catalog_version = 1;
-}
 
 /* Could it be a table's name there? Neither side of s.x can be one that has no schema. */
 static bool
@@ -157,10 +131,12 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 	const Query *query = copyObjectImpl(linitial(source->query_list));
 
 	shape->context = context;
-	shape->catalog_version = catalog_version;
+	shape->invalidations = invalidations_received();
 	shape->user = GetUserId();
 	shape->layout.name = unused_name(execution->statement);
 	shape->layout.read = shape->layout.stored = CreateTupleDescCopy(source->resultDesc);
+	shape->layout.has_no_effect =
+		!query->hasModifyingCTE && !contain_volatile_functions((Node *) query);
 	shape->target = target_describe(relid, execution->statement->relation->alias);
 	shape->may_skip = execution->skip_unchanged && may_compare_rows();
 	build(shape, execution, query);
@@ -170,6 +146,17 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 	return shape;
 }
 
+/* Any change counts: a shape depends on partitions too, and is cheap beside a change of schema. */
+static bool
+catalogs_have_changed(const Shape *shape)
+{
+	Invalidations now = invalidations_received();
+
+	return now.relations != shape->invalidations.relations ||
+		   now.functions != shape->invalidations.functions ||
+		   now.privileges != shape->invalidations.privileges;
+}
+
 const Shape *
 shape_get(Execution *execution, const SqlText *source, ShapeBuilder build)
 {
@@ -177,10 +164,9 @@ shape_get(Execution *execution, const SqlText *source, ShapeBuilder build)
 	Oid relid = lock_target(execution);
 	Prepared *prepared = prepared_get(&kept->prepared, source, &execution->bindings);
 
-	watch_catalogs();
 	prepared_refresh(prepared, &execution->bindings);
 	if (kept->shape != NULL &&
-		(kept->shape->catalog_version != catalog_version || kept->shape->user != GetUserId() ||
+		(catalogs_have_changed(kept->shape) || kept->shape->user != GetUserId() ||
 		 kept->shape->target->relid != relid ||
 		 !equalTupleDescs(kept->shape->layout.read, prepared->source->resultDesc)))
 	{

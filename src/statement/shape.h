@@ -5,13 +5,14 @@
 #ifndef BACKFILL_SHAPE_H
 #define BACKFILL_SHAPE_H
 
+#include "statement/invalidations.h"
 #include "statement/source_rows.h"
 #include "statement/target.h"
 
 typedef struct Shape
 {
 	MemoryContext context;
-	uint64 catalog_version;
+	Invalidations invalidations; /* when it was built */
 	Oid user;
 
 	Target *target;

@@ -248,8 +248,11 @@ source_rows_read(Execution *execution, const RowLayout *layout, const SqlText *s
 	rows->store = with_rows.rows->reldata;
 	rows->keys = palloc(list_length(layout->keys) * sizeof(KeyValues));
 	reader = start_reading(rows);
-	count = execute_step(
-		execution, (Step){.kind = STEP_SOURCE, .sql = source, .on_row = store_row, .arg = &reader});
+	count = execute_step(execution, (Step){.kind = STEP_SOURCE,
+										   .sql = source,
+										   .has_no_effect = layout->has_no_effect,
+										   .on_row = store_row,
+										   .arg = &reader});
 	rows->may_have_duplicates = reader.hashes == NULL || has_equal_hashes(reader.hashes);
 	FreeExprContext(reader.per_row, true);
 

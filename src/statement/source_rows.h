@@ -25,12 +25,13 @@ typedef struct Key
 /* How a source is stored. It lasts from run to run. */
 typedef struct RowLayout
 {
-	const char *name;  /* of the relation that holds the rows */
-	TupleDesc read;    /* what the source returns */
-	TupleDesc stored;  /* what is kept */
-	List *conversions; /* a target list from one to the other; NIL if they are laid out alike */
-	List *keys;        /* of Key */
-	bool by_function;  /* steps read the rows through a function, since Citus knows no other way */
+	const char *name;   /* of the relation that holds the rows */
+	TupleDesc read;     /* what the source returns */
+	TupleDesc stored;   /* what is kept */
+	List *conversions;  /* a target list from one to the other; NIL if they are laid out alike */
+	List *keys;         /* of Key */
+	bool has_no_effect; /* the source neither writes nor calls a volatile function */
+	bool by_function;   /* steps read the rows through a function, since Citus knows no other way */
 } RowLayout;
 
 /* The values that a key has in one run. */

@@ -2,8 +2,9 @@
  * statement.h
  *		What the rest of the extension may ask of users' SQL.
  *
- * Everything here acts as the current user, inside the caller's transaction and with an active
- * snapshot, and reads the search_path, DateStyle and TimeZone that the caller has set.
+ * Everything here acts as the current user, inside the caller's transaction, and reads the
+ * search_path, DateStyle and TimeZone that the caller has set. It takes its own snapshots. A worker
+ * must take none before script_execute, or the script could not begin with SET TRANSACTION.
  */
 #ifndef BACKFILL_STATEMENT_H
 #define BACKFILL_STATEMENT_H

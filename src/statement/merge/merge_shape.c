@@ -113,8 +113,7 @@ choose_storing(Shape *shape, const Statement *statement, const Query *source)
 	bool names_with = range_names_with_query(statement, after_source(statement), source);
 
 	/* The nodes of Citus share no snapshot. */
-	bool repeatable = !source->hasModifyingCTE && !contain_volatile_functions((Node *) source) &&
-					  !shape->target->distributed;
+	bool repeatable = shape->layout.has_no_effect && !shape->target->distributed;
 
 	shape->source_name = name != NULL ? quote_identifier(name) : NULL;
 	shape->stored = name != NULL && !needs_table_itself(statement, name) &&

@@ -73,6 +73,7 @@ check_source(const Replacement *replacement)
 	execute_step(replacement->execution,
 				 (Step){.kind = STEP_CHECK,
 						.sql = sql,
+						.has_no_effect = true,
 						.on_row = refuse_source_row,
 						.arg = unconstify(Statement *, replacement->statement)});
 }
@@ -114,6 +115,7 @@ old_rows_equal_source(const Replacement *replacement)
 		execute_step(replacement->execution, (Step){.kind = STEP_COMPARE,
 													.sql = sql,
 													.joins_source = joins_on_keys(replacement),
+													.has_no_effect = true,
 													.on_row = multiset_add,
 													.arg = &test,
 													.enough = &test.differs});

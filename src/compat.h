@@ -70,6 +70,16 @@
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define compat_transaction_timer_is_idle() (!get_timeout_active(TRANSACTION_TIMEOUT))
+#define compat_start_transaction_timer(ms) enable_timeout_after(TRANSACTION_TIMEOUT, ms)
+#define compat_stop_transaction_timer() disable_timeout(TRANSACTION_TIMEOUT, false)
+#else
+#define compat_transaction_timer_is_idle() false
+#define compat_start_transaction_timer(ms) ((void) 0)
+#define compat_stop_transaction_timer() ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 170000
 #define compat_merge_condition(query) ((query)->mergeJoinCondition)
 #else
 #define compat_merge_condition(query) ((query)->jointree->quals)

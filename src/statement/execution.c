@@ -35,6 +35,15 @@ typedef struct Receiver
 	const Step *step;
 } Receiver;
 
+/* A call of execution_run. */
+typedef struct Call
+{
+	Execution request;
+	ExecutionBody body;
+	void *arg;
+	RowCounts counts;
+} Call;
+
 static EphemeralNamedRelation current_rows = NULL;
 
 static bool
@@ -95,27 +104,37 @@ run_without_snapshot(const Statement *statement)
 	markers_pop_error_context(&context);
 }
 
-RowCounts
-execution_run(Execution request, ExecutionBody body, void *arg)
+static void
+run_statement(void *arg)
 {
+	Call *call = arg;
 	Execution execution;
 
-	request.statement = request.kept->statement;
-	request.counts.known = true;
-	if (request.analyzed == NULL && !statement_needs_snapshot(request.statement))
+	if (call->request.analyzed == NULL && !statement_needs_snapshot(call->request.statement))
 	{
-		run_without_snapshot(request.statement);
-		return request.counts;
+		run_without_snapshot(call->request.statement);
+		return;
 	}
 
 	/* This ends, since each round keeps the lock that it found missing. */
 	do
 	{
-		execution = request;
-		run_body(&execution, body, arg);
+		execution = call->request;
+		run_body(&execution, call->body, call->arg);
 	} while (execution.must_start_over);
 	CommandCounterIncrement();
-	return execution.counts;
+	call->counts = execution.counts;
+}
+
+RowCounts
+execution_run(Execution request, ExecutionBody body, void *arg)
+{
+	Call call = {.request = request, .body = body, .arg = arg, .counts.known = true};
+
+	call.request.statement = request.kept->statement;
+	call.request.counts.known = true;
+	ignoring_transaction_timeout(run_statement, &call);
+	return call.counts;
 }
 
 int

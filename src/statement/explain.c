@@ -16,6 +16,7 @@
 #include "compat.h"
 #include COMPAT_EXPLAIN_STATE_H
 #include "statement/script.h"
+#include "statement/transaction_modes.h"
 #include "subtransaction.h"
 
 typedef struct Explainer
@@ -105,6 +106,14 @@ sets_the_scene(const Node *node)
 }
 
 static void
+set_the_scene(void *arg)
+{
+	const AnalyzedStep *step = arg;
+
+	execute_command(linitial(step->plans), step->sql, step->params);
+}
+
+static void
 pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
 {
 	Node *command = plan->utilityStmt;
@@ -124,7 +133,8 @@ pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
 								   CURSOR_OPT_PARALLEL_OK, step->params));
 		((CreateTableAsStmt *) command)->into->skipData = true;
 	}
-	execute_command(plan, step->sql, step->params);
+	Assert(list_length(step->plans) == 1);
+	ignoring_transaction_timeout(set_the_scene, unconstify(AnalyzedStep *, step));
 }
 
 static void

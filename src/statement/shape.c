@@ -111,15 +111,6 @@ lock_target(const Execution *execution)
 	return linitial_node(RangeTblEntry, query->rtable)->relid;
 }
 
-/* The functions that compare rows are in our schema. */
-static bool
-may_compare_rows(void)
-{
-	Oid schema = get_namespace_oid("backfill_catalog", true);
-
-	return OidIsValid(schema) && compat_may_use_schema(schema);
-}
-
 static Shape *
 build_shape(const Execution *execution, Oid relid, const CachedPlanSource *source,
 			ShapeBuilder build)
@@ -138,7 +129,7 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 	shape->layout.has_no_effect =
 		!query->hasModifyingCTE && !contain_volatile_functions((Node *) query);
 	shape->target = target_describe(relid, execution->statement->relation->alias);
-	shape->may_skip = execution->skip_unchanged && may_compare_rows();
+	shape->may_skip = execution->skip_unchanged;
 	build(shape, execution, query);
 	shape->layout.by_function = shape->target->distributed;
 	MemoryContextSwitchTo(previous);
@@ -183,4 +174,49 @@ shape_get(Execution *execution, const SqlText *source, ShapeBuilder build)
 		execution->analyzed->filled_columns = kept->shape->filled_columns;
 	}
 	return kept->shape;
+}
+
+/*
+ * The functions that compare rows are in our schema. USAGE on that is the right to create work, and
+ * a role that loses it must still get its runs done. So this is asked anew for each statement.
+ */
+bool
+shape_may_skip(const Shape *shape)
+{
+	Oid schema;
+
+	if (!shape->may_skip)
+		return false;
+	AcceptInvalidationMessages();
+	schema = get_namespace_oid("backfill_catalog", true);
+	return OidIsValid(schema) && compat_may_use_schema(schema);
+}
+
+/* REVOKE takes no lock, so it can still come between that question and the analysis of a step. */
+static void
+blame_concurrent_revoke(void *arg)
+{
+	const Shape *shape = arg;
+
+	if (geterrcode() == ERRCODE_INSUFFICIENT_PRIVILEGE &&
+		invalidations_received().privileges != shape->invalidations.privileges)
+	{
+		errcode(ERRCODE_T_R_SERIALIZATION_FAILURE);
+		errdetail("Privileges were changed while the statement was being executed.");
+	}
+}
+
+uint64
+shape_execute_step(Execution *execution, Step step)
+{
+	ErrorContextCallback callback = {.previous = error_context_stack,
+									 .callback = blame_concurrent_revoke,
+									 .arg = execution->kept->shape};
+	uint64 processed;
+
+	if (execution->kept->shape->may_skip && execution->analyzed == NULL)
+		error_context_stack = &callback;
+	processed = execute_step(execution, step);
+	error_context_stack = callback.previous;
+	return processed;
 }

@@ -17,7 +17,7 @@ typedef struct Shape
 
 	Target *target;
 	RowLayout layout;
-	bool may_skip;
+	bool may_skip;   /* as far as the statement and its target go; see shape_may_skip */
 	bool needs_with; /* the statement's conditions or actions name one of its WITH queries */
 
 	/* The columns that a star or a REPLACE writes, quoted, and the source's value for each. */
@@ -38,6 +38,12 @@ typedef void (*ShapeBuilder)(Shape *shape, const Execution *execution, const Que
 
 /* Locks the target and the source's tables. When only analysing, it also reports those two. */
 extern const Shape *shape_get(Execution *execution, const SqlText *source, ShapeBuilder build);
+
+/* May unchanged rows be skipped? Ask just before writing the steps that would compare them. */
+extern bool shape_may_skip(const Shape *shape);
+
+/* Execute such a step. If the right to compare is revoked meanwhile, the run is requeued. */
+extern uint64 shape_execute_step(Execution *execution, Step step);
 
 extern void merge_build_shape(Shape *shape, const Execution *execution, const Query *source);
 extern void replace_build_shape(Shape *shape, const Execution *execution, const Query *source);

@@ -99,6 +99,8 @@ visit_trigger(Target *target, HeapTuple row, TupleDesc columns)
 	if (trigger->tgisinternal)
 		return;
 
+	target->captures_old_rows |= TRIGGER_FOR_DELETE(trigger->tgtype) &&
+								 !heap_attisnull(row, Anum_pg_trigger_tgoldtable, columns);
 	target->filters_rows |= TRIGGER_FOR_ROW(trigger->tgtype) && !TRIGGER_FOR_AFTER(trigger->tgtype);
 	target->alters_rows |= TRIGGER_TYPE_MATCHES(trigger->tgtype, TRIGGER_TYPE_ROW,
 												TRIGGER_TYPE_BEFORE, TRIGGER_TYPE_INSERT);

@@ -23,10 +23,11 @@ typedef struct Target
 	/* These also hold if they do for a partition, or for the table under a view. */
 	bool has_rules;
 	bool foreign;
-	bool distributed;  /* by Citus */
-	bool filters_rows; /* a trigger can cancel the update or the delete of a row */
-	bool alters_rows;  /* a trigger can change a row that is being inserted */
-	bool cascades;     /* a delete makes a foreign key change other rows */
+	bool distributed;       /* by Citus */
+	bool filters_rows;      /* a trigger can cancel the update or the delete of a row */
+	bool alters_rows;       /* a trigger can change a row that is being inserted */
+	bool captures_old_rows; /* a DELETE trigger has a transition table */
+	bool cascades;          /* a delete makes a foreign key change other rows */
 
 	/* Nothing could tell if a row were not updated to, or replaced with, what it already is. */
 	bool may_skip_update;

@@ -1,12 +1,16 @@
 /*
  * transaction_modes.c
- *		The commands that may come before a transaction's first snapshot, and those that must.
+ *		The commands that are about the transaction which a script runs in.
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "nodes/makefuncs.h"
 #include "tcop/pquery.h"
+#include "utils/timeout.h"
 
+#include "compat.h"
 #include "statement/transaction_modes.h"
 
 bool
@@ -60,4 +64,29 @@ command_for_subtransaction(Node *command)
 	Assert(reduced->kind == VAR_SET_MULTI);
 	reduced->args = possible;
 	return (Node *) reduced;
+}
+
+/*
+ * transaction_timeout ends the process, which would be a worker or the caller of a dry run. However
+ * it is set, in a function too, the server starts its timer only if that is not already running. So
+ * we keep the timer running, for the longest time that the setting allows.
+ */
+void
+ignoring_transaction_timeout(void (*work)(void *), void *arg)
+{
+	if (!compat_transaction_timer_is_idle())
+	{
+		work(arg);
+		return;
+	}
+	compat_start_transaction_timer(INT_MAX);
+	PG_TRY();
+	{
+		work(arg);
+	}
+	PG_FINALLY();
+	{
+		compat_stop_transaction_timer();
+	}
+	PG_END_TRY();
 }

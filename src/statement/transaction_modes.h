@@ -1,6 +1,6 @@
 /*
  * transaction_modes.h
- *		The commands that may come before a transaction's first snapshot, and those that must.
+ *		The commands that are about the transaction which a script runs in.
  */
 #ifndef BACKFILL_TRANSACTION_MODES_H
 #define BACKFILL_TRANSACTION_MODES_H
@@ -21,5 +21,8 @@ extern List *transaction_modes_set_by(const Node *command);
  * without those two modes, or NULL if nothing is left of it.
  */
 extern Node *command_for_subtransaction(Node *command);
+
+/* Call the work, in which setting transaction_timeout has no effect. */
+extern void ignoring_transaction_timeout(void (*work)(void *), void *arg);
 
 #endif

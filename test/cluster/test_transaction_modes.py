@@ -96,4 +96,4 @@ def test_transaction_timeout_ends_neither_a_worker_nor_a_dry_runs_connection(db,
     assert caller.column(DRY_RUN, work) == [None, None]
     caller.run(EXPLAIN, work)
     own_timeout = "SET LOCAL transaction_timeout = 1; SELECT pg_sleep(30)"
-    assert refusal(caller, own_timeout).sqlstate == "25P04"
+    assert "due to transaction timeout" in str(refusal(caller, own_timeout))

@@ -161,16 +161,35 @@ remove_by_merge(Execution *execution, const Shape *shape, const List *clauses)
 	remove_step(execution, shape, sql);
 }
 
+static bool
+has_write_step(const Statement *statement)
+{
+	return merge_has_clause(statement, CLAUSE_MATCHED) ||
+		   merge_has_clause(statement, CLAUSE_BY_TARGET) || !range_is_empty(statement->returning);
+}
+
+/*
+ * A statement trigger fires once for the group, with the transition table of the last step. Minor
+ * releases such as 17.5 give a DELETE and a MERGE separate tables, but two MERGEs always share one.
+ */
+static bool
+may_remove_plainly(const Statement *statement, const Target *target, const List *clauses)
+{
+	return list_length(clauses) == 1 &&
+		   ((MergeClause *) linitial(clauses))->command == CMD_DELETE && !target->row_security &&
+		   !target->has_rules && !target->foreign &&
+		   !(target->captures_old_rows && has_write_step(statement));
+}
+
 static void
 act_by_source(Execution *execution, const Shape *shape)
 {
 	const List *clauses = merge_clauses(execution->statement, CLAUSE_BY_SOURCE);
-	const Target *target = shape->target;
 
 	if (clauses == NIL)
 		return;
-	if (list_length(clauses) == 1 && ((MergeClause *) linitial(clauses))->command == CMD_DELETE &&
-		!target->row_security && !target->has_rules && !target->foreign)
+	Assert(execution->in_group);
+	if (may_remove_plainly(execution->statement, shape->target, clauses))
 		merge_remove_plainly(execution, shape, clauses, 0);
 	else
 		remove_by_merge(execution, shape, clauses);
@@ -257,10 +276,11 @@ write_rows(Execution *execution, const Shape *shape, SourceRows *rows)
 
 	/* Two source rows for one target row must fail, even if one of them would change nothing. */
 	add_clauses(sql, execution->statement, shape,
-				shape->may_skip && rows != NULL && !rows->may_have_duplicates);
+				rows != NULL && !rows->may_have_duplicates && shape_may_skip(shape));
 	mark = unchanged_start();
-	execute_step(execution,
-				 (Step){.kind = STEP_WRITE, .sql = sql, .joins_source = shape->layout.keys != NIL});
+	shape_execute_step(
+		execution,
+		(Step){.kind = STEP_WRITE, .sql = sql, .joins_source = shape->layout.keys != NIL});
 	mark = unchanged_finish(mark);
 	if (!shape->target->temporary)
 		execution->counts.unchanged += (int64) mark;
@@ -287,8 +307,7 @@ merge_execute(Execution *execution)
 	else
 	{
 		act_by_source(execution, shape);
-		if (merge_has_clause(statement, CLAUSE_MATCHED) ||
-			merge_has_clause(statement, CLAUSE_BY_TARGET) || !range_is_empty(statement->returning))
+		if (has_write_step(statement))
 			write_rows(execution, shape, rows);
 	}
 	execution_end_group(execution);

@@ -10,6 +10,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -21,6 +22,7 @@
 typedef struct Images
 {
 	MemoryContext per_row;
+	TupleTableSlot *image; /* one bytea */
 	Tuplesortstate *source;
 	Tuplesortstate *target;
 	uint64 target_count;
@@ -79,7 +81,10 @@ add_image(const Images *images, Tuplesortstate *sort, TupleTableSlot *row)
 	hash = hash_bytes((const unsigned char *) image.data + header, image.len - header);
 	SET_VARSIZE(image.data, image.len);
 	memcpy(VARDATA(image.data), &hash, sizeof(hash));
-	tuplesort_putdatum(sort, PointerGetDatum(image.data), false);
+	images->image->tts_values[0] = PointerGetDatum(image.data);
+	images->image->tts_isnull[0] = false;
+	tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(images->image));
+	ExecClearTuple(images->image);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(images->per_row);
 	return hash;
@@ -106,11 +111,13 @@ add_source_row(TupleTableSlot *row, void *arg)
 	*hash_byte(images, hash) |= hash_bit(hash);
 }
 
+/* A sort of bare datums would do, but PostgreSQL 17 and 18 do not count those against work_mem. */
 static Tuplesortstate *
-begin_sort(void)
+begin_sort(TupleDesc type)
 {
-	return tuplesort_begin_datum(BYTEAOID, ByteaLessOperator, InvalidOid, false, work_mem, NULL,
-								 TUPLESORT_NONE);
+	return tuplesort_begin_heap(type, 1, (AttrNumber[]){1}, (Oid[]){ByteaLessOperator},
+								(Oid[]){InvalidOid}, (bool[]){false}, work_mem, NULL,
+								TUPLESORT_NONE);
 }
 
 /* Not done until the target turns out to have a row. */
@@ -119,11 +126,14 @@ read_source(const SourceRows *source)
 {
 	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext((void *) source));
 	Images *images = palloc0(sizeof(Images));
+	TupleDesc type = CreateTemplateTupleDesc(1);
 
+	TupleDescInitEntry(type, 1, "image", BYTEAOID, -1, 0);
+	images->image = MakeSingleTupleTableSlot(type, &TTSOpsVirtual);
 	images->per_row =
 		AllocSetContextCreate(CurrentMemoryContext, "backfill row", ALLOCSET_DEFAULT_SIZES);
-	images->source = begin_sort();
-	images->target = begin_sort();
+	images->source = begin_sort(type);
+	images->target = begin_sort(type);
 	images->hash_bytes = Min(source->count + 1, Min((uint64) work_mem * 1024, MaxAllocSize));
 	images->hashes = palloc0(images->hash_bytes);
 	source_rows_visit(source->store, source->layout->stored, add_source_row, images);
@@ -150,21 +160,23 @@ multiset_add(TupleTableSlot *row, void *arg)
 static bool
 same_when_sorted(const Images *images)
 {
+	TupleDesc type = images->image->tts_tupleDescriptor;
+	TupleTableSlot *old = MakeSingleTupleTableSlot(type, &TTSOpsMinimalTuple);
+	TupleTableSlot *new = MakeSingleTupleTableSlot(type, &TTSOpsMinimalTuple);
 	bool same = true;
 	bool isnull;
-	Datum old;
-	Datum new;
 
 	tuplesort_performsort(images->source);
 	tuplesort_performsort(images->target);
-	while (same && compat_sorted_datum(images->source, &new, &isnull) &&
-		   compat_sorted_datum(images->target, &old, &isnull))
+	while (same && tuplesort_gettupleslot(images->source, true, false, new, NULL) &&
+		   tuplesort_gettupleslot(images->target, true, false, old, NULL))
 	{
 		CHECK_FOR_INTERRUPTS();
-		same = datum_image_eq(old, new, false, -1);
-		pfree(DatumGetPointer(old));
-		pfree(DatumGetPointer(new));
+		same =
+			datum_image_eq(slot_getattr(old, 1, &isnull), slot_getattr(new, 1, &isnull), false, -1);
 	}
+	ExecDropSingleTupleTableSlot(old);
+	ExecDropSingleTupleTableSlot(new);
 	return same;
 }
 

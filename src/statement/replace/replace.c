@@ -129,7 +129,7 @@ choose_skipping(const Replacement *replacement)
 	const SourceRows *rows = replacement->rows;
 	bool all_identified = !rows->may_have_duplicates;
 
-	if (!replacement->shape->may_skip || rows->count == 0)
+	if (rows->count == 0 || !shape_may_skip(replacement->shape))
 		return SKIP_NO_ROW;
 	for (int i = 0; i < list_length(rows->layout->keys); i++)
 	{
@@ -177,11 +177,11 @@ delete_where(const Replacement *replacement, const SqlText *condition)
 		add_same_row(sql, shape);
 		sql_add(sql, ")");
 	}
-	execute_step(replacement->execution,
-				 (Step){.kind = STEP_REMOVE,
-						.sql = sql,
-						.joins_source =
-							replacement->skipping == SKIP_SAME_ROWS || joins_on_keys(replacement)});
+	shape_execute_step(replacement->execution,
+					   (Step){.kind = STEP_REMOVE,
+							  .sql = sql,
+							  .joins_source = replacement->skipping == SKIP_SAME_ROWS ||
+											  joins_on_keys(replacement)});
 }
 
 static void
@@ -248,7 +248,7 @@ insert_new_rows(const Replacement *replacement)
 		sql_add_range(sql, "\nRETURNING (", statement->condition, ") IS TRUE");
 		step.on_row = check_inserted_row;
 	}
-	inserted = execute_step(replacement->execution, step);
+	inserted = shape_execute_step(replacement->execution, step);
 	unchanged_finish(mark);
 	if (replacement->skipping != SKIP_NO_ROW && !shape->target->temporary)
 		replacement->execution->counts.unchanged += (int64) (replacement->rows->count - inserted);

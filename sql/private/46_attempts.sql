@@ -1,6 +1,6 @@
 -- What follows from the end of an attempt or a poll. Callers hold the backfill's lock.
 
--- The run, locked, if the claim still stands; else NULL in every field.
+-- The run, locked, if the worker's claim to it is still valid; else NULL in every field.
 CREATE FUNCTION backfill_catalog.claimed_run(id bigint, token int) RETURNS backfill_catalog.run
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -67,7 +67,7 @@ BEGIN
         delay := backfill_catalog.back_off(interval '1 s', coalesce(r.yields, 0), interval '5 min');
         why := 'a delay, after it yielded a lock to another connection';
     ELSIF requeued THEN
-        -- The jitter parts two runs that deadlocked.
+        -- The random part keeps two runs that deadlocked from starting together again.
         delay := interval '50 ms' * 2 ^ coalesce(r.requeues, 0) * (1 + random());
         why := 'a retry, after: ' || f.message;
     ELSIF f.kind <> 'lost' AND used < b.retries THEN

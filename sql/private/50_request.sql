@@ -19,7 +19,7 @@ CREATE TYPE backfill_catalog.request AS (
     wait_for text, wait_timeout interval, start_delay interval, lookback int
 );
 
--- The arguments that are not NULL.
+-- The arguments that are not NULL, without those that the audit log has columns for.
 CREATE FUNCTION backfill_catalog.arguments(r backfill_catalog.request) RETURNS jsonb
 LANGUAGE sql STABLE
 RETURN (SELECT coalesce(jsonb_object_agg(key, value), '{}')
@@ -31,6 +31,8 @@ CREATE FUNCTION backfill_catalog.record_action(
     detail jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    -- Workers draw ids for coverage without looking, but only for work that an action has started.
+    PERFORM backfill_catalog.pass_over_event_ids(backfill_catalog.datasets_of(backfill_id));
     INSERT INTO backfill_catalog.audit (role, owner, action, backfill_id, run_id, detail, reason)
     VALUES (pg_get_userbyid(r.caller), owner, action, backfill_id, run_id, detail, r.reason);
 END
@@ -66,6 +68,12 @@ BEGIN
     END IF;
 END
 $$;
+
+-- Whether a request changes what the owner's SQL says or means, or the guards that it must pass.
+-- An empty hold_while only switches a limit off.
+CREATE FUNCTION backfill_catalog.supplies_sql(r backfill_catalog.request) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN num_nonnulls(r.work, r.checks, r.params, r.allow, r.timezone, nullif(r.hold_while, '')) > 0;
 
 -- SQL runs as the owner, so whoever supplies it must be able to become the owner.
 CREATE FUNCTION backfill_catalog.require_author(caller oid, owner oid, what text) RETURNS void

@@ -10,16 +10,50 @@ CREATE TYPE backfill_catalog.draft AS (
     range       text                                -- in words
 );
 
--- A pipeline's assets as they are now, with the checks and "allow" that a request adds to each.
+-- An asset's definition as a backfill holds it, with the checks and "allow" that a request adds.
+CREATE FUNCTION backfill_catalog.draft_asset(
+    defined backfill_catalog.asset, more_checks text[], more_allowed text[], excluded text[])
+RETURNS backfill_catalog.backfill_asset LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    a backfill_catalog.backfill_asset;
+BEGIN
+    a.asset := defined.name;
+    a.position := defined.position;
+    a.dataset_id := defined.dataset_id;
+    a.statement := defined.statement;
+    a.checks := coalesce(defined.checks || more_checks, '{}');
+    a.allow := coalesce(defined.allow || more_allowed, '{}');
+    a.depends_on := coalesce(defined.depends_on, '{}');
+    a.depends_on_uri := coalesce(defined.depends_on_uri, '{}');
+    a.wait_for := defined.wait_for;
+    a.wait_timeout := defined.wait_timeout;
+    a.settings := defined.settings;
+    a.excluded := coalesce(defined.name = ANY (excluded), false);
+    RETURN a;
+END
+$$;
+
+-- A pipeline's assets as they are now.
 CREATE FUNCTION backfill_catalog.assets_of_pipeline(
     id bigint, more_checks text[], more_allowed text[], excluded text[])
 RETURNS backfill_catalog.backfill_asset[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(
-        SELECT ROW(NULL, name, position, dataset_id, statement, checks || more_checks,
-                   allow || more_allowed, depends_on, depends_on_uri, wait_for, wait_timeout,
-                   settings, coalesce(name = ANY (excluded), false))::backfill_catalog.backfill_asset
-        FROM backfill_catalog.asset WHERE pipeline_id = id ORDER BY position);
+    RETURN ARRAY(SELECT backfill_catalog.draft_asset(defined, more_checks, more_allowed, excluded)
+                 FROM backfill_catalog.asset defined WHERE pipeline_id = id ORDER BY position);
+END
+$$;
+
+-- The one asset of bare SQL.
+CREATE FUNCTION backfill_catalog.assets_of_sql(r backfill_catalog.request)
+RETURNS backfill_catalog.backfill_asset[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    main backfill_catalog.asset;
+BEGIN
+    main.name := 'main';
+    main.position := 1;
+    main.statement := r.work;
+    main.settings := r.settings;
+    RETURN ARRAY[backfill_catalog.draft_asset(main, r.checks, r.allow, r.exclude)];
 END
 $$;
 
@@ -67,8 +101,8 @@ BEGIN
     b.max_replica_lag := nullif(coalesce(r.max_replica_lag, p.max_replica_lag), '0');
     b.yield_after := nullif(coalesce(r.yield_after, p.yield_after), '0');
     b.hold_while := nullif(coalesce(r.hold_while, p.hold_while), '');
-    b.settings := CASE WHEN r.hold_while IS NULL THEN coalesce(p.settings, r.settings)
-                       ELSE r.settings END;
+    b.settings := CASE WHEN r.hold_while <> '' THEN r.settings
+                       ELSE coalesce(p.settings, r.settings) END;
     b.sql_warnings := '{}';
 
     IF b.depends_on_past AND b.newest_first THEN
@@ -77,6 +111,20 @@ BEGIN
             DETAIL = 'Each run would wait for one that comes after it in the queue.';
     END IF;
     RETURN b;
+END
+$$;
+
+-- A request to run a pipeline, without the arguments that leave it as it was defined.
+CREATE FUNCTION backfill_catalog.beyond_pipeline(
+    r backfill_catalog.request, p backfill_catalog.pipeline)
+RETURNS backfill_catalog.request LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    r.work := NULL;
+    r.checks := nullif(r.checks, '{}');
+    r.allow := nullif(r.allow, '{}');
+    r.params := nullif(r.params, '{}');
+    r.timezone := nullif(backfill_catalog.zone(coalesce(r.timezone, p.timezone)), p.timezone);
+    RETURN r;
 END
 $$;
 
@@ -95,7 +143,7 @@ BEGIN
 
     IF backfill_catalog.is_name(r.work) THEN
         p := backfill_catalog.find_pipeline(r.caller, r.work);
-        IF r.checks <> '{}' OR r.hold_while <> '' THEN
+        IF backfill_catalog.supplies_sql(backfill_catalog.beyond_pipeline(r, p)) THEN
             PERFORM backfill_catalog.require_author(r.caller, p.owner::oid,
                                                     format('pipeline "%s"', p.name));
         END IF;
@@ -110,10 +158,7 @@ BEGIN
             MESSAGE = format('reprocess => %L needs a pipeline', r.reprocess),
             DETAIL = 'Coverage is kept for the assets of pipelines only.';
     ELSE
-        d.assets := ARRAY[ROW(NULL, 'main', 1, NULL, r.work, coalesce(r.checks, '{}'),
-                              coalesce(r.allow, '{}'), '{}', '{}', NULL, NULL, r.settings,
-                              coalesce('main' = ANY (r.exclude), false))
-                          ::backfill_catalog.backfill_asset];
+        d.assets := backfill_catalog.assets_of_sql(r);
     END IF;
     PERFORM backfill_catalog.require_assets(d.assets, r.exclude);
 
@@ -165,14 +210,14 @@ LANGUAGE sql STABLE AS $$
     SELECT (i).n, (i).interval_start, (i).interval_end,
            coalesce(r.reprocess, 'all') = 'all' OR coalesce(
                (SELECT to_redo FROM coverage) && tstzrange((i).interval_start, (i).interval_end), false)
-    -- In the select list it yields a row at a time, so the limit stops it.
+    -- A function in FROM would run to its end first. In the select list, LIMIT stops it.
     FROM (SELECT backfill_catalog.intervals(r.start_at, r.end_at, r.ranges, r.step, d.schedule,
                                             (d.backfill).timezone, r.align)
           LIMIT how_many) intervals (i)
 $$;
 
--- A pipeline's SQL is analysed as its owner but in this session, where a temporary view or type could
--- stand in for one that it names, and bring functions that the planner would run.
+-- A pipeline's SQL is analysed as its owner, but in the caller's session. There a temporary view or
+-- type could hide one that the SQL names, and the planner would run its functions as the owner.
 CREATE FUNCTION backfill_catalog.require_plain_session(b backfill_catalog.backfill) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

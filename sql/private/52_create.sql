@@ -4,9 +4,36 @@ CREATE FUNCTION backfill_catalog.store_assets(id bigint, assets backfill_catalog
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO backfill_catalog.backfill_asset
+        (backfill_id, asset, position, dataset_id, statement, checks, allow, depends_on,
+         depends_on_uri, wait_for, wait_timeout, settings, excluded)
     SELECT id, asset, position, dataset_id, statement, checks, allow, depends_on, depends_on_uri,
            wait_for, wait_timeout, settings, excluded
     FROM unnest(assets);
+END
+$$;
+
+-- Returns false if another transaction has just used the idempotency key. If the caller's snapshot
+-- cannot show that backfill, ON CONFLICT raises a serialization failure instead.
+CREATE FUNCTION backfill_catalog.insert_backfill(b backfill_catalog.backfill) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO backfill_catalog.backfill
+        (backfill_id, version, tally_epoch, state, abandoned, name, kind, pipeline_id, pipeline,
+         owner, owner_name, idempotency_key, request, warnings, sql_warnings, left_out,
+         ranges, timezone, split, within, aligned_to, total_runs, newest_first,
+         depends_on_past, params, skip_unchanged, parallelism, retries, retry_delay,
+         timeout, max_failures, sleep, max_replica_lag, yield_after, hold_while,
+         settings, created_at)
+    VALUES
+        (b.backfill_id, 1, b.tally_epoch, b.state, false, b.name, b.kind, b.pipeline_id, b.pipeline,
+         b.owner, b.owner_name, b.idempotency_key, b.request, b.warnings, b.sql_warnings, b.left_out,
+         b.ranges, b.timezone, b.split, b.within, b.aligned_to, b.total_runs, b.newest_first,
+         b.depends_on_past, b.params, b.skip_unchanged, b.parallelism, b.retries, b.retry_delay,
+         b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
+         b.settings, b.created_at)
+    ON CONFLICT (owner, idempotency_key) WHERE idempotency_key IS NOT NULL AND owner::oid <> 0
+    DO NOTHING;
+    RETURN FOUND;
 END
 $$;
 
@@ -18,15 +45,13 @@ DECLARE
     b    backfill_catalog.backfill := d.backfill;
     runs bigint;
 BEGIN
+    PERFORM backfill_catalog.pass_over_backfill_ids();
     b.backfill_id := nextval('backfill_catalog.backfill_id_seq');
-    b.version := 1;
-    b.abandoned := false;
     b.tally_epoch := 1;
     b.created_at := clock_timestamp();
     b.request := coalesce(b.request, '{}');
-    b.warnings := backfill_catalog.option_warnings(b);
-    INSERT INTO backfill_catalog.backfill SELECT b.* ON CONFLICT DO NOTHING;
-    IF NOT FOUND THEN
+    b.warnings := backfill_catalog.option_warnings(b) || backfill_catalog.replication_warnings();
+    IF NOT backfill_catalog.insert_backfill(b) THEN
         RETURN NULL;
     END IF;
     PERFORM backfill_catalog.store_assets(b.backfill_id, d.assets);
@@ -122,6 +147,24 @@ BEGIN
 END
 $$;
 
+-- Make whoever drops the pipeline, or one of its assets, either come first or see the new backfill.
+CREATE FUNCTION backfill_catalog.keep_pipeline(r backfill_catalog.request) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    id bigint;
+BEGIN
+    SELECT pipeline_id INTO id FROM backfill_catalog.pipeline
+    WHERE name = r.work AND pg_has_role(r.caller, owner, 'USAGE') FOR KEY SHARE;
+
+    -- A transaction's snapshot is older than that lock, and may show an asset that has since been
+    -- dropped. Locking its deleted dataset raises a serialization failure.
+    IF FOUND AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        PERFORM FROM backfill_catalog.dataset JOIN backfill_catalog.asset USING (dataset_id)
+        WHERE pipeline_id = id FOR KEY SHARE OF dataset;
+    END IF;
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.do_create(r backfill_catalog.request) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -131,9 +174,7 @@ DECLARE
     repeat bigint;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
-    -- Whoever is dropping the pipeline, or one of its assets, either comes first or sees this backfill.
-    PERFORM FROM backfill_catalog.pipeline
-    WHERE name = r.work AND pg_has_role(r.caller, owner, 'USAGE') FOR KEY SHARE;
+    PERFORM backfill_catalog.keep_pipeline(r);
     d := backfill_catalog.draft_work(r);
     b := d.backfill;
     PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);

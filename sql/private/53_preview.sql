@@ -14,6 +14,7 @@ BEGIN
         d := backfill_catalog.validate_draft(d);
         PERFORM backfill_catalog.warn((d.backfill).sql_warnings);
     END IF;
+    PERFORM backfill_catalog.warn(backfill_catalog.replication_warnings());
 
     RETURN QUERY
     SELECT i.n, i.interval_start, i.interval_end, i.wanted AND i.n <= b.total_runs,
@@ -50,8 +51,8 @@ RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
 DECLARE
     b backfill_catalog.backfill := d.backfill;
 BEGIN
-    -- As the caller it would lend the caller's privileges, and as the owner it would show the caller
-    -- what only the owner's connection may.
+    -- Executed as the caller, the owner's SQL would get the caller's privileges. Executed as the
+    -- owner, its errors and plans would show the caller what only the owner may see.
     IF b.owner::oid <> r.caller THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('only its owner may execute or explain the SQL of pipeline "%s"', b.pipeline),
@@ -95,7 +96,7 @@ BEGIN
         RAISE null_value_not_allowed USING MESSAGE = 'at must not be null',
             HINT = 'Pass a date or a time in the interval to explain.';
     END IF;
-    -- A step off the clock's grid is cut at the end of the range, so that lies a step ahead.
+    -- A step that cannot be aligned is cut short where the range ends, so leave room for a whole one.
     r.ranges := multirange(tstzrange(at, at + greatest(r.step, '1 microsecond')));
     RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, ARRAY(
         SELECT tstzrange(interval_start, interval_end) FROM backfill_catalog.draft_runs(r, d, 1::bigint)));

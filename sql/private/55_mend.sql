@@ -64,7 +64,7 @@ BEGIN
     IF backfill_catalog.arguments(r) = '{}' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'backfill_alter was given nothing to change',
             HINT = 'NULL leaves an option as it is. To switch a limit off, pass 0, or '''' for hold_while.';
-    ELSIF mends OR r.hold_while <> '' THEN
+    ELSIF backfill_catalog.supplies_sql(r) THEN
         PERFORM backfill_catalog.require_author(r.caller, b.owner::oid, 'backfill ' || s.id);
         PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
     END IF;
@@ -79,7 +79,7 @@ BEGIN
         max_replica_lag = nullif(coalesce(r.max_replica_lag, max_replica_lag), '0'),
         yield_after = nullif(coalesce(r.yield_after, yield_after), '0'),
         hold_while = nullif(coalesce(r.hold_while, hold_while), ''),
-        settings = CASE WHEN r.hold_while IS NULL THEN settings ELSE r.settings END
+        settings = CASE WHEN r.hold_while <> '' THEN r.settings ELSE settings END
     WHERE backfill_id = s.id
     RETURNING * INTO b;
 
@@ -90,7 +90,7 @@ BEGIN
     END IF;
     IF r.parallelism IS NOT NULL THEN
         b.request := b.request || backfill_catalog.arguments(r);
-        b.warnings := backfill_catalog.option_warnings(b);
+        b.warnings := backfill_catalog.option_warnings(b) || backfill_catalog.replication_warnings();
         UPDATE backfill_catalog.backfill SET warnings = b.warnings WHERE backfill_id = s.id;
         b.left_out := 0;
         PERFORM backfill_catalog.warn(backfill_catalog.option_warnings(b));
@@ -151,7 +151,8 @@ BEGIN
 END
 $$;
 
--- The assets and the coverage of a pipeline's runs follow a mark.
+-- Give the assets of a pipeline's runs the status that the runs are marked with, and record their
+-- coverage. An interval that has not ended is never taken for covered.
 CREATE FUNCTION backfill_catalog.mark_assets(
     s backfill_catalog.scope, mark text, code text, message text)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -159,7 +160,7 @@ DECLARE
     spans tstzmultirange := (
         SELECT range_agg(tstzrange(interval_start, interval_end)) FROM backfill_catalog.run
         WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
-          AND (mark = 'failed' OR interval_end <= clock_timestamp()));
+          AND interval_start IS NOT NULL AND (mark = 'failed' OR interval_end <= clock_timestamp()));
 BEGIN
     INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status, sqlstate, error)
     SELECT s.id, run_id, a.asset, mark, code, message
@@ -170,6 +171,7 @@ BEGIN
         awaited_uri = NULL
     WHERE old.status <> mark;
 
+    PERFORM backfill_catalog.pass_over_event_ids(backfill_catalog.datasets_of(s.id));
     PERFORM backfill_catalog.record_coverage(dataset_id, spans,
         CASE WHEN excluded THEN 'skipped' WHEN mark = 'success' THEN 'covered' ELSE 'failed' END)
     FROM backfill_catalog.backfill_asset

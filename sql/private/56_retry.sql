@@ -19,7 +19,7 @@ BEGIN
         b.params := params;
         PERFORM backfill_catalog.replace_assets(b, new);
 
-        -- Whatever waits does so for the old definition's reasons.
+        -- The new definition may wait for other things, so have every waiting run look again.
         UPDATE backfill_catalog.asset_run
         SET not_before = NULL, waiting_on = NULL, waiting_since = NULL, awaited_uri = NULL
         WHERE backfill_id = b.backfill_id AND waiting_since IS NOT NULL AND status = 'queued';
@@ -125,7 +125,8 @@ BEGIN
         chosen := backfill_catalog.chosen_assets(r);
     END IF;
 
-    -- What succeeded runs again only if it is named: by its run and, in a run that failed, its asset.
+    -- What has succeeded runs again only if the caller names it: a successful run by run_id, and a
+    -- successful asset by run_id and asset.
     again := s.run_id IS NOT NULL AND (chosen IS NOT NULL OR EXISTS (
         SELECT FROM backfill_catalog.run WHERE run_id = s.run_id AND status = 'success'));
     runs := ARRAY(

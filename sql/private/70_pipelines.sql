@@ -1,10 +1,11 @@
 -- Defining and dropping pipelines.
 
 -- Definitions change one transaction at a time, or two could each add half of a cycle. Nothing else
--- writes this table, so the lock holds up neither runs nor ticks.
+-- writes this table, so the lock holds up neither runs nor ticks. The caller may then draw ids.
 CREATE FUNCTION backfill_catalog.lock_definitions() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     LOCK TABLE backfill_catalog.asset IN SHARE ROW EXCLUSIVE MODE;
+    PERFORM backfill_catalog.pass_over_definition_ids();
 END
 $$;
 
@@ -26,6 +27,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.record_action(r, p.owner::oid, action, NULL::bigint, NULL::bigint,
         backfill_catalog.arguments(r) || jsonb_build_object('pipeline', p.name));
+    PERFORM backfill_catalog.warn(backfill_catalog.replication_warnings());
 END
 $$;
 

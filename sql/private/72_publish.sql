@@ -1,6 +1,6 @@
 -- Coverage as users meet it: publishing what was loaded from outside, and listing the gaps.
 
--- The dataset of a URI, which becomes the role's if it is new. It cannot go before the commit.
+-- The dataset of a URI, which becomes the role's if it is new. It is locked against deletion.
 CREATE FUNCTION backfill_catalog.dataset_of_uri(role oid, wanted text) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -9,7 +9,10 @@ BEGIN
     LOOP
         SELECT * INTO d FROM backfill_catalog.dataset WHERE uri = wanted FOR KEY SHARE;
         EXIT WHEN FOUND;
-        INSERT INTO backfill_catalog.dataset (owner, uri) VALUES (role, wanted) ON CONFLICT DO NOTHING;
+        PERFORM backfill_catalog.pass_over_definition_ids();
+        -- If a rival's row is one that the caller's snapshot can never show, this fails to serialize.
+        INSERT INTO backfill_catalog.dataset (owner, uri) VALUES (role, wanted)
+        ON CONFLICT (uri) DO NOTHING;
     END LOOP;
     IF NOT pg_has_role(role, d.owner, 'USAGE') THEN
         RAISE insufficient_privilege USING MESSAGE = format('uri "%s" belongs to another role', wanted),
@@ -31,11 +34,14 @@ BEGIN
     span := backfill_catalog.span(r.start_at, r.end_at, r.timezone);
     id := backfill_catalog.dataset_of_uri(r.caller, r.uri);
 
+    PERFORM backfill_catalog.pass_over_event_ids(ARRAY[id]);
     PERFORM backfill_catalog.record_coverage(id, multirange(span), 'covered');
     PERFORM backfill_catalog.record_action(r, owner::oid, 'publish', NULL::bigint, NULL::bigint,
         backfill_catalog.arguments(r) || jsonb_build_object('span', span))
     FROM backfill_catalog.dataset WHERE dataset_id = id;
-    -- Also with nothing on its agenda: a waiter may be about to commit, and it compacts coverage.
+    PERFORM backfill_catalog.warn(backfill_catalog.replication_warnings());
+    -- Wake the scheduler even if no run waits yet: one may be about to commit its wait, and it is
+    -- the scheduler that compacts coverage.
     PERFORM backfill_catalog.wake_scheduler();
     RETURN span;
 END

@@ -83,7 +83,7 @@ BEGIN ATOMIC
 END;
 
 -- A bucket shows the status that most needs attention. A few runs are spaced out, to make room
--- for more dates above them.
+-- for more dates above them. Runs without intervals get no dates.
 CREATE FUNCTION backfill_catalog.report_timeline(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -112,14 +112,14 @@ BEGIN ATOMIC
              backfill_catalog.report_time(interval_start, b.timezone, pattern) label
         WHERE n % stride = 0 AND n * pitch + width <= 76
     )
-    SELECT ARRAY[
+    SELECT array_remove(ARRAY[
         '', CASE size WHEN 1 THEN 'Timeline, a character for each run'
                  ELSE format('Timeline, a character for every %s runs (X if any of them failed)',
                              backfill_catalog.report_number(size)) END,
         '  ' || labels, '  ' || ticks,
         '  ' || (SELECT string_agg(symbol, repeat(' ', pitch - 1) ORDER BY n) FROM cell), '',
         '  ' || (SELECT string_agg(backfill_catalog.report_symbol(status) || ' ' || status, '   ')
-                 FROM unnest('{success,failed,running,queued,cancelled}'::text[]) status)]
+                 FROM unnest('{success,failed,running,queued,cancelled}'::text[]) status)], NULL)
     FROM scale, axis WHERE b.total_runs > 0;
 END;
 
@@ -144,10 +144,10 @@ BEGIN ATOMIC
                SELECT line
                FROM failure, unnest(
                    CASE WHEN n > 1 THEN ARRAY[''] END
-                   || format('  %srun %s at %s',
+                   || format('  %srun %s%s',
                              backfill_catalog.report_number(nullif(runs, 1))
                                  || ' runs, starting with ',
-                             first_run, backfill_catalog.report_time(
+                             first_run, ' at ' || backfill_catalog.report_time(
                                  first_start, b.timezone,
                                  backfill_catalog.report_pattern(ARRAY[first_start], b.timezone)))
                    || backfill_catalog.report_wrap(format('    %s ', sqlstate), error)

@@ -99,8 +99,12 @@ params_of(FunctionCallInfo fcinfo)
 static RunValues
 values_of(FunctionCallInfo fcinfo)
 {
-	return (RunValues){.slice = slice_of_interval(PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_START),
-												  PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_END)),
+	Slice slice = {.has_interval = false};
+
+	if (!PG_ARGISNULL(ARG_INTERVAL_START))
+		slice = slice_of_interval(PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_START),
+								  PG_GETARG_TIMESTAMPTZ(ARG_INTERVAL_END));
+	return (RunValues){.slice = slice,
 					   .pipeline = text_argument(fcinfo, ARG_PIPELINE),
 					   .asset = text_argument(fcinfo, ARG_ASSET)};
 }
@@ -166,10 +170,11 @@ backfill_validate_condition(PG_FUNCTION_ARGS)
 	RunValues values = values_of(fcinfo);
 	Act act;
 
+	/* hold_while belongs to no asset, and so has none of a run's markers. */
 	require_argument(fcinfo, ARG_QUERY);
 	begin_act(&act, fcinfo, values.asset);
 	condition_validate(text_argument(fcinfo, ARG_WHAT), text_argument(fcinfo, ARG_QUERY),
-					   params_of(fcinfo), PG_ARGISNULL(ARG_INTERVAL_START) ? NULL : &values,
+					   params_of(fcinfo), values.asset == NULL ? NULL : &values,
 					   PG_GETARG_BOOL(ARG_AFTER_UPSTREAM));
 	end_act(&act);
 	PG_RETURN_VOID();

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/fmgrprotos.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
@@ -218,6 +219,18 @@ deadline_of(FunctionCallInfo fcinfo, TimestampTz now)
 	return deadline;
 }
 
+/*
+ * End the transaction, which releases its snapshot. The next only reads the progress, so it needs
+ * no isolation. At SERIALIZABLE its predicate locks could make it, or a run, fail to serialize.
+ */
+static void
+begin_next_look(void)
+{
+	SPI_commit();
+	(void) set_config_option("transaction_isolation", "read committed", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
+}
+
 Datum
 backfill_wait(PG_FUNCTION_ARGS)
 {
@@ -240,16 +253,19 @@ backfill_wait(PG_FUNCTION_ARGS)
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "backfill_wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(scratch);
 	if (wait.may_commit)
-		SPI_commit();
+		begin_next_look();
 	while (!look(&wait))
 	{
-		/* Ending the transaction lets go of its snapshot. */
 		if (wait.may_commit)
-			SPI_commit();
+			begin_next_look();
 		nap(&wait);
 		MemoryContextSwitchTo(scratch);
 		MemoryContextReset(scratch);
 	}
+
+	/* A procedure that called this goes on in a transaction at the session's own level. */
+	if (wait.may_commit)
+		SPI_commit();
 	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -137,3 +137,17 @@ def test_a_dump_needs_the_right_to_read_the_tables_or_leaves_them_out(db):
     db.run("GRANT pg_read_all_data TO keeper")
     assert "a secret" in dump().stdout
     assert status(db, 1) == "success"
+
+
+def test_the_owner_of_the_database_can_dump_its_schema(db):
+    add_role(db, "keeper")
+    db.run(f"ALTER DATABASE {db.name} OWNER TO keeper")
+    outcome(db, create(db, "SELECT :date, 'a secret'", days=1))
+    dump = db.server.run("pg_dump", "--schema-only", dbname=db.name, user="keeper").stdout
+    assert "CREATE EXTENSION IF NOT EXISTS backfill" in dump
+    assert "a secret" not in dump and "_seq" not in dump
+
+    keeper = db.connect("keeper")
+    for sequence in db.column("SELECT seqrelid::regclass::text FROM pg_sequence"):
+        for use in "nextval(%s)", "setval(%s, 1)":
+            assert refusal(keeper, f"SELECT {use}", sequence).sqlstate == "42501"

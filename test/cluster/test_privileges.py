@@ -126,6 +126,28 @@ def test_a_member_that_cannot_set_role_cannot_supply_sql(db, alice):
         assert refusal(bob, f"SELECT backfill_alter(1, {change})").sqlstate == DENIED
 
 
+def test_a_member_that_cannot_set_role_runs_a_pipeline_only_as_it_was_defined(db, alice):
+    if db.server.version < 16:
+        pytest.skip("every member can SET ROLE before PostgreSQL 16")
+    alice.run("""SELECT backfill_define_pipeline('p', timezone => 'Asia/Tokyo', params => '{"n": 1}'),
+                        backfill_define_asset('p', 'a', 'SELECT :date, :n')""")
+    db.run("GRANT alice TO bob WITH SET false")
+    bob = db.connect("bob")
+    call = "SELECT backfill_{}('p', '2025-01-01', '2025-01-02', {})".format
+    changes = ["""params => '{"n": 2}'""", "allow => '{future}'", "checks => '{SELECT true}'",
+               "timezone => 'Europe/Rome'"]
+    for function in "create", "preview", "dry_run":
+        for change in changes:
+            error = refusal(bob, call(function, change))
+            assert (error.sqlstate, "to supply SQL" in str(error)) == (DENIED, True), change
+    assert refusal(bob, call("create", "hold_while => 'SELECT false'")).sqlstate == DENIED
+
+    harmless = "params => '{}', allow => '{}', checks => '{}', hold_while => '', retries => 1"
+    assert outcome(db, bob.value(call("create", f"{harmless}, timezone => 'asia/tokyo'"))) == "success"
+    db.run("GRANT alice TO bob WITH SET true")
+    assert outcome(db, bob.value(call("create", ", ".join(changes)))) == "success"
+
+
 def test_only_a_superuser_writes_the_tables(db, alice):
     db.run("GRANT pg_write_all_data, pg_read_all_data TO bob")
     tables = db.rows("""
@@ -162,8 +184,11 @@ def test_a_subscription_writes_the_tables_only_as_a_superuser(make_server):
 
 REACHABLE = """
     SELECT oid::regclass::text FROM pg_class
-    WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind IN ('r', 'v', 'S')
+    WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind IN ('r', 'v')
       AND has_table_privilege('alice', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')
+    UNION ALL
+    SELECT seqrelid::regclass::text FROM pg_sequence
+    WHERE has_sequence_privilege('alice', seqrelid, 'USAGE, UPDATE')
     UNION ALL
     SELECT oid::regprocedure::text FROM pg_proc
     WHERE pronamespace = 'backfill_catalog'::regnamespace

@@ -1,0 +1,67 @@
+-- Keeping the sequences ahead of the ids in use.
+--
+-- Logical replication copies rows but not sequences, so on a subscriber they lag behind. Whatever
+-- draws ids therefore calls one of these first. Each costs a few index probes, however many ids are
+-- then drawn. They look in the tables that refer to an id too, since a publication may have only
+-- some tables, and since history outlives what it is about.
+
+CREATE FUNCTION backfill_catalog.pass_over(ids regclass, highest bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF highest > coalesce(pg_sequence_last_value(ids), 0) THEN
+        -- Unless callers take turns, the slower could set the sequence back. No backfill has id 0.
+        PERFORM backfill_catalog.lock(0::bigint);
+        PERFORM setval(ids, greatest(highest, nextval(ids)));
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.pass_over_backfill_ids() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.pass_over('backfill_catalog.backfill_id_seq'::regclass, greatest(
+                (SELECT max(backfill_id) FROM backfill_catalog.backfill),
+                (SELECT max(backfill_id) FROM backfill_catalog.backfill_asset),
+                (SELECT max(backfill_id) FROM backfill_catalog.run),
+                (SELECT max(backfill_id) FROM backfill_catalog.asset_run),
+                (SELECT max(backfill_id) FROM backfill_catalog.attempt),
+                (SELECT max(backfill_id) FROM backfill_catalog.tally),
+                (SELECT max(backfill_id) FROM backfill_catalog.audit))),
+            backfill_catalog.pass_over('backfill_catalog.run_id_seq'::regclass,
+                (SELECT max(run_id) FROM backfill_catalog.run));
+END
+$$;
+
+-- The ids of pipelines and datasets.
+CREATE FUNCTION backfill_catalog.pass_over_definition_ids() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ids CONSTANT regclass := 'backfill_catalog.definition_id_seq';
+BEGIN
+    PERFORM backfill_catalog.pass_over(ids, greatest(
+        (SELECT max(pipeline_id) FROM backfill_catalog.pipeline),
+        (SELECT max(pipeline_id) FROM backfill_catalog.backfill),
+        (SELECT max(dataset_id) FROM backfill_catalog.dataset),
+        (SELECT max(dataset_id) FROM backfill_catalog.asset),
+        (SELECT max(dataset_id) FROM backfill_catalog.coverage),
+        -- This column has no index, so it is read only before the database's first id.
+        CASE WHEN pg_sequence_last_value(ids) IS NULL THEN
+            (SELECT max(dataset_id) FROM backfill_catalog.backfill_asset) END));
+END
+$$;
+
+-- The ids of audit rows, and of these datasets' coverage, where the higher id overrides the lower.
+CREATE FUNCTION backfill_catalog.pass_over_event_ids(datasets bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.pass_over('backfill_catalog.event_id_seq'::regclass, greatest(
+        (SELECT max(audit_id) FROM backfill_catalog.audit),
+        (SELECT max((SELECT max(event_id) FROM backfill_catalog.coverage WHERE dataset_id = id))
+         FROM unnest(datasets) id)));
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.datasets_of(id bigint) RETURNS bigint[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT dataset_id FROM backfill_catalog.backfill_asset
+                 WHERE backfill_id = id AND dataset_id IS NOT NULL);
+END
+$$;

@@ -1,0 +1,163 @@
+"""Logical replication of the extension's tables: the warning, its remedies, and a takeover."""
+
+import pytest
+
+from fault_support import assert_finishes_once, create, prepared, status, wait_until_idle
+from pipeline_support import call, finish, gaps
+
+DAYS = "2025-01-01", "2025-01-02"
+WARNING = 'publication "changes" includes tables in backfill_catalog'
+LOGICAL = {"wal_level": "logical", "wal_retrieve_retry_interval": 100}
+
+
+def publish(source, what="ALL TABLES"):
+    source.run("ALTER TABLE gate REPLICA IDENTITY FULL")
+    source.run(f"CREATE PUBLICATION changes FOR {what}")
+    source.run("SELECT pg_create_logical_replication_slot('changes', 'pgoutput')")
+
+
+def subscribe(target, source, copy_data=True):
+    target.run(f"""CREATE SUBSCRIPTION changes CONNECTION '{source.server.conninfo(source.name)}'
+                   PUBLICATION changes WITH (create_slot = false, copy_data = {copy_data})""")
+    target.wait_until("SELECT bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
+
+
+def catch_up(target, source):
+    """Everything that the source has committed so far arrives before this row."""
+    mark = source.value("INSERT INTO gate SELECT -count(*) - 1 FROM gate RETURNING day")
+    target.wait_until("SELECT count(*) FROM gate WHERE day = %s", mark)
+
+
+def warned(db):
+    found = [notice for notice in db.notices if WARNING in notice]
+    db.notices.clear()
+    return len(found)
+
+
+@pytest.mark.parametrize("what", [
+    "ALL TABLES", "TABLES IN SCHEMA backfill_catalog", "TABLE backfill_catalog.run"])
+def test_a_publication_of_our_tables_is_warned_of(db, what):
+    db.run(f"CREATE PUBLICATION changes FOR {what}")
+    db.run("SELECT backfill_preview('SELECT :date', %s, %s)", *DAYS)
+    assert warned(db) == 1
+    id = create(db, "SELECT :date", paused=True)
+    assert warned(db) == 1
+    call(db, "alter", id, parallelism=2)
+    db.notices.clear()
+    (stored,) = db.value("SELECT warnings FROM backfill_status")
+    assert WARNING in stored and "CREATE EXTENSION backfill" in stored
+
+    for function, *arguments in [("define_pipeline", "p"), ("define_asset", "p", "a", "SELECT :date"),
+                                 ("schedule", "p"), ("publish", "s3://a", *DAYS)]:
+        call(db, function, *arguments)
+        assert warned(db) == 1, function
+
+
+def test_installing_beside_a_publication_of_all_tables_is_warned_of(db):
+    db.run("DROP EXTENSION backfill; CREATE PUBLICATION changes FOR ALL TABLES")
+    db.run("CREATE EXTENSION backfill")
+    assert warned(db) == 1
+
+
+def test_creating_the_extension_on_a_stopped_subscriber_sets_it_going(make_server):
+    server = make_server(**LOGICAL)
+    source, target = (prepared(server.create_database(extension=False)) for _ in range(2))
+    publish(source)
+    subscribe(target, source)
+    source.run("CREATE EXTENSION backfill")
+    assert_finishes_once(source, create(source))
+    server.wait_for_log("ERROR: .*backfill_catalog.* does not exist")
+
+    target.run("CREATE EXTENSION backfill")
+    catch_up(target, source)
+    assert target.value("SELECT count(*) FROM loaded") == 10
+
+
+def test_a_publication_of_other_schemas_needs_no_warning(make_server):
+    server = make_server(**LOGICAL)
+    source = prepared(server.create_database())
+    target = prepared(server.create_database(extension=False))
+    publish(source, "TABLES IN SCHEMA public")
+    subscribe(target, source)
+    source.run("CALL backfill_wait(%s)", create(source))
+    assert source.value("SELECT warnings FROM backfill_status") == []
+    catch_up(target, source)
+    assert target.value("SELECT count(*) FROM loaded") == 10
+
+
+def test_a_subscriber_that_takes_over_passes_over_the_ids_in_use(make_server):
+    server = make_server(**LOGICAL)
+    source, target = (prepared(server.create_database()) for _ in range(2))
+    source.run("""SELECT setval(oid, 5e9::bigint) FROM pg_class
+                  WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind = 'S'""")
+    publish(source)
+    subscribe(target, source)
+    call(source, "define_pipeline", "old")
+    call(source, "define_asset", "old", "a", "SELECT :date")
+    call(source, "publish", "s3://old", *DAYS)
+    paused = create(source, paused=True)
+    loaded = call(source, "create", "old", *DAYS)
+    finish(source, loaded)
+    wait_until_idle(source)
+    # As it is between a commit and the compaction that follows.
+    source.run("""UPDATE backfill_catalog.coverage SET event_id = 6e9::bigint""")
+    catch_up(target, source)
+    target.run("ALTER SUBSCRIPTION changes DISABLE")
+    last_run = target.value("SELECT max(run_id) FROM backfill_runs")
+
+    with target.connection.transaction():
+        call(target, "mark", loaded, "failed")
+        assert gaps(target, "old", *DAYS) == [("a", "01-01", "01-03", "failed")]
+    call(target, "publish", "s3://new", *DAYS)
+    call(target, "define_pipeline", "new")
+    call(target, "define_asset", "new", "a", "SELECT :date")
+    id = create(target)
+    assert id == loaded + 1
+    assert target.column(
+        "SELECT run_id FROM backfill_runs WHERE backfill_id = %s ORDER BY interval_start", id
+    ) == list(range(last_run + 1, last_run + 11))
+    assert_finishes_once(target, id)
+    assert target.value("SELECT min(audit_id) > 5e9 FROM backfill_catalog.audit")
+    assert target.value("SELECT min(dataset_id) > 5e9 FROM backfill_catalog.dataset")
+    assert target.value("SELECT min(pipeline_id) > 5e9 FROM backfill_catalog.pipeline")
+    call(target, "resume", paused)
+    assert_finishes_once(target, paused)
+
+
+@pytest.mark.parametrize("table", ["backfill", "run", "audit"])
+def test_ids_pass_over_those_in_any_one_table_that_is_published(make_server, table):
+    server = make_server(**LOGICAL)
+    source, target = (prepared(server.create_database()) for _ in range(2))
+    create(source, paused=True)
+    publish(source, f"TABLE backfill_catalog.{table}")
+    subscribe(target, source)
+    assert create(target) == 2
+    assert_finishes_once(target, 2)
+    assert any('subscription "changes" writes' in notice for notice in target.notices)
+
+
+def test_replicated_work_does_not_start_even_on_a_physical_copy(make_server):
+    """A promoted standby has its primary's system identifier and database OIDs."""
+    server = make_server(**LOGICAL)
+    source = prepared(server.create_database("shop"))
+    copy = server.standby()
+    copy.catch_up(server)
+    copy.promote()
+    target = copy.database("shop")
+    publish(source)
+    subscribe(target, source, copy_data=False)
+    call(source, "define_pipeline", "p")
+    call(source, "define_asset", "p", "a", "SELECT :date")
+    call(source, "schedule", "p", "2025-01-01")
+    id = create(source, hold_while="SELECT true")
+    catch_up(target, source)
+
+    assert call(target, "tick") == 0
+    assert target.value("SELECT scheduled FROM backfill_pipelines") is False
+    assert status(target, id) == "unknown"
+    assert "restored, copied" in target.value("SELECT waiting_on FROM backfill_status")
+
+
+def test_a_session_in_the_replica_role_can_still_start_work(db):
+    prepared(db).run("SET session_replication_role = replica")
+    assert_finishes_once(db, create(db))

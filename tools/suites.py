@@ -189,8 +189,9 @@ def main(version: str, suite: str = "", *args: str) -> int:
             outcome = f"FAILED: {reason}"
             status = 1
         outcomes.append(f"PostgreSQL {version} {name:<10} {outcome}")
-    if not suite and not Installation.staged().has_extension("pg_cron"):
-        outcomes.append(f"PostgreSQL {version} pg_cron    left out: no package for this server")
+    for name in [] if suite else ["pg_cron", "pg_repack"]:
+        if not Installation.staged().has_extension(name):
+            outcomes.append(f"PostgreSQL {version} {name:<10} left out: no package for this server")
     print(*outcomes, sep="\n")
     return status
 

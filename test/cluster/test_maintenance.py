@@ -83,6 +83,7 @@ def test_a_backfill_starts_after_the_disk_was_too_full_to_claim_a_run(disk, make
     db.run(TABLE)
     for _ in range(10):
         outcome(db, db.value("SELECT backfill_create('SELECT :date', '2023-01-01', '2023-01-01')"))
+    db.run("VACUUM FULL")
     creator = db.connect(autocommit=False)
     id = creator.value(
         "SELECT backfill_create(%s, '2023-01-01', '2023-01-10', '1 hour', 1, retries => 3)", LOAD

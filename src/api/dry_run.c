@@ -2,11 +2,12 @@
  * dry_run.c
  *		backfill_dry_run and backfill_explain: a backfill's SQL in the caller's own connection.
  *
- * The catalog says what would be executed (sql/private/53_preview.sql). It is executed here, with no
- * privileges but the caller's, in subtransactions that are rolled back.
+ * The catalog says what would be executed (sql/private/53_preview.sql). It is executed here, with
+ *no privileges but the caller's, in subtransactions that are rolled back.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "commands/trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -20,6 +21,8 @@
 #include "store/identity.h"
 #include "store/rows.h"
 #include "subtransaction.h"
+
+#define MAX_ATTEMPTS 3
 
 PG_FUNCTION_INFO_V1(backfill_dry_run);
 PG_FUNCTION_INFO_V1(backfill_explain);
@@ -48,6 +51,23 @@ typedef struct Act
 	Action action;
 } Act;
 
+static Slice
+read_slice(const Row *row)
+{
+	bool is_null;
+	Datum start = row_datum(row, "interval_start", &is_null);
+
+	if (is_null)
+		return (Slice){.has_interval = false};
+	return slice_of_interval(DatumGetTimestampTz(start), row_int64(row, "interval_end"));
+}
+
+static bool
+is_same_run(const Slice *a, const Slice *b)
+{
+	return a->has_interval == b->has_interval && (!a->has_interval || a->start == b->start);
+}
+
 static Part *
 read_part(const Row *row)
 {
@@ -55,8 +75,7 @@ read_part(const Row *row)
 
 	*part = (Part){.source = {row_text(row, "statement"), row_texts(row, "checks"),
 							  row_jsonb(row, "params"), row_bool(row, "skip_unchanged")},
-				   .values = {.slice = slice_of_interval(row_int64(row, "interval_start"),
-														 row_int64(row, "interval_end")),
+				   .values = {.slice = read_slice(row),
 							  .pipeline = row_text(row, "pipeline"),
 							  .asset = row_text(row, "asset")},
 				   .settings = row_jsonb(row, "settings"),
@@ -89,13 +108,24 @@ execute(Part *part, Script *script)
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = true});
 }
 
+/* A run would be requeued for this, so it says nothing about the SQL. */
+static bool
+may_pass_with_new_snapshot(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && !IsolationUsesXactSnapshot();
+}
+
 /* An error becomes the part's result, unless it is the caller's own cancel. */
 static void
 try_part(Part *part, Action action)
 {
 	TimestampTz start = GetCurrentTimestamp();
-	const ErrorData *error = subtransaction_try(act, &(Act){part, action}, SUBTRANSACTION_KEEP);
+	const ErrorData *error;
+	int attempts = 0;
 
+	do
+		error = subtransaction_try(act, &(Act){part, action}, SUBTRANSACTION_KEEP);
+	while (error != NULL && may_pass_with_new_snapshot(error) && ++attempts < MAX_ATTEMPTS);
 	part->duration = GetCurrentTimestamp() - start;
 	if (error == NULL)
 		return;
@@ -114,9 +144,10 @@ failed_upstream(const Part *part, const List *earlier)
 	{
 		const Part *other = lfirst(cell);
 
-		foreach (name, part->depends_on)
+		CHECK_FOR_INTERRUPTS();
+		foreach (name, other->error != NULL ? part->depends_on : NIL)
 		{
-			if (other->error != NULL && strcmp(other->values.asset, lfirst(name)) == 0)
+			if (strcmp(other->values.asset, lfirst(name)) == 0)
 				return other->values.asset;
 		}
 	}
@@ -147,6 +178,7 @@ return_part(ReturnSetInfo *set, const Part *part)
 {
 	Interval duration = {.time = part->duration};
 	bool unknown = !part->rows.known;
+	bool timeless = !part->values.slice.has_interval;
 	Datum values[] = {TimestampTzGetDatum(part->values.slice.start),
 					  TimestampTzGetDatum(part->values.slice.end),
 					  CStringGetTextDatum(part->values.asset),
@@ -157,8 +189,8 @@ return_part(ReturnSetInfo *set, const Part *part)
 					  IntervalPGetDatum(&duration),
 					  CStringGetTextDatum(part->sqlstate ? part->sqlstate : ""),
 					  CStringGetTextDatum(part->error ? part->error : "")};
-	bool nulls[] = {false,   false,   false, unknown,         unknown,
-					unknown, unknown, false, !part->sqlstate, !part->error};
+	bool nulls[] = {timeless, timeless, false, unknown,         unknown,
+					unknown,  unknown,  false, !part->sqlstate, !part->error};
 
 	if (!part->excluded)
 		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
@@ -177,13 +209,18 @@ backfill_dry_run(PG_FUNCTION_ARGS)
 	caller = MemoryContextSwitchTo(scratch);
 	while (next < list_length(rows))
 	{
-		TimestampTz start = row_int64(list_nth(rows, next), "interval_start");
+		Slice slice = read_slice(list_nth(rows, next));
 		List *parts = NIL;
 		ListCell *cell;
 
-		while (next < list_length(rows) &&
-			   row_int64(list_nth(rows, next), "interval_start") == start)
-			parts = lappend(parts, read_part(list_nth(rows, next++)));
+		for (; next < list_length(rows); next++)
+		{
+			Slice its = read_slice(list_nth(rows, next));
+
+			if (!is_same_run(&slice, &its))
+				break;
+			parts = lappend(parts, read_part(list_nth(rows, next)));
+		}
 		subtransaction_rehearse(try_interval, parts);
 		foreach (cell, parts)
 			return_part((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));

@@ -8,70 +8,14 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
-#include "tcop/tcopprot.h"
-#include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "check/access.h"
 #include "check/unplanned.h"
 #include "compat.h"
-
-/* For CREATE TABLE AS and its kin, the plans of the query within. */
-static List *
-executable_plans(const AnalyzedStep *step)
-{
-	Query *inner;
-
-	if (step->query->commandType != CMD_UTILITY)
-		return step->plans;
-	inner = UtilityContainsQuery(step->query->utilityStmt);
-	if (inner == NULL)
-		return NIL;
-	return pg_plan_queries(pg_rewrite_query(copyObject(inner)), step->sql->buffer.data, 0,
-						   step->params);
-}
-
-static void
-visit_plan(const AnalyzedStep *step, PlannedStmt *plan, PlanVisitor visit, void *arg)
-{
-	QueryDesc *started =
-		CreateQueryDesc(plan, step->sql->buffer.data, GetActiveSnapshot(), InvalidSnapshot,
-						None_Receiver, step->params, step->environment, 0);
-
-	ExecutorStart(started, EXEC_FLAG_EXPLAIN_ONLY);
-	visit(step, started, arg);
-	ExecutorEnd(started);
-	FreeQueryDesc(started);
-}
-
-void
-access_visit_plans(const AnalyzedStatement *analysis, PlanVisitor visit, void *arg)
-{
-	ListCell *cell;
-
-	if (analysis->unplanned)
-		return;
-	foreach (cell, analysis->steps)
-	{
-		const AnalyzedStep *step = lfirst(cell);
-		MarkedErrorContext context;
-		List *plans;
-		ListCell *plan;
-
-		sql_text_push_error_context(&context, step->sql);
-		plans = executable_plans(step);
-		foreach (plan, plans)
-		{
-			if (lfirst_node(PlannedStmt, plan)->commandType != CMD_UTILITY)
-				visit_plan(step, lfirst(plan), visit, arg);
-		}
-		markers_pop_error_context(&context);
-	}
-}
+#include "statement/analyzed_plans.h"
 
 static int
 errposition_of_name(const Statement *statement, const char *name)
@@ -120,7 +64,7 @@ access_check_table(const Statement *statement, const RangeVar *name)
 
 /* A temporary child of a permanent table is simply not there for others, so it does not count. */
 static void
-check_plan(const AnalyzedStep *step, const QueryDesc *started, void *statement)
+check_plan(const AnalyzedStep *step, QueryDesc *started, void *statement)
 {
 	ListCell *cell;
 
@@ -197,7 +141,7 @@ access_analyze(const Statement *statement, bool skip_unchanged, const RunValues 
 	const Node *utility = ((AnalyzedStep *) linitial(analysis->steps))->query->utilityStmt;
 
 	if (plan)
-		access_visit_plans(analysis, check_plan, unconstify(Statement *, statement));
+		analyzed_plans_visit(analysis, check_plan, unconstify(Statement *, statement));
 	else
 		check_unplanned(statement, analysis);
 	if (utility == NULL || IsA(utility, CallStmt))

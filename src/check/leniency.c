@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
 #include "check/leniency.h"
@@ -121,6 +122,7 @@ mentions_any(const Statement *statement, const List *tables)
 
 	foreach (cell, tables)
 	{
+		CHECK_FOR_INTERRUPTS();
 		for (int i = statement->range.first; i < statement->range.end; i++)
 		{
 			if (mentions(token_at(statement->text->tokens, i), strVal(lfirst(cell))))

@@ -14,6 +14,7 @@
 #include "check/access.h"
 #include "check/commands.h"
 #include "check/leniency.h"
+#include "check/validate.h"
 #include "guards/guards.h"
 #include "guards/warnings.h"
 #include "statement/condition.h"
@@ -139,7 +140,10 @@ validate_script(void *arg)
 	markers_make_current(script->markers);
 	analyze_statements(validation, script->statements);
 	foreach (cell, script->checks)
+	{
+		CHECK_FOR_INTERRUPTS();
 		analyze_boolean(validation, ((KeptStatement *) lfirst(cell))->statement, "a check");
+	}
 
 	review->text = ((KeptStatement *) linitial(script->statements))->statement->text;
 	review_read(review);
@@ -197,7 +201,7 @@ script_validate(const ScriptSource *source, const ScriptUse *use)
 							 .leniency.any_object = use->after_upstream,
 							 .review.use = use};
 
-	guards_check_names(use->allow);
+	validation.review.allowed = guards_allowed(use->allow);
 	check_total_length(source);
 	return validate(validate_script, &validation);
 }

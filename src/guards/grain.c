@@ -133,12 +133,6 @@ grain_of_format(const char *format)
 	return GRAIN_INSTANT;
 }
 
-static int64
-first_length(const ScriptUse *use)
-{
-	return use->first.slice.end - use->first.slice.start;
-}
-
 static bool
 holds_each_interval(Grain grain, const ScriptUse *use)
 {
@@ -158,7 +152,7 @@ grain_is_too_fine(Grain grain, const ScriptUse *use)
 {
 	if (grain <= GRAIN_SECOND || holds_each_interval(grain, use))
 		return false;
-	return first_length(use) > grain_longest(grain) ||
+	return script_use_length(use) > grain_longest(grain) ||
 		   (!is_several_units(grain) && use->aligned_to >= grains[grain].unit);
 }
 
@@ -166,12 +160,12 @@ bool
 grain_is_cut(Grain grain, const ScriptUse *use)
 {
 	return use->aligned_to < grains[grain].unit ||
-		   (is_several_units(grain) && first_length(use) < grain_shortest(grain));
+		   (is_several_units(grain) && script_use_length(use) < grain_shortest(grain));
 }
 
 bool
 grain_is_shared(Grain grain, const ScriptUse *use)
 {
 	return use->runs > 1 && grain_is_cut(grain, use) &&
-		   (holds_each_interval(grain, use) || first_length(use) < grain_shortest(grain));
+		   (holds_each_interval(grain, use) || script_use_length(use) < grain_shortest(grain));
 }

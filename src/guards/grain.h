@@ -5,7 +5,7 @@
 #ifndef BACKFILL_GRAIN_H
 #define BACKFILL_GRAIN_H
 
-#include "check/validate.h"
+#include "guards/script_use.h"
 #include "markers/markers.h"
 
 /* From fine to coarse. */

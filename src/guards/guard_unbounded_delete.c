@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "guards/guards.h"
 
 #define WIPES_OTHERS "Each run would remove or change the rows of the other intervals."
@@ -81,6 +83,7 @@ is_named_later(const Review *review, const ReviewedStatement *after, const char 
 
 	for (int i = after->statement->range.end; i < tokens->count; i++)
 	{
+		CHECK_FOR_INTERRUPTS();
 		if ((token_is_name(tokens, i) && strcmp(token_at(tokens, i)->value, name) == 0) ||
 			token_is_any_word(tokens, i, "call do"))
 			return true;

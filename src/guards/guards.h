@@ -11,8 +11,8 @@
 #define GUARD_GRAIN "grain"
 #define GUARD_END_BOUND "end_bound"
 
-/* Refuse a name in "allow" that is not a guard's. */
-extern void guards_check_names(const List *allow);
+/* The guards that "allow" names, each once, as String nodes. Refuses an unknown name. */
+extern List *guards_allowed(const List *allow);
 
 /* Raise the error of the first guard that objects and is not switched off. */
 extern void guards_apply(const Review *review);

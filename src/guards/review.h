@@ -5,8 +5,8 @@
 #ifndef BACKFILL_REVIEW_H
 #define BACKFILL_REVIEW_H
 
-#include "check/footprint.h"
 #include "guards/filters.h"
+#include "guards/footprint.h"
 
 typedef struct ReviewedStatement
 {
@@ -29,6 +29,7 @@ typedef struct Review
 {
 	const MarkedText *text;
 	const ScriptUse *use;
+	List *allowed;    /* from guards_allowed */
 	List *statements; /* of ReviewedStatement */
 } Review;
 
@@ -56,7 +57,7 @@ extern bool review_has_hidden_markers(const Review *review);
 static inline int64
 review_interval_length(const Review *review)
 {
-	return review->use->first.slice.end - review->use->first.slice.start;
+	return script_use_length(review->use);
 }
 
 /* By how much two spans may differ and yet count as equal, given clock changes. */

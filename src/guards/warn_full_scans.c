@@ -15,9 +15,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "check/access.h"
 #include "guards/columns.h"
 #include "guards/warnings.h"
+#include "statement/analyzed_plans.h"
 
 #define LARGE_TABLE_ROWS 50000
 
@@ -211,7 +211,7 @@ walk(PlanState *state, void *search)
 }
 
 static void
-visit(const AnalyzedStep *step, const QueryDesc *started, void *arg)
+visit(const AnalyzedStep *step, QueryDesc *started, void *arg)
 {
 	walk(started->planstate, arg);
 }
@@ -276,7 +276,7 @@ warn_of_full_scans(const ReviewedStatement *reviewed)
 	List *warnings = NIL;
 	ListCell *cell;
 
-	access_visit_plans(reviewed->analysis, visit, &search);
+	analyzed_plans_visit(reviewed->analysis, visit, &search);
 	foreach (cell, search.readings)
 	{
 		const Reading *reading = lfirst(cell);

@@ -56,6 +56,7 @@ narrows_removal(const Search *search, const Marker *marker)
 {
 	Mention mention = {search->reviewed->statement->text, marker};
 
+	CHECK_FOR_INTERRUPTS();
 	if (search->removal == NULL)
 		return is_named_like_key(search, marker);
 	return mentions_marker(search->removal->tree, &mention);

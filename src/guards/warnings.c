@@ -7,6 +7,7 @@
 #include "access/relation.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
@@ -44,7 +45,7 @@ warn_of_no_time_marker(const Review *review)
 				return NULL;
 		}
 	}
-	if (review_has_hidden_markers(review))
+	if (!review->use->first.slice.has_interval || review_has_hidden_markers(review))
 		return NULL;
 	return "the SQL has no time marker, so every run does the same work; pick each run's rows "
 		   "with :date, or with :interval_start and :interval_end";
@@ -106,7 +107,8 @@ reads_table(Node *node, void *arg)
 static bool
 keeps_to_interval(const Review *review, const Comparison *comparison)
 {
-	return (comparison->comparator == COMPARE_EQUAL || comparison->partner != NULL) &&
+	return review->use->first.slice.has_interval &&
+		   (comparison->comparator == COMPARE_EQUAL || comparison->partner != NULL) &&
 		   IsA(comparison->subject, ColumnRef) && !comparison->term->shape.shifted &&
 		   !comparison->term->shape.opaque &&
 		   !grain_is_shared(comparison->term->shape.grain, review->use);
@@ -342,6 +344,7 @@ warnings_collect(const Review *review)
 	{
 		const ReviewedStatement *reviewed = lfirst(cell);
 
+		CHECK_FOR_INTERRUPTS();
 		if (reviewed->analysis != NULL)
 			warnings = add_from_analysis(warnings, review, reviewed);
 		warnings = add_warning(warnings, warn_of_narrowed_source(reviewed));

@@ -77,6 +77,18 @@ builtin_scope(Builtin builtin)
 	return builtin >= BUILTIN_ROWS_INSERTED ? MARKER_SCOPE_CHECK : MARKER_SCOPE_RUN;
 }
 
+bool
+builtin_is_time(Builtin builtin)
+{
+	return builtin <= BUILTIN_END_TIMESTAMP;
+}
+
+bool
+builtin_has_value(Builtin builtin, const BuiltinInputs *inputs)
+{
+	return !builtin_is_time(builtin) || inputs->run.slice.has_interval;
+}
+
 static LocalTime
 local_time(TimestampTz instant, pg_tz *zone)
 {
@@ -171,9 +183,15 @@ calendar_value(Builtin builtin, const LocalTime *local)
 static Datum
 time_value(Builtin builtin, const BuiltinInputs *inputs)
 {
-	TimestampTz start = inputs->run.slice.start;
+	TimestampTz start;
 	LocalTime local;
 
+	if (!builtin_has_value(builtin, inputs))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_PARAMETER),
+						errmsg("marker \":%s\" has no value in this run", builtin_name(builtin)),
+						errdetail("The marker comes from a run's interval, and this run is not a "
+								  "span of time.")));
+	start = inputs->run.slice.start;
 	if (builtin == BUILTIN_INTERVAL_START)
 		return TimestampTzGetDatum(start);
 	if (builtin == BUILTIN_INTERVAL_END)
@@ -240,13 +258,14 @@ timestamptz_text(TimestampTz instant, pg_tz *zone)
 const char *
 builtin_text(Builtin builtin, const BuiltinInputs *inputs)
 {
-	Builtin shown = builtin == BUILTIN_DATE ? BUILTIN_ISO_DATE : builtin;
-	NullableDatum datum = builtin_value(shown, inputs);
+	NullableDatum datum = builtin_value(builtin, inputs);
 
 	if (datum.isnull)
 		return NULL;
-	switch (builtin_type(shown))
+	switch (builtin_type(builtin))
 	{
+		case DATEOID:
+			return builtin_text(BUILTIN_ISO_DATE, inputs);
 		case TIMESTAMPTZOID:
 			return timestamptz_text(DatumGetTimestampTz(datum.value), inputs->zone);
 		case INT4OID:

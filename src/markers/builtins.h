@@ -25,6 +25,12 @@ extern Oid builtin_type(Builtin builtin);
 /* The narrowest scope that has it. */
 extern MarkerScope builtin_scope(Builtin builtin);
 
+/* Does its value come from the interval? */
+extern bool builtin_is_time(Builtin builtin);
+
+/* False for a time in a run that has no interval. Asking for its value is then an error. */
+extern bool builtin_has_value(Builtin builtin, const BuiltinInputs *inputs);
+
 /* The value, of builtin_type(); for UNKNOWNOID a C string. */
 extern NullableDatum builtin_value(Builtin builtin, const BuiltinInputs *inputs);
 

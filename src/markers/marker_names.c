@@ -98,6 +98,7 @@ reference_find_within(const MarkerNames *names, const char *string)
 	{
 		Reference reference;
 
+		CHECK_FOR_INTERRUPTS();
 		if (reference_parse(at, &reference) && is_meant_as_reference(names, at, &reference))
 			return pnstrdup(at, reference.closed || strstr(at, "}}") == NULL
 									? reference.length

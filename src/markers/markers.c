@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
@@ -68,6 +69,12 @@ markers_number(MarkerSet *set, const Marker *marker, bool as_literal)
 	return *number;
 }
 
+int
+markers_count(const MarkerSet *set)
+{
+	return list_length(set->numbered);
+}
+
 const Marker *
 markers_get(const MarkerSet *set, int number)
 {
@@ -79,14 +86,23 @@ markers_get(const MarkerSet *set, int number)
 bool
 marker_is_time(const Marker *marker)
 {
-	return marker->builtin <= BUILTIN_END_TIMESTAMP;
+	return builtin_is_time(marker->builtin);
 }
 
 void
 markers_bind(MarkerSet *set, const RunValues *values)
 {
+	ListCell *cell;
+
 	set->inputs = (BuiltinInputs){.run = *values, .zone = session_timezone};
 	set->bound = true;
+
+	/* Raise the error now, before any statement has run and where validation cannot excuse it. */
+	foreach (cell, values->slice.has_interval ? NIL : set->numbered)
+	{
+		if (marker_is_time(lfirst(cell)))
+			builtin_value(((const Marker *) lfirst(cell))->builtin, &set->inputs);
+	}
 }
 
 void
@@ -196,6 +212,8 @@ markers_current_value(const char *name, bool missing_ok)
 
 	if (current_set != NULL)
 		marker = marker_names_find(current_set->names, folded, false);
+	if (marker != NULL && missing_ok && !builtin_has_value(marker->builtin, &current_set->inputs))
+		return NULL;
 	if (marker != NULL && (current_set->bound || marker->builtin == BUILTIN_NONE))
 		return marker_text(current_set, marker);
 	if (missing_ok)
@@ -239,7 +257,9 @@ markers_to_jsonb(Jsonb *params, const RunValues *values)
 	{
 		const Marker *marker = &set->names->markers[i];
 
-		if (builtin_scope(marker->builtin) <= MARKER_SCOPE_RUN)
+		CHECK_FOR_INTERRUPTS();
+		if (builtin_scope(marker->builtin) <= MARKER_SCOPE_RUN &&
+			builtin_has_value(marker->builtin, &set->inputs))
 			append_json_member(&json, set, marker);
 	}
 	appendStringInfoChar(&json, '}');

@@ -121,6 +121,9 @@ extern MarkedText *markers_replace(MarkerSet *set, const char *source, MarkerSco
 /* Refuse more than MAX_SQL_BYTES. */
 extern void markers_check_length(size_t bytes);
 
+/* The greatest n of a $n that stands for a marker. */
+extern int markers_count(const MarkerSet *set);
+
 /* The marker that $n stands for, or NULL. */
 extern const Marker *markers_get(const MarkerSet *set, int number);
 
@@ -138,7 +141,8 @@ extern void markers_parser_setup(ParseState *pstate, void *set);
 
 /*
  * Start a run. The values are copied, though not their strings, and the TimeZone is noted, so that
- * a SET LOCAL in the script moves no marker. :rows_* are NULL until markers_bind_counts.
+ * a SET LOCAL in the script moves no marker. :rows_* are NULL until markers_bind_counts. If
+ * the run has no interval, a time marker in any text of the set is refused.
  */
 extern void markers_bind(MarkerSet *set, const RunValues *values);
 extern void markers_bind_counts(MarkerSet *set, const RowCounts *counts);
@@ -155,7 +159,7 @@ extern const char *markers_value_text(const MarkerSet *set, int number);
  */
 extern MarkerSet *markers_make_current(MarkerSet *set);
 
-/* What backfill_param returns. With missing_ok, NULL outside a run and for an unknown name. */
+/* What backfill_param returns. With missing_ok, NULL for a name that is unknown or has no value. */
 extern const char *markers_current_value(const char *name, bool missing_ok);
 
 /* The index of the first use that ends after this offset in text->sql; text->use_count if none. */

@@ -28,7 +28,7 @@ typedef struct RowCounts
 	int64 unchanged;
 } RowCounts;
 
-/* The value of every marker, for backfill_preview. Refuses bad params. */
+/* The value of every marker that has one, for backfill_preview. Refuses bad params. */
 extern Jsonb *markers_to_jsonb(Jsonb *params, const RunValues *values);
 
 #endif

@@ -24,10 +24,11 @@ condition_parse(const char *what, const char *sql, Jsonb *params, const RunValue
 {
 	MarkerSet *set = markers_create(params);
 	MarkerScope scope = values != NULL ? MARKER_SCOPE_RUN : MARKER_SCOPE_NO_RUN;
+	const MarkedText *text = markers_replace(set, sql, scope);
 
 	if (values != NULL)
 		markers_bind(set, values);
-	return statement_parse_query(markers_replace(set, sql, scope), what);
+	return statement_parse_query(text, what);
 }
 
 void

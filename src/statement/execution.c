@@ -72,7 +72,8 @@ run_body(Execution *execution, ExecutionBody body, void *arg)
 	SnapshotMark mark = execution->snapshot = snapshot_push();
 
 	prepared_start_run(&execution->kept->prepared);
-	execution->bindings.params = markers_param_list(execution->statement->text->set);
+	if (execution->bindings.params == NULL)
+		execution->bindings.params = markers_param_list(execution->statement->text->set);
 	body(execution, arg);
 	Assert(!execution->in_group);
 	if (execution->bindings.rows != NULL && execution->analyzed == NULL)

@@ -56,8 +56,9 @@ typedef void (*ExecutionBody)(Execution *execution, void *arg);
 
 /*
  * Execute a statement by calling the body, which executes its steps. Of the request, only "kept",
- * "values", "skip_unchanged" and "analyzed" are set, and markers_bind must have been called. The
- * body is called again if its group locked a table too late, and had not yet done anything.
+ * "values", "skip_unchanged" and "analyzed" are set, and "bindings.params" if the caller has the
+ * markers' values at hand. markers_bind must have been called. The body is called again if its
+ * group locked a table too late, and had not yet done anything.
  */
 extern RowCounts execution_run(Execution request, ExecutionBody body, void *arg);
 

@@ -6,15 +6,14 @@
 
 #include "catalog/pg_class.h"
 #include "commands/explain.h"
-#include "executor/executor.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include COMPAT_EXPLAIN_STATE_H
+#include "statement/analyzed_plans.h"
 #include "statement/script.h"
 #include "statement/transaction_modes.h"
 #include "subtransaction.h"
@@ -78,20 +77,13 @@ add_parameters(Explainer *explainer, const AnalyzedStep *step)
 		add_parameter(explainer, step, n);
 }
 
-/* Starting the executor checks privileges, as EXPLAIN does. */
 static void
-add_plan(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
+add_plan(const AnalyzedStep *step, QueryDesc *started, void *explainer)
 {
 	ExplainState *state = NewExplainState();
-	QueryDesc *query =
-		CreateQueryDesc(plan, step->sql->buffer.data, GetActiveSnapshot(), InvalidSnapshot,
-						None_Receiver, step->params, step->environment, 0);
 
-	ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
-	ExplainPrintPlan(state, query);
-	ExecutorEnd(query);
-	FreeQueryDesc(query);
-	appendStringInfoString(&explainer->out, state->str->data);
+	ExplainPrintPlan(state, started);
+	appendStringInfoString(&((Explainer *) explainer)->out, state->str->data);
 }
 
 /* Later statements may need these to be planned. They touch no existing table. */
@@ -128,9 +120,10 @@ pass_command(Explainer *explainer, const AnalyzedStep *step, PlannedStmt *plan)
 		Query *query = copyObjectImpl(((CreateTableAsStmt *) command)->query);
 
 		if (query->commandType == CMD_SELECT)
-			add_plan(explainer, step,
-					 pg_plan_query(linitial(QueryRewrite(query)), step->sql->buffer.data,
-								   CURSOR_OPT_PARALLEL_OK, step->params));
+			analyzed_plan_visit(step,
+								pg_plan_query(linitial(QueryRewrite(query)), step->sql->buffer.data,
+											  CURSOR_OPT_PARALLEL_OK, step->params),
+								add_plan, explainer);
 		((CreateTableAsStmt *) command)->into->skipData = true;
 	}
 	Assert(list_length(step->plans) == 1);
@@ -152,7 +145,7 @@ add_step(Explainer *explainer, const char *title, const AnalyzedStep *step)
 		if (lfirst_node(PlannedStmt, cell)->commandType == CMD_UTILITY)
 			pass_command(explainer, step, lfirst(cell));
 		else
-			add_plan(explainer, step, lfirst(cell));
+			analyzed_plan_visit(step, lfirst(cell), add_plan, explainer);
 	}
 	markers_pop_error_context(&context);
 }

@@ -40,7 +40,7 @@ resolve_parameter(ParseState *pstate, ParamRef *reference)
 	param = makeNode(Param);
 	param->paramkind = PARAM_EXTERN;
 	param->paramid = reference->number;
-	param->paramtype = prepared->param_types[reference->number - 1];
+	param->paramtype = prepared->param_types[reference->number - 1 - prepared->marker_count];
 	param->paramtypmod = -1;
 	param->paramcollid = get_typcollation(param->paramtype);
 	param->location = reference->location;
@@ -54,13 +54,18 @@ parser_setup(ParseState *pstate, void *prepared)
 	pstate->p_ref_hook_state = prepared;
 }
 
+/* A marker's type never changes, and a script may have a great many. */
 static void
 note_param_types(Prepared *prepared, ParamListInfo params)
 {
+	int first = markers_count(prepared->sql->text->set);
+
+	Assert(params->numParams >= first);
+	prepared->marker_count = first;
 	prepared->param_count = params->numParams;
-	prepared->param_types = palloc(params->numParams * sizeof(Oid));
-	for (int i = 0; i < params->numParams; i++)
-		prepared->param_types[i] = params->params[i].ptype;
+	prepared->param_types = palloc((params->numParams - first) * sizeof(Oid));
+	for (int i = first; i < params->numParams; i++)
+		prepared->param_types[i - first] = params->params[i].ptype;
 }
 
 Query *
@@ -143,9 +148,9 @@ is_same_query(const Prepared *prepared, const SqlText *sql, const Bindings *bind
 		(prepared->row_type == NULL) != (bindings->rows == NULL) ||
 		strcmp(prepared->sql->buffer.data, sql->buffer.data) != 0)
 		return false;
-	for (int i = 0; i < prepared->param_count; i++)
+	for (int i = prepared->marker_count; i < prepared->param_count; i++)
 	{
-		if (prepared->param_types[i] != bindings->params->params[i].ptype)
+		if (prepared->param_types[i - prepared->marker_count] != bindings->params->params[i].ptype)
 			return false;
 	}
 	return bindings->rows == NULL ||

@@ -25,8 +25,9 @@ typedef struct Prepared
 	MemoryContextCallback on_delete;
 
 	/* What the analysis went by. */
-	int param_count;
-	Oid *param_types;
+	int marker_count;
+	int param_count;  /* the markers included */
+	Oid *param_types; /* of the parameters after the markers */
 	TupleDesc row_type;
 	double row_count;
 	bool for_one_run;

@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "commands/trigger.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -42,6 +43,7 @@ script_parse(const ScriptSource *source)
 	{
 		const MarkedText *text = markers_replace(script->markers, lfirst(cell), MARKER_SCOPE_CHECK);
 
+		CHECK_FOR_INTERRUPTS();
 		script->checks =
 			lappend(script->checks, statement_keep(statement_parse_query(text, "a check")));
 	}
@@ -66,34 +68,30 @@ execute_steps(Execution *execution, void *unused)
 		replace_execute(execution);
 }
 
-static RowCounts
-execute(KeptStatement *kept, bool skip_unchanged, const RunValues *values,
-		AnalyzedStatement *analyzed)
+static AnalyzedStatement *
+analyze(const Statement *statement, bool skip_unchanged, const RunValues *values, bool unplanned)
 {
-	return execution_run(
-		(Execution){
-			.kept = kept, .values = values, .skip_unchanged = skip_unchanged, .analyzed = analyzed},
-		execute_steps, NULL);
+	Execution request = {.kept = statement_keep(statement),
+						 .values = values,
+						 .skip_unchanged = skip_unchanged,
+						 .analyzed = palloc0(sizeof(AnalyzedStatement))};
+
+	request.analyzed->unplanned = unplanned;
+	execution_run(request, execute_steps, NULL);
+	return request.analyzed;
 }
 
 AnalyzedStatement *
 statement_analyze(const Statement *statement, bool skip_unchanged, const RunValues *values)
 {
-	AnalyzedStatement *analyzed = palloc0(sizeof(AnalyzedStatement));
-
-	execute(statement_keep(statement), skip_unchanged, values, analyzed);
-	return analyzed;
+	return analyze(statement, skip_unchanged, values, false);
 }
 
 AnalyzedStatement *
 statement_analyze_unplanned(const Statement *statement, bool skip_unchanged,
 							const RunValues *values)
 {
-	AnalyzedStatement *analyzed = palloc0(sizeof(AnalyzedStatement));
-
-	analyzed->unplanned = true;
-	execute(statement_keep(statement), skip_unchanged, values, analyzed);
-	return analyzed;
+	return analyze(statement, skip_unchanged, values, true);
 }
 
 /* An error that has no position would not tell which of several statements raised it. */
@@ -111,7 +109,7 @@ name_statement(void *arg)
 }
 
 static RowCounts
-execute_statements(const Script *script, const RunValues *values)
+execute_statements(const Script *script, Execution request)
 {
 	ErrorContextCallback callback = {.previous = error_context_stack, .callback = name_statement};
 	MemoryContext context = CurrentMemoryContext;
@@ -120,13 +118,13 @@ execute_statements(const Script *script, const RunValues *values)
 
 	foreach (cell, script->statements)
 	{
-		KeptStatement *kept = lfirst(cell);
 		RowCounts counts;
 
-		callback.arg = unconstify(Statement *, kept->statement);
+		request.kept = lfirst(cell);
+		callback.arg = unconstify(Statement *, request.kept->statement);
 		if (list_length(script->statements) > 1)
 			error_context_stack = &callback;
-		counts = execute(kept, script->skip_unchanged, values, NULL);
+		counts = execution_run(request, execute_steps, NULL);
 		error_context_stack = callback.previous;
 		total.known = total.known && counts.known;
 		total.inserted += counts.inserted;
@@ -174,12 +172,13 @@ ask_for_verdict(Execution *execution, void *verdict)
 }
 
 static void
-execute_check(KeptStatement *check, const RunValues *values, const RowCounts *counts)
+execute_check(Execution request, const RowCounts *counts)
 {
+	const KeptStatement *check = request.kept;
 	Verdict verdict = {.statement = check->statement};
 	const char *result;
 
-	execution_run((Execution){.kept = check, .values = values}, ask_for_verdict, &verdict);
+	execution_run(request, ask_for_verdict, &verdict);
 	if (verdict.rows != 1)
 		result = verdict.rows == 0 ? "no row" : "more than one row";
 	else if (verdict.value.isnull)
@@ -199,31 +198,47 @@ execute_check(KeptStatement *check, const RunValues *values, const RowCounts *co
 				 : errdetail("It returned %s.", result)));
 }
 
+/* The current memory context is reset after each statement, and "run" is not. */
 static void
-execute_all(const Script *script, const RunValues *values, RowCounts *counts)
+execute_all(const Script *script, const RunValues *values, MemoryContext run, RowCounts *counts)
 {
+	MemoryContext scratch = MemoryContextSwitchTo(run);
+	Execution request = {.values = values, .skip_unchanged = script->skip_unchanged};
 	ListCell *cell;
 
-	*counts = execute_statements(script, values);
+	markers_bind(script->markers, values);
+	request.bindings.params = markers_param_list(script->markers);
+	MemoryContextSwitchTo(scratch);
+	*counts = execute_statements(script, request);
 	fire_deferred_triggers();
+	if (script->checks == NIL)
+		return;
+
 	markers_bind_counts(script->markers, counts);
+	MemoryContextSwitchTo(run);
+	request.bindings.params = markers_param_list(script->markers);
 	foreach (cell, script->checks)
-		execute_check(lfirst(cell), values, counts);
+	{
+		MemoryContextSwitchTo(scratch);
+		request.kept = lfirst(cell);
+		execute_check(request, counts);
+		MemoryContextReset(scratch);
+	}
 }
 
 RowCounts
 script_execute(Script *script, const RunValues *values)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "backfill run", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
+	MemoryContext run =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill run", ALLOCSET_SMALL_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(
+		AllocSetContextCreate(run, "backfill statement", ALLOCSET_DEFAULT_SIZES));
 	MarkerSet *outer = markers_make_current(script->markers);
 	RowCounts counts = {0};
 
-	markers_bind(script->markers, values);
 	PG_TRY();
 	{
-		execute_all(script, values, &counts);
+		execute_all(script, values, run, &counts);
 	}
 	PG_FINALLY();
 	{
@@ -231,6 +246,6 @@ script_execute(Script *script, const RunValues *values)
 		MemoryContextSwitchTo(previous);
 	}
 	PG_END_TRY();
-	MemoryContextDelete(context);
+	MemoryContextDelete(run);
 	return counts;
 }

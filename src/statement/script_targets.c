@@ -9,6 +9,7 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
 #include "statement/script.h"
@@ -125,52 +126,54 @@ full_name(const RangeVar *relation)
 	return quote_qualified_identifier(schema, name);
 }
 
-static bool
-has_string(const List *strings, const char *string)
-{
-	ListCell *cell;
+/* A quoted name is at most twice as long as the name, with its two quotes. */
+#define FULL_NAME_SIZE (2 * (2 * NAMEDATALEN + 2))
 
-	foreach (cell, strings)
-	{
-		if (strcmp(lfirst(cell), string) == 0)
-			return true;
-	}
-	return false;
+static HTAB *
+create_name_set(void)
+{
+	HASHCTL control = {
+		.keysize = FULL_NAME_SIZE, .entrysize = FULL_NAME_SIZE, .hcxt = CurrentMemoryContext};
+
+	return hash_create("backfill table names", 8, &control,
+					   HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 }
 
 static List *
-add_targets(List *targets, const List *relations, const List *temporary)
+add_target(List *targets, const RangeVar *relation, HTAB *named, HTAB *temporary)
 {
-	ListCell *cell;
+	char *name = full_name(relation);
+	bool known;
 
-	foreach (cell, relations)
-	{
-		const RangeVar *relation = lfirst(cell);
-		char *name = full_name(relation);
-
-		if (name != NULL && !has_string(targets, name) &&
-			!(relation->schemaname == NULL && has_string(temporary, relation->relname)))
-			targets = lappend(targets, name);
-	}
-	return targets;
+	if (name == NULL || (relation->schemaname == NULL &&
+						 hash_search(temporary, relation->relname, HASH_FIND, NULL) != NULL))
+		return targets;
+	Assert(strlen(name) < FULL_NAME_SIZE);
+	hash_search(named, name, HASH_ENTER, &known);
+	return known ? targets : lappend(targets, name);
 }
 
 List *
 script_targets(Script *script)
 {
+	HTAB *named = create_name_set();
+	HTAB *temporary = create_name_set();
 	List *targets = NIL;
-	List *temporary = NIL;
 	ListCell *cell;
 
 	foreach (cell, script->statements)
 	{
 		const Statement *statement = ((KeptStatement *) lfirst(cell))->statement;
+		const List *relations = written_by_statement(statement);
 		const char *made = temporary_table_made(statement);
 
 		CHECK_FOR_INTERRUPTS();
-		targets = add_targets(targets, written_by_statement(statement), temporary);
+		for (int i = 0; i < list_length(relations); i++)
+			targets = add_target(targets, list_nth(relations, i), named, temporary);
 		if (made != NULL)
-			temporary = lappend(temporary, pstrdup(made));
+			hash_search(temporary, made, HASH_ENTER, NULL);
 	}
+	hash_destroy(named);
+	hash_destroy(temporary);
 	return targets;
 }

@@ -208,15 +208,17 @@ has_equal_hashes(Tuplesortstate *hashes)
 	return found;
 }
 
-/* Where the source is not run, a time is taken to be the interval's start. */
+/* Where the source is not run, a time is taken to be the interval's start, if there is one. */
 static void
-assume_values(KeyValues *values, TimestampTz start)
+assume_values(KeyValues *values, const Slice *slice)
 {
 	Oid type = getBaseType(values->type);
 
 	values->any_value = true;
-	values->unknown = values->several = !key_type_is_time(type);
-	values->least = TimestampTzGetDatum(start);
+	values->unknown = values->several = !slice->has_interval || !key_type_is_time(type);
+	if (values->unknown)
+		return;
+	values->least = TimestampTzGetDatum(slice->start);
 	if (type == DATEOID)
 		values->least = DirectFunctionCall1(timestamptz_date, values->least);
 	else if (type == TIMESTAMPOID)
@@ -243,6 +245,7 @@ source_rows_read(Execution *execution, const RowLayout *layout, const SqlText *s
 	Reader reader;
 	uint64 count;
 
+	Assert(layout->conversions != NIL || row_types_agree(layout->read, layout->stored));
 	source_rows_declare(&with_rows, layout);
 	rows->layout = layout;
 	rows->store = with_rows.rows->reldata;
@@ -260,7 +263,7 @@ source_rows_read(Execution *execution, const RowLayout *layout, const SqlText *s
 	{
 		rows->count = count;
 		for (int i = 0; i < list_length(layout->keys); i++)
-			assume_values(&rows->keys[i], execution->values->slice.start);
+			assume_values(&rows->keys[i], &execution->values->slice);
 	}
 	with_rows.rows->md.enrtuples = (double) rows->count;
 	execution->bindings = with_rows;

@@ -202,6 +202,14 @@ def test_a_run_may_reload_a_table_itself(db):
     assert errors(db, id) == []
 
 
+def test_a_dry_run_with_an_older_snapshot_says_so(db):
+    caller = db.connect()
+    caller.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.run(reload("src_1"))
+    dry_run = "SELECT sqlstate FROM backfill_dry_run(%s, '2025-01-01', '2025-01-01')"
+    assert caller.value(dry_run, REPLACE + DAY) == SERIALIZATION_FAILURE
+
+
 def test_a_check_sees_what_a_loader_loaded(db):
     check = "SELECT count(*) = 100 FROM src WHERE day = :date"
     assert_loaded(db, run_behind(db, reload("src_1"), REPLACE + "TABLE fresh", checks=[check]))
@@ -226,11 +234,13 @@ def test_wait_for_does_not_take_a_reloaded_table_for_empty(db):
     assert db.value("SELECT last_value FROM seen") == 100
 
 
-@pytest.mark.parametrize("table", ["src_1", "dst_1"])
-def test_a_dry_run_sees_what_a_loader_loaded(db, table):
+@pytest.mark.parametrize("table, source", [
+    ("src_1", DAY), ("dst_1", DAY), ("src_1", "SELECT * FROM src_of(:date)"),
+], ids=["source", "target", "stable function"])
+def test_a_dry_run_sees_what_a_loader_loaded(db, table, source):
     loader, caller = db.connect(), db.connect()
     dry_run = f"""CREATE TABLE result AS SELECT * FROM backfill_dry_run(
-        $${REPLACE + DAY}$$, '2025-01-01', '2025-01-01', skip_unchanged => false)"""
+        $${REPLACE + source}$$, '2025-01-01', '2025-01-01', skip_unchanged => false)"""
     loader.run(f"BEGIN; {reload(table)}")
     with in_background(caller, dry_run) as call:
         await_blocked_by(db, loader)

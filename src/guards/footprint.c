@@ -12,7 +12,7 @@
 #include "utils/catcache.h"
 #include "utils/syscache.h"
 
-#include "check/footprint.h"
+#include "guards/footprint.h"
 #include "guards/terms.h"
 
 typedef struct FootprintWalk

@@ -70,8 +70,7 @@ DECLARE
         (SELECT waiting_since FROM backfill_catalog.asset_run
          WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, name)), now);
     -- No worker need look before then: whoever sees the wait end wakes the run (46_waits.sql).
-    deadline timestamptz := least(since + patience, CASE WHEN uri IS NOT NULL THEN 'infinity'
-        ELSE now + least(greatest((now - since) / 10, '0.5 s'), '30 s') END);
+    deadline timestamptz := coalesce(since + patience, 'infinity');
     s        backfill_catalog.asset_run;
 BEGIN
     IF now >= deadline THEN

@@ -13,23 +13,16 @@ BEGIN
 END
 $$;
 
--- After an asset's success, or a poll whose answer is "holds", go on with the same run.
-CREATE FUNCTION backfill_catalog.continue_run(id bigint, token int, holds boolean)
+-- After an asset's success, go on with the same run. Without may_claim it is left for any worker.
+CREATE FUNCTION backfill_catalog.continue_run(id bigint, token int, may_claim boolean)
 RETURNS backfill_catalog.task LANGUAGE plpgsql AS $$
 DECLARE
     r backfill_catalog.run := backfill_catalog.claimed_run(id, token);
 BEGIN
     IF r.run_id IS NULL THEN
         RETURN NULL;
-    ELSIF r.status = 'polling' AND holds THEN
-        UPDATE backfill_catalog.asset_run SET polled = true, waiting_on = NULL, waiting_since = NULL
-        WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset);
-    ELSIF r.status = 'polling' THEN
-        PERFORM backfill_catalog.keep_waiting(r, r.asset,
-            format('the wait_for query of asset "%s" to return true', r.asset), NULL::text);
     END IF;
-    -- After a poll the run queues again, so that a pause or a limit applies to its start.
-    RETURN backfill_catalog.advance(r, r.status = 'running');
+    RETURN backfill_catalog.advance(r, may_claim);
 END
 $$;
 
@@ -96,7 +89,7 @@ BEGIN
             (backfill_id, run_id, asset, status, failures, not_before, waiting_on, sqlstate, error)
         VALUES (r.backfill_id, r.run_id, r.asset, 'queued', used, now + delay, why, f.sqlstate, f.message)
         ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-        SET failures = used, not_before = now + delay, waiting_on = why,
+        SET failures = used, watched = false, not_before = now + delay, waiting_on = why,
             sqlstate = f.sqlstate, error = f.message;
     END IF;
     PERFORM backfill_catalog.advance(r, false);

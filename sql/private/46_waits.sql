@@ -1,4 +1,5 @@
--- How a wait ends.
+-- How a wait ends. No worker looks at a waiting run: the scheduler sees that a URI or the past has
+-- been covered, and the watcher (src/runner/watcher.c) asks wait_for and hold_while.
 
 -- The parked runs whose wait for a URI or for the past has ended.
 CREATE FUNCTION backfill_catalog.waits_ended(id bigint) RETURNS bigint[]
@@ -45,5 +46,98 @@ BEGIN
           FROM unnest(ended) run_id, backfill_catalog.backfill WHERE backfill_id = id) woken
     WHERE r.run_id = woken.run_id AND r.parked_for IS NOT NULL;
     RETURN true;
+END
+$$;
+
+-- The time between two polls, which grows with the age of the wait.
+CREATE FUNCTION backfill_catalog.poll_pause(since timestamptz) RETURNS interval
+    LANGUAGE sql RETURN least(greatest((clock_timestamp() - since) / 10, '0.5 s'), '30 s');
+
+-- An asset of a locked run stops waiting for its wait_for. Unless that has returned true, a worker
+-- polls it next. The run queues again either way, so that a pause or a limit applies to its start.
+CREATE FUNCTION backfill_catalog.stop_polling(r backfill_catalog.run, name text, holds boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.asset_run
+    SET polled = holds, watched = false, not_before = NULL,
+        waiting_on = CASE WHEN NOT holds THEN waiting_on END,
+        waiting_since = CASE WHEN NOT holds THEN waiting_since END
+    WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, name);
+    PERFORM backfill_catalog.advance(r, false);
+END
+$$;
+
+-- A worker reports a poll. A query that is not "quick" would hold the watcher up, so it stays with
+-- the workers.
+CREATE FUNCTION backfill_catalog.report_poll(id bigint, token int, holds boolean, quick boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r backfill_catalog.run := backfill_catalog.claimed_run(id, token);
+BEGIN
+    IF r.run_id IS NULL THEN
+        RETURN;
+    ELSIF holds THEN
+        PERFORM backfill_catalog.stop_polling(r, r.asset, true);
+        RETURN;
+    END IF;
+    PERFORM backfill_catalog.keep_waiting(r, r.asset,
+        format('the wait_for query of asset "%s" to return true', r.asset), NULL::text);
+    UPDATE backfill_catalog.asset_run
+    SET watched = quick, not_before = least(not_before, CASE WHEN NOT quick THEN
+            clock_timestamp() + backfill_catalog.poll_pause(waiting_since) END)
+    WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset) AND status = 'queued';
+    PERFORM backfill_catalog.advance(r, false);
+END
+$$;
+
+-- The wait_for queries that are left to the watcher.
+CREATE VIEW backfill_catalog.watched_poll AS
+SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end, s.asset, s.waiting_since
+FROM backfill_catalog.run r
+CROSS JOIN LATERAL (
+    SELECT asset, waiting_since FROM backfill_catalog.asset_run
+    WHERE backfill_id = r.backfill_id AND run_id = r.run_id AND watched AND status = 'queued'
+      AND not_before IS NOT NULL AND awaited_uri IS NULL OFFSET 0) s
+WHERE r.parked_for IS NOT NULL;
+
+-- This and the next need the backfill's lock, shared at least, and do nothing if the backfill has
+-- changed since "seen", the version whose query was asked.
+CREATE FUNCTION backfill_catalog.wake_poll(id bigint, seen int, woken bigint, name text, holds boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r backfill_catalog.run;
+BEGIN
+    SELECT * INTO r FROM backfill_catalog.run
+    WHERE run_id = woken AND parked_for IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED;
+    PERFORM backfill_catalog.stop_polling(r, name, holds)
+    FROM backfill_catalog.watched_poll JOIN backfill_catalog.backfill USING (backfill_id)
+    WHERE backfill_id = id AND version = seen AND run_id = r.run_id AND asset = name;
+END
+$$;
+
+-- Note why hold_while holds, or with NULL that it does not. While it does, no worker is started.
+CREATE FUNCTION backfill_catalog.note_hold(id bigint, seen int, reason text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.activation SET held_by = reason
+    WHERE backfill_id = id AND held_by IS DISTINCT FROM reason
+      AND seen = (SELECT version FROM backfill_catalog.backfill WHERE backfill_id = id);
+END
+$$;
+
+-- The watcher was lost, perhaps to one of these queries. Have workers ask them once more, since a
+-- lost worker is counted against its run.
+CREATE FUNCTION backfill_catalog.unwatch(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    poll record;
+BEGIN
+    PERFORM backfill_catalog.lock(id);
+    UPDATE backfill_catalog.activation SET held_by = NULL WHERE backfill_id = id;
+    FOR poll IN
+        SELECT (SELECT r FROM backfill_catalog.run r WHERE r.run_id = p.run_id), asset
+        FROM backfill_catalog.watched_poll p WHERE backfill_id = id ORDER BY run_id
+    LOOP
+        PERFORM backfill_catalog.stop_polling(poll.r, poll.asset, false);
+    END LOOP;
 END
 $$;

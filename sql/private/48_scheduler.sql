@@ -33,13 +33,14 @@ CREATE VIEW backfill_catalog.pending AS
 SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_flight,
        least(width, t.running + t.polling + CASE
            WHEN NOT may_start OR act.held_by IS NOT NULL THEN 0
+           -- One worker is enough to find out whether hold_while lets it begin.
+           WHEN b.hold_while IS NOT NULL AND b.started_at IS NULL AND b.pipeline IS NULL THEN 1
            WHEN t.queued = b.total_runs AND parked.next_due IS NULL THEN t.queued
            WHEN t.running + t.polling >= width THEN 0
            ELSE cardinality(backfill_catalog.ready_runs(b, width)) END)::int AS workers_wanted,
        parked.next_due,
        may_start AND (act.held_by IS NOT NULL OR parked.next_due IS NOT NULL AND EXISTS (
-           SELECT FROM backfill_catalog.run
-           WHERE backfill_id = b.backfill_id AND parked_for IS NOT NULL AND parked_for = 'poll'))
+           SELECT FROM backfill_catalog.watched_poll WHERE backfill_id = b.backfill_id OFFSET 0))
            AS needs_watcher,
        backfill_catalog.microseconds(b.yield_after) AS yield_after,
        backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
@@ -61,6 +62,21 @@ LEFT JOIN LATERAL (SELECT not_before AS next_due FROM backfill_catalog.run
 WHERE act.home = (SELECT backfill_catalog.home())
   AND (b.state = 'active'
        OR b.state = 'paused' AND (t.running + t.polling > 0 OR backfill_catalog.is_over(b, t)));
+
+-- A row for each query that the watcher asks (src/queue/waits.h). run_id is NULL for hold_while.
+CREATE VIEW backfill_catalog.watched AS
+SELECT b.backfill_id, b.version, b.owner::oid, w.run_id, w.asset, w.interval_start, w.interval_end,
+       act.held_by, backfill_catalog.microseconds(w.pause) AS pause,
+       CASE WHEN b.newest_first THEN -w.run_id ELSE w.run_id END AS place
+FROM backfill_catalog.activation act
+JOIN backfill_catalog.backfill b USING (backfill_id)
+CROSS JOIN LATERAL (
+    SELECT run_id, asset, interval_start, interval_end, backfill_catalog.poll_pause(waiting_since)
+    FROM backfill_catalog.watched_poll WHERE backfill_id = b.backfill_id
+    UNION ALL
+    SELECT NULL, NULL, NULL, NULL, '0.2 s' WHERE act.held_by IS NOT NULL
+    OFFSET 0) w (run_id, asset, interval_start, interval_end, pause)
+WHERE act.home = (SELECT backfill_catalog.home()) AND b.state = 'active';
 
 -- Keep reading a backfill cheap, however many runs it has done: sum its tally up, and note where
 -- its queue now starts. Once the runs that kept losing workers have ended, it may go at full width.

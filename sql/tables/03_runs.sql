@@ -55,6 +55,7 @@ CREATE TABLE backfill_catalog.asset_run (
     polled        boolean NOT NULL DEFAULT false,   -- wait_for has returned true
     sqlstate      text,
     error         text,
+    watched       boolean NOT NULL DEFAULT false,   -- the watcher asks its wait_for
     PRIMARY KEY (backfill_id, run_id, asset)
 );
 

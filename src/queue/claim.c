@@ -144,13 +144,20 @@ queue_claim(Queue *queue, ReserveRun reserve, void *argument, bool only_directly
 }
 
 bool
-queue_continue(Queue *queue, Claim *claim, bool poll_holds)
+queue_continue(Queue *queue, Claim *claim, bool may_claim)
 {
 	const Row *task =
 		store_row("SELECT * FROM backfill_catalog.continue_run($1, $2, $3)",
-				  INT64_ARG(claim->run_id), INT32_ARG(claim->token), BOOL_ARG(poll_holds));
+				  INT64_ARG(claim->run_id), INT32_ARG(claim->token), BOOL_ARG(may_claim));
 
 	return read_task(queue, task, claim) == CLAIM_MADE;
+}
+
+void
+queue_report_poll(const Claim *claim, bool holds, bool quick)
+{
+	store_rows("SELECT backfill_catalog.report_poll($1, $2, $3, $4)", INT64_ARG(claim->run_id),
+			   INT32_ARG(claim->token), BOOL_ARG(holds), BOOL_ARG(quick));
 }
 
 void

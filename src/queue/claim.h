@@ -47,8 +47,11 @@ extern ClaimOutcome queue_claim(Queue *queue, ReserveRun reserve, void *argument
 /* Record an attempt's success. False if the claim has been taken away: roll back. */
 extern bool queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal_bytes);
 
-/* After a poll, or a success that was not the last. True if the claim is now for the next asset. */
-extern bool queue_continue(Queue *queue, Claim *claim, bool poll_holds);
+/* After a success that was not the last. True if the claim is now for the run's next asset. */
+extern bool queue_continue(Queue *queue, Claim *claim, bool may_claim);
+
+/* After a poll, which ends the claim. A query that is "quick" is left to the watcher. */
+extern void queue_report_poll(const Claim *claim, bool holds, bool quick);
 
 /* "kind" is that of backfill_catalog.failure. */
 extern void queue_fail(const Claim *claim, const char *kind, const ErrorData *error);

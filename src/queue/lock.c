@@ -150,6 +150,12 @@ lock_backfill_shared(Installation installation, int64 backfill_id, bool may_give
 	return LOCK_TAKEN;
 }
 
+bool
+lock_backfill_try_shared(Installation installation, int64 backfill_id)
+{
+	return acquire_shared(installation, backfill_id, true);
+}
+
 int
 lock_controller(int64 backfill_id)
 {

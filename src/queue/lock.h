@@ -32,6 +32,9 @@ typedef enum LockOutcome
 extern LockOutcome lock_backfill_shared(Installation installation, int64 backfill_id,
 										bool may_give_way);
 
+/* For the watcher, which must not wait for any one backfill. */
+extern bool lock_backfill_try_shared(Installation installation, int64 backfill_id);
+
 /* The process that holds a backfill's lock exclusively, or 0. */
 extern int lock_controller(int64 backfill_id);
 

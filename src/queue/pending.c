@@ -22,6 +22,8 @@ read_item(const Row *row)
 		.workers_wanted = row_int32(row, "workers_wanted"),
 		.next_due = row_int64(row, "next_due"),
 		.yield_after = row_int64(row, "yield_after"),
+		.max_replica_lag = row_int64(row, "max_replica_lag"),
+		.needs_watcher = row_bool(row, "needs_watcher"),
 		.is_over = row_bool(row, "is_over"),
 		.restarted = row_bool(row, "restarted"),
 		.has_moved = row_bool(row, "has_moved"),
@@ -31,17 +33,36 @@ read_item(const Row *row)
 	return item;
 }
 
-List *
-pending_read(void)
+static List *
+read_items(const List *rows)
 {
-	List *rows =
-		store_execute("SELECT * FROM backfill_catalog.pending ORDER BY backfill_id", NULL, 0, NULL);
 	List *items = NIL;
 	ListCell *cell;
 
 	foreach (cell, rows)
 		items = lappend(items, read_item(lfirst(cell)));
 	return items;
+}
+
+List *
+pending_read_all(void)
+{
+	return read_items(store_execute("SELECT * FROM backfill_catalog.pending", NULL, 0, NULL));
+}
+
+List *
+pending_read(const int64 *ids, int count)
+{
+	ArrayBuildState *array = initArrayResult(INT8OID, CurrentMemoryContext, false);
+
+	if (count == 0)
+		return NIL;
+	for (int i = 0; i < count; i++)
+		accumArrayResult(array, Int64GetDatum(ids[i]), false, INT8OID, CurrentMemoryContext);
+	return read_items(store_rows(
+		"SELECT p.* FROM unnest($1) id, LATERAL ("
+		"SELECT * FROM backfill_catalog.pending WHERE backfill_id = id OFFSET 0) p",
+		((Argument){INT8ARRAYOID, makeArrayResult(array, CurrentMemoryContext), false})));
 }
 
 bool
@@ -76,6 +97,12 @@ pending_wake_waiters(int64 backfill_id)
 	return row_bool(
 		store_row("SELECT backfill_catalog.wake_waiters($1) AS woken", INT64_ARG(backfill_id)),
 		"woken");
+}
+
+void
+pending_unwatch(int64 backfill_id)
+{
+	store_rows("SELECT backfill_catalog.unwatch($1)", INT64_ARG(backfill_id));
 }
 
 void

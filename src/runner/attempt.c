@@ -14,17 +14,21 @@
 #include "utils/timestamp.h"
 
 #include "runner/attempt.h"
-#include "runner/process.h"
-#include "runner/sandbox.h"
+#include "runner/fairness.h"
+#include "runner/gates.h"
 #include "runner/service.h"
 
-typedef enum NextStep
+#define SHORTAGE_NAP (200 * MILLISECOND)
+
+typedef enum Outcome
 {
-	THEN_NOTHING,  /* the claim is done with */
-	THEN_NEXT_RUN, /* and the next run was claimed in the same commit */
-	THEN_SAME_RUN, /* the run has more to do */
-	THEN_POLL_HELD
-} NextStep;
+	OUTCOME_FAILED,
+	OUTCOME_RUN_DONE,
+	OUTCOME_NEXT_CLAIMED, /* the run is done, and the next was claimed in the same commit */
+	OUTCOME_ASSET_DONE,   /* the run has more to do */
+	OUTCOME_POLLED_TRUE,
+	OUTCOME_POLLED_FALSE
+} Outcome;
 
 static RunValues
 values_of(const WorkerState *worker, const Claim *claim)
@@ -39,19 +43,27 @@ values_of(const WorkerState *worker, const Claim *claim)
 static void
 report_activity(const WorkerState *worker, const Claim *claim)
 {
-	/* timestamptz_to_str returns a static buffer. */
-	char *start = pstrdup(timestamptz_to_str(claim->slice.start));
 	char *activity = palloc(pgstat_track_activity_query_size);
+	const char *interval = "";
 
-	snprintf(activity, pgstat_track_activity_query_size,
-			 "/* backfill %lld, run %lld, %s to %s, %s */ %s",
-			 (long long) worker->queue.cursor.backfill_id, (long long) claim->run_id, start,
-			 timestamptz_to_str(claim->slice.end), claim->asset->name,
+	if (claim->slice.has_interval)
+	{
+		/* timestamptz_to_str returns a static buffer. */
+		const char *start = pstrdup(timestamptz_to_str(claim->slice.start));
+
+		interval = psprintf(", %s to %s", start, timestamptz_to_str(claim->slice.end));
+	}
+	snprintf(activity, pgstat_track_activity_query_size, "/* backfill %lld, run %lld%s, %s */ %s",
+			 (long long) worker->queue.cursor.backfill_id, (long long) claim->run_id, interval,
+			 claim->asset->name,
 			 claim->is_poll ? claim->asset->wait_for : claim->asset->source.sql);
 	pgstat_report_activity(STATE_RUNNING, activity);
 }
 
-/* Gates are checked, and settings reread, outside any transaction; then the claim is separate. */
+/*
+ * Claim the next run in the transaction that finishes this one, which saves a commit. That cannot
+ * be done if a sleep, a gate or a reload of the settings must come in between.
+ */
 static bool
 claim_next_run(WorkerState *worker, Claim *next)
 {
@@ -60,7 +72,7 @@ claim_next_run(WorkerState *worker, Claim *next)
 	return worker->queue.is_current && !ConfigReloadPending && definition->is_simple &&
 		   definition->sleep == 0 && definition->max_replica_lag == 0 &&
 		   definition->hold_while == NULL && worker_may_start(worker) &&
-		   !slot_should_leave(definition->width, false) &&
+		   !fairness_should_leave(definition->width, false) &&
 		   worker_claim(worker, true, next) == CLAIM_MADE;
 }
 
@@ -80,27 +92,29 @@ record_success(WorkerState *worker, const Claim *claim, const RowCounts *rows, i
 				errmsg("a run cannot cancel or mark itself"));
 }
 
-static NextStep
+static Outcome
 execute(WorkerState *worker, const Claim *claim, Claim *next)
 {
 	RunValues values = values_of(worker, claim);
 	uint64 wal_before = pgWalUsage.wal_bytes;
 	RowCounts rows = script_execute(worker_script(worker, claim->asset), &values);
+	int synchronous_commit_level = synchronous_commit;
 	bool has_next;
 
 	sandbox_seal();
 	record_success(worker, claim, &rows, (int64) (pgWalUsage.wal_bytes - wal_before));
 
 	has_next = claim->is_last && claim_next_run(worker, next);
+	worker_wait_for_standbys(worker, synchronous_commit_level);
 	worker_commit(worker, has_next ? next : NULL);
 	if (claim->asset->is_awaited)
-		service_nudge();
+		service_wake();
 	if (!claim->is_last)
-		return THEN_SAME_RUN;
-	return has_next ? THEN_NEXT_RUN : THEN_NOTHING;
+		return OUTCOME_ASSET_DONE;
+	return has_next ? OUTCOME_NEXT_CLAIMED : OUTCOME_RUN_DONE;
 }
 
-static NextStep
+static Outcome
 poll_once(const WorkerState *worker, const Claim *claim)
 {
 	RunValues values = values_of(worker, claim);
@@ -109,7 +123,7 @@ poll_once(const WorkerState *worker, const Claim *claim)
 
 	sandbox_seal();
 	AbortCurrentTransaction();
-	return holds ? THEN_POLL_HELD : THEN_SAME_RUN;
+	return holds ? OUTCOME_POLLED_TRUE : OUTCOME_POLLED_FALSE;
 }
 
 static void
@@ -143,41 +157,103 @@ classify(const WorkerState *worker, Failure failure)
 	return "error";
 }
 
-static void
-record_failure(WorkerState *worker, const Claim *claim, Failure failure)
-{
-	const char *kind = classify(worker, failure);
-
-	worker_begin(worker);
-	queue_fail(claim, kind, failure.error);
-	worker_commit(worker, NULL);
-	service_nudge();
-}
-
+/*
+ * backfill_retry may have given the run an asset that writes another table. The overlap rule must
+ * know of it first, and if that table's slice is then taken the run queues again.
+ */
 static bool
-continue_run(WorkerState *worker, Claim *claim, bool poll_held)
+continue_run(WorkerState *worker, Claim *claim)
 {
+	bool may_claim;
 	bool has_claim;
 
-	worker_begin(worker);
-	has_claim = queue_continue(&worker->queue, claim, poll_held);
+	for (worker_begin(worker); !worker->knows_targets; worker_begin(worker))
+	{
+		worker_commit(worker, claim);
+		worker_learn_targets(worker);
+	}
+	may_claim = overlap_reserve(claim->run_id, &claim->slice, &worker->obstacle) == RESERVED;
+	has_claim = queue_continue(&worker->queue, claim, may_claim);
 	worker_commit(worker, has_claim ? claim : NULL);
 	return has_claim;
 }
 
-bool
-attempt_make(WorkerState *worker, Claim *claim)
+/* How an attempt went. */
+typedef struct AttemptResult
 {
-	volatile NextStep next_step = THEN_NOTHING;
+	Outcome outcome;
+	bool was_quick;
+	const ErrorData *error;
+	const char *kind; /* of backfill_catalog.failure */
+} AttemptResult;
+
+/* Record what the attempt's own transaction has not. Returns whether the worker has a claim then.
+ */
+static bool
+follow_up(WorkerState *worker, Claim *claim, const AttemptResult *result)
+{
+	if (result->outcome == OUTCOME_ASSET_DONE)
+		return continue_run(worker, claim);
+
+	worker_begin(worker);
+	if (result->outcome == OUTCOME_FAILED)
+		queue_fail(claim, result->kind, result->error);
+	else
+		queue_report_poll(claim, result->outcome == OUTCOME_POLLED_TRUE, result->was_quick);
+	worker_commit(worker, NULL);
+	if (result->outcome == OUTCOME_FAILED)
+		service_nudge();
+	return false;
+}
+
+/*
+ * If the attempt failed for a full disk, so may recording that. Exiting would count as a lost
+ * worker, and a few of those fail a run whatever its retries, so the worker waits for room.
+ */
+static bool
+follow_up_patiently(WorkerState *worker, Claim *claim, const AttemptResult *result)
+{
+	for (;;)
+	{
+		/* A transaction that is rolled back must leave the claim as it was. */
+		Claim tried = *claim;
+		volatile bool has_claim = false;
+		volatile bool is_recorded = false;
+
+		PG_TRY();
+		{
+			has_claim = follow_up(worker, &tried, result);
+			is_recorded = true;
+		}
+		PG_CATCH();
+		{
+			if (!slot_is_shortage(geterrcode()))
+				PG_RE_THROW();
+			FreeErrorData(process_recover(worker->scratch));
+		}
+		PG_END_TRY();
+		if (is_recorded)
+		{
+			*claim = tried;
+			return has_claim;
+		}
+		slot_set_claim(claim->run_id, claim->token);
+		worker_nap_until(GetCurrentTimestamp() + SHORTAGE_NAP);
+	}
+}
+
+static AttemptResult
+try_claimed(WorkerState *worker, const Claim *claim, Claim *next)
+{
+	volatile Outcome outcome = OUTCOME_FAILED;
 	Failure failure = {0};
-	Claim next = {0};
 
 	worker->gave_way = false;
 	PG_TRY();
 	{
 		sandbox_begin(claim->asset->settings, worker->queue.definition->timeout);
 		report_activity(worker, claim);
-		next_step = claim->is_poll ? poll_once(worker, claim) : execute(worker, claim, &next);
+		outcome = claim->is_poll ? poll_once(worker, claim) : execute(worker, claim, next);
 		sandbox_tidy();
 	}
 	PG_CATCH();
@@ -188,15 +264,26 @@ attempt_make(WorkerState *worker, Claim *claim)
 	MemoryContextSwitchTo(worker->scratch);
 
 	if (failure.error != NULL)
-		record_failure(worker, claim, failure);
-	else if (next_step == THEN_NEXT_RUN)
+		return (AttemptResult){OUTCOME_FAILED, .error = failure.error,
+							   .kind = classify(worker, failure)};
+	return (AttemptResult){outcome,
+						   .was_quick = claim->is_poll && gate_is_quick(claim->started_at)};
+}
+
+bool
+attempt_make(WorkerState *worker, Claim *claim)
+{
+	Claim next = {0};
+	AttemptResult result = try_claimed(worker, claim, &next);
+
+	if (result.outcome == OUTCOME_NEXT_CLAIMED)
 	{
-		slot_move_on(true);
+		overlap_move_on(true);
 		*claim = next;
 		return true;
 	}
-	else if (next_step != THEN_NOTHING && continue_run(worker, claim, next_step == THEN_POLL_HELD))
+	if (result.outcome != OUTCOME_RUN_DONE && follow_up_patiently(worker, claim, &result))
 		return true;
-	slot_move_on(false);
+	overlap_move_on(false);
 	return false;
 }

@@ -1,6 +1,6 @@
 /*
  * dispatch.h
- *		What a scheduler remembers of each backfill, and the starting of its workers.
+ *		What a scheduler remembers of each backfill, and the starting of workers and the watcher.
  */
 #ifndef BACKFILL_DISPATCH_H
 #define BACKFILL_DISPATCH_H
@@ -12,30 +12,44 @@
 typedef struct BackfillEntry
 {
 	int64 backfill_id;
-	const PendingBackfill *item; /* of the current pass */
-	int32 version;
-	bool has_changed; /* since the last pass */
-	int controller;   /* the process whose open transaction has acted on it, or 0 */
+	PendingBackfill item; /* as last read */
+	bool was_read;        /* in the current pass */
+	bool must_read;       /* in the next, since the scheduler has changed it */
+	bool has_changed;     /* its version, in the current pass */
+	int controller;       /* the process whose open transaction has acted on it, or 0 */
 
 	int workers;
 	bool has_held_worker;
 	bool may_have_lost_claims;
+	bool may_have_lost_watcher;
 	TimestampTz worker_lost_at; /* 0 if it has seen none lost */
 	int failed_starts;          /* in a row */
-	TimestampTz not_before;
+	TimestampTz not_before;     /* of its next worker */
+	int64 held_by_run;          /* if set, not_before lasts only while this run is in flight */
+	bool replica_lags;
 	TimestampTz got_worker_at;
 	TimestampTz compacted_at;
 	char waiting_on[MAX_REASON_BYTES];
 } BackfillEntry;
 
-/* The entries for an agenda, as a list of BackfillEntry. All others are forgotten. */
-extern List *dispatch_update(const List *agenda);
+/* Forget every backfill. */
+extern void dispatch_reset(void);
+
+/*
+ * Read the backfills again, and return their entries, as a list of BackfillEntry in the order of
+ * their ids. Without "all", those are passed over that only wait and have none of these workers.
+ */
+extern List *dispatch_read(bool all, const List *workers);
+
 extern BackfillEntry *dispatch_find(int64 backfill_id);
 
-/* Take note of a list of WorkerView. */
+/* Take note of a list of WorkerView, which includes those that have exited. */
 extern void dispatch_count_workers(const List *entries, const List *workers);
 
-/* Start the workers that can be had. Returns when to try for more, or DT_NOEND. */
+/* Start the workers and the watcher that can be had. Returns when to try for more, or DT_NOEND. */
 extern TimestampTz dispatch_start_workers(const List *entries);
+
+/* Until when there is nothing to start but the watcher. The present if there is something. */
+extern TimestampTz dispatch_idle_until(const List *entries);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * gates.c
- *		The conditions under which a backfill starts no run: hold_while and max_replica_lag.
+ *		The conditions under which a run does not start: max_replica_lag, hold_while and wait_for.
  */
 #include "postgres.h"
 
@@ -13,15 +13,9 @@
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
+#include "clip.h"
 #include "runner/gates.h"
-#include "runner/process.h"
 #include "runner/registry.h"
-#include "runner/sandbox.h"
-
-/* For a hold_while query of a backfill that has no timeout. */
-#define DEFAULT_TIMEOUT (60 * SECOND)
-
-#define HELD_BY_QUERY "hold_while to return false"
 
 /* The standbys that have WAL yet to replay, taken together. */
 typedef struct Arrears
@@ -69,7 +63,7 @@ find_arrears(void)
 
 /*
  * replay_lag changes only when a standby replies, so the time in which it has not moved counts too.
- * Workers share that clock, or each new one would start it again.
+ * That clock is in shared memory, or each new process would start it again.
  */
 static int64
 replica_lag(void)
@@ -87,51 +81,62 @@ replica_lag(void)
 	return Max(arrears.reported_lag, standstill);
 }
 
-static const char *
-describe_failure(Failure failure)
+bool
+gate_replica_lags(int64 max_replica_lag)
 {
-	/* Control has changed the backfill, and the query is about to be asked again. */
-	if (failure.interruption == INTERRUPTION_REVOKED)
-		return HELD_BY_QUERY;
-	return psprintf("hold_while, which fails: %s", failure.interruption == INTERRUPTION_TIMEOUT
-													   ? "it takes too long"
-													   : failure.error->message);
+	return max_replica_lag > 0 && replica_lag() > max_replica_lag;
 }
 
-/* A query that fails holds too: it is there to protect something. */
-static const char *
-ask_hold_while(const Definition *definition)
+Answer
+gate_ask(const Definition *definition, const Asset *asset, const RunValues *values, int64 timeout)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	const char *volatile reason = NULL;
+	const char *what = asset != NULL ? "wait_for" : "hold_while";
+	volatile bool is_true = false;
+	Failure failure = {0};
 
+	Assert((asset == NULL) == (values == NULL));
 	PG_TRY();
 	{
-		sandbox_begin(definition->settings,
-					  definition->timeout > 0 ? definition->timeout : DEFAULT_TIMEOUT);
+		sandbox_begin(asset != NULL ? asset->settings : definition->settings, timeout);
 
 		/* Without its text, or a query on pg_stat_activity could find itself. */
-		pgstat_report_activity(STATE_RUNNING, psprintf("/* backfill %lld */ hold_while",
-													   (long long) definition->backfill_id));
-		if (condition_holds("hold_while", definition->hold_while, definition->params, NULL))
-			reason = HELD_BY_QUERY;
+		pgstat_report_activity(STATE_RUNNING, psprintf("/* backfill %lld */ %s",
+													   (long long) definition->backfill_id, what));
+		is_true = condition_holds(what, asset != NULL ? asset->wait_for : definition->hold_while,
+								  definition->params, values);
 		sandbox_seal();
 		AbortCurrentTransaction();
 		sandbox_tidy();
 	}
 	PG_CATCH();
 	{
-		reason = describe_failure(sandbox_recover(caller));
+		failure = sandbox_recover(caller);
+		is_true = false;
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
-	return reason;
+	return (Answer){is_true, failure};
 }
 
+/* A query that fails holds too: it is there to protect something. */
 const char *
-gates_check(const Definition *definition)
+gate_describe_hold(Answer answer)
 {
-	if (definition->max_replica_lag > 0 && replica_lag() > definition->max_replica_lag)
-		return "replica lag to fall below max_replica_lag";
-	return definition->hold_while != NULL ? ask_hold_while(definition) : NULL;
+	Failure failure = answer.failure;
+	char *reason;
+
+	if (failure.error == NULL && !answer.is_true)
+		return NULL;
+
+	/* If it was revoked, control has changed the backfill and it is about to be asked again. */
+	if (failure.error == NULL || failure.interruption == INTERRUPTION_REVOKED)
+		return "hold_while to return false";
+	reason = palloc(MAX_REASON_BYTES);
+	clip_copy(reason,
+			  psprintf("hold_while, which fails: %s", failure.interruption == INTERRUPTION_TIMEOUT
+														  ? "it takes too long"
+														  : failure.error->message),
+			  MAX_REASON_BYTES);
+	return reason;
 }

@@ -2,8 +2,8 @@
  * registry.h
  *		What our processes share: which databases have work, and what each worker is doing.
  *
- * Only service.c, slots.c and gates.c look inside. A crash or a restart empties it, so it holds
- * nothing that the tables cannot give back.
+ * Only service.c, slots.c, fairness.c, overlap.c and gates.c look inside. A crash or a restart
+ * empties it, so it holds nothing that the tables cannot give back.
  */
 #ifndef BACKFILL_REGISTRY_H
 #define BACKFILL_REGISTRY_H
@@ -14,6 +14,7 @@
 #include "storage/lwlock.h"
 
 #include "runner/slots.h"
+#include "split/slice.h"
 
 /* With work at the same moment. */
 #define MAX_DATABASES 1024
@@ -21,14 +22,15 @@
 /* The backfill of a database that is next in line for a worker. */
 typedef struct Need
 {
-	TimestampTz stated_at; /* 0 if there is none */
-	int64 backfill_id;
+	TimestampTz stated_at;   /* 0 if there is none */
+	int64 backfill_id;       /* 0 for the watcher */
 	int workers;             /* that it has */
 	TimestampTz since;       /* when it last got one */
 	bool lacks_slot;         /* max_worker_processes is the obstacle */
 	TimestampTz answered_at; /* when a worker last left for its sake */
 } Need;
 
+/* The state of one database's scheduler. */
 typedef struct Service
 {
 	Oid database;  /* InvalidOid if the entry is free */
@@ -39,6 +41,9 @@ typedef struct Service
 	uint64 wakeups;
 	bool is_closed;         /* its database has turned the scheduler away */
 	TimestampTz not_before; /* when a wanted one has its turn */
+	bool only_waits;        /* it gave its slot up with nothing to run, so a commit calls it back */
+	bool has_looked;        /* a scheduler has read its tables since this entry was made */
+	bool has_other_owners;  /* than the one whom its watcher serves */
 	TimestampTz had_worker_at;
 	Need need;
 } Service;
@@ -52,14 +57,15 @@ typedef enum SlotState
 	SLOT_EXITED /* kept until the scheduler has seen how it ended */
 } SlotState;
 
-typedef struct HeldInterval
+typedef struct HeldRun
 {
-	TimestampTz start; /* the same as "end" if there is none */
-	TimestampTz end;
-} HeldInterval;
+	int64 run_id; /* 0 if there is none */
+	Slice slice;
+} HeldRun;
 
 #define MAX_TARGETS 32
 
+/* A worker or a watcher. */
 typedef struct Slot
 {
 	SlotState state;
@@ -72,8 +78,8 @@ typedef struct Slot
 	bool suspected_of_crash;
 	int target_count; /* above MAX_TARGETS, it is taken to write every table */
 	uint32 targets[MAX_TARGETS];
-	HeldInterval current;
-	HeldInterval next; /* claimed in the transaction that is finishing the current one */
+	HeldRun current;
+	HeldRun next; /* claimed in the transaction that is finishing the current one */
 } Slot;
 
 typedef struct Registry
@@ -100,9 +106,22 @@ extern void registry_unlock(void);
 /* NULL if the database has no entry and, with "create", there is no room for one. */
 extern Service *registry_service(Registry *registry, Oid database, bool create);
 
-/* Workers that count against backfill.max_workers, in one database or (InvalidOid) in all. */
+/* Workers and watchers that have not exited, in one database or (InvalidOid) in all. */
 extern int registry_count_workers(const Registry *registry, Oid database);
 
 extern bool need_is_stated(const Need *need, TimestampTz now);
+
+/* The slot of the process that calls. */
+extern Slot *slot_own(void);
+
+/* Register a worker, or with backfill_id 0 a watcher. False if the postmaster has no slot. */
+extern bool slots_register(Registry *registry, int64 backfill_id, Oid owner, TimestampTz now);
+
+/* Whether one more process of ours would leave one of max_worker_processes for others. */
+extern bool slots_leave_spare(const Registry *registry);
+extern bool slots_spare_is_needed(void);
+
+/* Databases, other than this one, for which a scheduler is registered. */
+extern int service_count_others(const Registry *registry, Oid database);
 
 #endif

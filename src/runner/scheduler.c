@@ -6,6 +6,9 @@
  * only brings the next pass forward, so none can be missed for long. Every change has a transaction
  * to itself and waits only briefly for locks: a backfill that some user has locked holds up no
  * other.
+ *
+ * Most passes read only the backfills that can move by themselves. Those that only wait are read
+ * when a commit may have changed them, and otherwise so rarely that it costs next to nothing.
  */
 #include "postgres.h"
 
@@ -16,10 +19,12 @@
 #include "utils/timestamp.h"
 
 #include "queue/lock.h"
+#include "runner/budget.h"
 #include "runner/dispatch.h"
 #include "runner/process.h"
 #include "runner/service.h"
 #include "store/store.h"
+#include "store/version.h"
 
 PGDLLEXPORT void backfill_scheduler_main(Datum database);
 
@@ -27,7 +32,12 @@ PGDLLEXPORT void backfill_scheduler_main(Datum database);
 #define SHORT_NAP (50 * MILLISECOND)
 #define COMPACT_EVERY SECOND
 #define LOG_ERRORS_EVERY (60 * SECOND)
-#define MAX_FAILED_STARTS 5
+
+/* With the delays between them, so many take ten seconds. */
+#define MAX_FAILED_STARTS 8
+
+/* Passes that read every backfill without cause take one part in so many of a core. */
+#define FULL_PASS_SHARE 300
 
 /* However often it is woken, it rests this many times as long as it worked, up to a limit. */
 #define REST_FACTOR 3
@@ -41,13 +51,16 @@ typedef struct Pass
 	MemoryContext context;
 	List *workers; /* of WorkerView */
 	List *entries; /* of BackfillEntry */
+	bool is_full;  /* it reads every backfill */
 	TimestampTz started_at;
 	TimestampTz next_at;
+	TimestampTz idle_until; /* there is no run to start before then */
 } Pass;
 
 typedef void (*Step)(Pass *pass, BackfillEntry *entry);
 
 static Oid installation = InvalidOid;
+static TimestampTz full_pass_at = 0;
 
 static void
 log_sparingly(const ErrorData *error)
@@ -112,7 +125,7 @@ static bool
 must_yield(Pass *pass, const BackfillEntry *entry, int pid)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int64 patience = entry->item->yield_after;
+	int64 patience = entry->item.yield_after;
 	TimestampTz blocking_since;
 
 	if (entry->controller != 0)
@@ -133,6 +146,10 @@ supervise(Pass *pass, const WorkerView *worker)
 {
 	const BackfillEntry *entry = dispatch_find(worker->backfill_id);
 
+	/* The watcher gives no query long, and sees for itself what has changed. */
+	if (worker->backfill_id == 0)
+		return;
+
 	/* A worker without a claim may be in a hold_while query that no longer applies. */
 	if (worker->run_id == 0 ? entry == NULL || entry->has_changed
 							: pending_claim_is_void(worker->run_id, worker->token))
@@ -145,15 +162,29 @@ supervise(Pass *pass, const WorkerView *worker)
 static void
 take_stock(Pass *pass, BackfillEntry *unused)
 {
+	static bool has_reported_mismatch = false;
 	Oid current = lock_installation().extension;
 	ListCell *cell;
 
-	if (current != installation)
-		dispatch_update(NIL);
+	/* A schema that this library does not fit is left alone, as if it were not there. */
+	if (OidIsValid(current) && !version_schema_fits())
+	{
+		if (!has_reported_mismatch)
+			version_report_mismatch(LOG);
+		has_reported_mismatch = true;
+		current = InvalidOid;
+	}
+	if (current != installation || !OidIsValid(current))
+	{
+		dispatch_reset();
+		pass->is_full = true;
+		full_pass_at = 0;
+	}
 	installation = current;
 
 	pass->workers = slots_survey(false);
-	pass->entries = dispatch_update(OidIsValid(installation) ? pending_read() : NIL);
+	if (OidIsValid(installation))
+		pass->entries = dispatch_read(pass->is_full, pass->workers);
 	foreach (cell, pass->workers)
 	{
 		const WorkerView *worker = lfirst(cell);
@@ -161,7 +192,7 @@ take_stock(Pass *pass, BackfillEntry *unused)
 		/* An extension that was dropped and created again uses the same ids. */
 		if (OidIsValid(installation) && worker->extension == installation)
 			supervise(pass, worker);
-		else
+		else if (worker->backfill_id != 0)
 			slots_interrupt(worker, INTERRUPTION_REVOKED);
 	}
 }
@@ -173,6 +204,12 @@ recover(Pass *pass, BackfillEntry *entry)
 }
 
 static void
+unwatch(Pass *pass, BackfillEntry *entry)
+{
+	pending_unwatch(entry->backfill_id);
+}
+
+static void
 conclude(Pass *pass, BackfillEntry *entry)
 {
 	pending_conclude(entry->backfill_id);
@@ -181,8 +218,8 @@ conclude(Pass *pass, BackfillEntry *entry)
 static void
 abandon(Pass *pass, BackfillEntry *entry)
 {
-	if (entry->item->owner_problem != NULL)
-		pending_abandon(entry->backfill_id, "28000", entry->item->owner_problem);
+	if (entry->item.owner_problem != NULL)
+		pending_abandon(entry->backfill_id, "28000", entry->item.owner_problem);
 	else
 		pending_abandon(
 			entry->backfill_id, "BF020",
@@ -193,8 +230,10 @@ abandon(Pass *pass, BackfillEntry *entry)
 static void
 wake_waiters(Pass *pass, BackfillEntry *entry)
 {
-	if (pending_wake_waiters(entry->backfill_id))
-		come_back_at(pass, 0);
+	if (!pending_wake_waiters(entry->backfill_id))
+		return;
+	entry->must_read = true;
+	come_back_at(pass, 0);
 }
 
 static void
@@ -207,21 +246,23 @@ compact(Pass *pass, BackfillEntry *entry)
 static void
 note_wait(Pass *pass, BackfillEntry *entry)
 {
+	entry->must_read = true;
 	pending_note_wait(entry->backfill_id, entry->waiting_on[0] ? entry->waiting_on : NULL);
 }
 
 static void
 compact_coverage(Pass *pass, BackfillEntry *unused)
 {
-	if (OidIsValid(lock_installation().extension))
+	if (OidIsValid(installation) && lock_installation().extension == installation)
 		pending_compact_coverage();
 }
 
-/* The steps after which the agenda is out of date. Returns whether there was one to take. */
+/* The steps after which what was read of a backfill is out of date. Returns whether there was one
+ * to take. */
 static bool
 change_course(Pass *pass, BackfillEntry *entry)
 {
-	const PendingBackfill *item = entry->item;
+	const PendingBackfill *item = &entry->item;
 	bool is_stuck = item->owner_problem != NULL || entry->failed_starts >= MAX_FAILED_STARTS;
 	bool done;
 
@@ -231,11 +272,23 @@ change_course(Pass *pass, BackfillEntry *entry)
 		entry->may_have_lost_claims = !done;
 	}
 	else if (item->is_over)
+	{
 		done = take_step(conclude, pass, entry, true);
+
+		/* A later tick of its pipeline may be waiting for it (depends_on_past). */
+		if (done)
+			full_pass_at = 0;
+	}
+	else if (entry->may_have_lost_watcher || (item->needs_watcher && item->owner_problem != NULL))
+	{
+		done = take_step(unwatch, pass, entry, false);
+		entry->may_have_lost_watcher = !done;
+	}
 	else if (is_stuck && entry->workers == 0 && item->workers_wanted > 0)
 		done = take_step(abandon, pass, entry, true);
 	else
 		return false;
+	entry->must_read = true;
 	come_back_at(pass, done ? 0 : GetCurrentTimestamp() + SHORT_NAP);
 	return true;
 }
@@ -243,14 +296,14 @@ change_course(Pass *pass, BackfillEntry *entry)
 static void
 look_after(Pass *pass, BackfillEntry *entry)
 {
-	const PendingBackfill *item = entry->item;
+	const PendingBackfill *item = &entry->item;
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (change_course(pass, entry))
 		return;
-	if (item->next_due != 0)
+	if (item->next_due != 0 && entry->was_read)
 		take_step(wake_waiters, pass, entry, false);
-	if (item->next_due > pass->started_at)
+	if (item->next_due > item->read_at)
 		come_back_at(pass, item->next_due);
 
 	/* The rest can wait for a controller's transaction to end. */
@@ -267,6 +320,8 @@ static bool
 make_pass(Pass *pass)
 {
 	static TimestampTz compacted_at = 0;
+	static int64 last_full_cost = 0;
+	int64 start = budget_cpu_time();
 	bool is_idle;
 	ListCell *cell;
 
@@ -274,12 +329,18 @@ make_pass(Pass *pass)
 		come_back_at(pass, pass->started_at + SHORT_NAP);
 	if (!take_step(take_stock, pass, NULL, false))
 		return false;
+	if (pass->is_full)
+		full_pass_at = DT_NOEND;
 
 	is_idle = pass->entries == NIL && pass->workers == NIL;
 	dispatch_count_workers(pass->entries, slots_survey(true));
 	come_back_at(pass, dispatch_start_workers(pass->entries));
 	foreach (cell, pass->entries)
 		look_after(pass, lfirst(cell));
+	if (pass->is_full)
+		full_pass_at = Min(full_pass_at, pass->started_at +
+											 FULL_PASS_SHARE * budget_cost(start, &last_full_cost));
+	pass->idle_until = dispatch_idle_until(pass->entries);
 
 	if (is_idle || (compacted_at != 0 && pass->started_at - compacted_at >= COMPACT_EVERY))
 		take_step(compact_coverage, pass, NULL, false);
@@ -319,6 +380,7 @@ backfill_scheduler_main(Datum database)
 	MemoryContext context =
 		AllocSetContextCreate(TopMemoryContext, "backfill pass", ALLOCSET_DEFAULT_SIZES);
 	TimestampTz busy_at = GetCurrentTimestamp();
+	uint64 wakeups = 0;
 
 	process_accept_signals();
 	if (!service_take_up(DatumGetObjectId(database)))
@@ -327,10 +389,14 @@ backfill_scheduler_main(Datum database)
 
 	for (;;)
 	{
-		uint64 wakeups = service_wakeups();
+		uint64 wakeups_before = wakeups;
 		TimestampTz now = GetCurrentTimestamp();
 		Pass pass = {.context = context, .started_at = now, .next_at = now + LONGEST_NAP};
 
+		wakeups = service_wakeups();
+		if (wakeups != wakeups_before)
+			full_pass_at = 0;
+		pass.is_full = now >= full_pass_at;
 		MemoryContextReset(context);
 		MemoryContextSwitchTo(context);
 		pgstat_report_activity(STATE_RUNNING, "looking after backfills");
@@ -338,7 +404,7 @@ backfill_scheduler_main(Datum database)
 			busy_at = now;
 		else if (service_retire(wakeups, now - busy_at > LONGEST_WATCH))
 			return;
-		if (service_give_way())
+		if (service_give_way(wakeups, pass.idle_until))
 			return;
 		rest(&pass);
 	}

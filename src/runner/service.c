@@ -13,9 +13,13 @@
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
+#include "runner/fairness.h"
 #include "runner/process.h"
 #include "runner/registry.h"
 #include "runner/service.h"
+
+/* For a scheduler that gives its slot up while its backfills only wait. */
+#define LONGEST_ABSENCE (10 * SECOND)
 
 static bool is_listening = false;
 static bool is_announced = false;
@@ -35,13 +39,30 @@ release_if_unused(Registry *registry, Service *service)
 		registry->service_count--;
 }
 
+int
+service_count_others(const Registry *registry, Oid database)
+{
+	int count = 0;
+
+	for (int i = 0; i < registry->service_count; i++)
+		count += registry->services[i].database != database && registry->services[i].served;
+	return count;
+}
+
+/*
+ * Like workers, schedulers leave the last slot to whoever needs it. But with only two slots in all,
+ * a second database would then never have its turn.
+ */
 static bool
-start_scheduler(Service *service)
+start_scheduler(const Registry *registry, Service *service)
 {
 	BackgroundWorker scheduler =
 		process_describe("scheduler", ObjectIdGetDatum(service->database), true);
+	bool may_take_slot = !slots_spare_is_needed() || slots_leave_spare(registry) ||
+						 (registry_count_workers(registry, InvalidOid) == 0 &&
+						  service_count_others(registry, service->database) <= 1);
 
-	service->served = RegisterDynamicBackgroundWorker(&scheduler, NULL);
+	service->served = may_take_slot && RegisterDynamicBackgroundWorker(&scheduler, NULL);
 	service->wanted = !service->served;
 	service->is_closed = false;
 	return service->served;
@@ -57,7 +78,7 @@ start_wanted(Registry *registry, TimestampTz due_by)
 		Service *service = &registry->services[i];
 
 		if (OidIsValid(service->database) && service->wanted)
-			any_left |= service->not_before > due_by || !start_scheduler(service);
+			any_left |= service->not_before > due_by || !start_scheduler(registry, service);
 	}
 	return any_left;
 }
@@ -66,12 +87,8 @@ start_wanted(Registry *registry, TimestampTz due_by)
 static bool
 has_caretaker(const Registry *registry)
 {
-	for (int i = 0; i < registry->service_count; i++)
-	{
-		if (&registry->services[i] != mine && registry->services[i].served)
-			return true;
-	}
-	return registry->has_launcher;
+	return registry->has_launcher ||
+		   service_count_others(registry, mine != NULL ? mine->database : InvalidOid) > 0;
 }
 
 /* The transaction's fate is sealed, so nothing here may raise an error. */
@@ -87,10 +104,12 @@ end_announcement(bool committed)
 	if (committed)
 	{
 		service->wakeups++;
+		if (service->only_waits)
+			service->not_before = 0;
 		if (service->latch != NULL)
 			SetLatch(service->latch);
 		else if (!service->served && service->not_before <= GetCurrentTimestamp())
-			stranded = !start_scheduler(service) && !has_caretaker(registry);
+			stranded = !start_scheduler(registry, service) && !has_caretaker(registry);
 	}
 	release_if_unused(registry, service);
 	registry_unlock();
@@ -145,14 +164,28 @@ service_wake_at_commit(void)
 	service_nudge();
 }
 
-void
-service_nudge(void)
+static void
+wake(bool has_news)
 {
 	Service *service = registry_service(registry_lock(), MyDatabaseId, false);
 
+	if (service != NULL && has_news)
+		service->wakeups++;
 	if (service != NULL && service->latch != NULL)
 		SetLatch(service->latch);
 	registry_unlock();
+}
+
+void
+service_nudge(void)
+{
+	wake(false);
+}
+
+void
+service_wake(void)
+{
+	wake(true);
 }
 
 const char *
@@ -171,7 +204,8 @@ service_state(void)
 	if (service == NULL && (registry->swept || !registry->has_launcher))
 		state = "unknown";
 	else if (service != NULL && service->wanted &&
-			 (service->not_before > GetCurrentTimestamp() || !start_scheduler(service)))
+			 (service->not_before > GetCurrentTimestamp() ? !service->only_waits
+														  : !start_scheduler(registry, service)))
 		state = "no slot";
 	registry_unlock();
 	return state;
@@ -261,6 +295,7 @@ take_entry(Oid database)
 		mine = service;
 		mine->served = true;
 		mine->wanted = false;
+		mine->only_waits = false;
 		mine->latch = MyLatch;
 		if (mine->is_closed)
 		{
@@ -322,6 +357,18 @@ service_wakeups(void)
 }
 
 bool
+service_is_first_look(void)
+{
+	bool is_first;
+
+	registry_lock();
+	is_first = !mine->has_looked;
+	mine->has_looked = true;
+	registry_unlock();
+	return is_first;
+}
+
+bool
 service_retire(uint64 wakeups_seen, bool may_strand_others)
 {
 	Registry *registry = registry_lock();
@@ -346,13 +393,15 @@ is_starved(const Service *service, TimestampTz now)
 
 /*
  * Schedulers may hold every slot between them, and leave none for a worker. Then one with no need
- * of a worker, or else the one that had a worker last, makes room and takes its turn later.
+ * of a worker, or else the one that had a worker last, makes room and takes its turn later. One
+ * whose backfills only wait makes room even where the other has some workers already.
  */
 bool
-service_give_way(void)
+service_give_way(uint64 wakeups_seen, TimestampTz idle_until)
 {
 	Registry *registry = registry_lock();
 	TimestampTz now = GetCurrentTimestamp();
+	bool only_waits = idle_until >= now + WORKER_TURN && mine->wakeups == wakeups_seen;
 	bool gives_way = false;
 
 	for (int i = 0; i < registry->service_count; i++)
@@ -362,11 +411,13 @@ service_give_way(void)
 		gives_way |= other != mine && other->latch != NULL && is_starved(other, now) &&
 					 (!is_starved(mine, now) || mine->had_worker_at >= other->had_worker_at);
 	}
-	gives_way = gives_way && registry_count_workers(registry, InvalidOid) == 0;
+	gives_way = gives_way &&
+				registry_count_workers(registry, only_waits ? mine->database : InvalidOid) == 0;
 	if (gives_way)
 	{
 		mine->wanted = true;
-		mine->not_before = now + WORKER_TURN;
+		mine->only_waits = only_waits;
+		mine->not_before = only_waits ? Min(idle_until, now + LONGEST_ABSENCE) : now + WORKER_TURN;
 		step_down(registry, true);
 	}
 	registry_unlock();

@@ -7,16 +7,15 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
-#include "nodes/value.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "queue/waits.h"
 #include "runner/attempt.h"
+#include "runner/fairness.h"
 #include "runner/gates.h"
 #include "runner/process.h"
 #include "runner/sandbox.h"
@@ -32,58 +31,18 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 /* How long a held worker stays beside another, and how long its place then stays empty. */
 #define HELD_PATIENCE SECOND
 
+/* After a slow hold_while it stays empty so many times as long as the query took. */
+#define SLOW_HOLD_FACTOR 10
+
+/* For a hold_while query of a backfill that has no timeout. */
+#define DEFAULT_TIMEOUT (60 * SECOND)
+
 /* Why the worker starts no run, and since when. */
 typedef struct Hold
 {
 	char reason[MAX_REASON_BYTES];
 	TimestampTz since;
 } Hold;
-
-/* SQL that does not parse names no table; its runs will report the error. */
-static List *
-add_targets(WorkerState *worker, Asset *asset, List *known)
-{
-	List *volatile targets = known;
-
-	PG_TRY();
-	{
-		List *names;
-		ListCell *cell;
-
-		sandbox_configure(asset->settings);
-		store_begin();
-		PushActiveSnapshot(GetTransactionSnapshot());
-		names = script_targets(worker_script(worker, asset));
-		MemoryContextSwitchTo(worker->scratch);
-		foreach (cell, names)
-			targets = list_append_unique(targets, makeString(pstrdup(lfirst(cell))));
-		PopActiveSnapshot();
-		store_commit(false);
-	}
-	PG_CATCH();
-	{
-		(void) process_recover(worker->scratch);
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(worker->scratch);
-	return targets;
-}
-
-static void
-learn_targets(WorkerState *worker)
-{
-	List *targets = NIL;
-	ListCell *cell;
-
-	foreach (cell, worker->queue.definition->assets)
-	{
-		if (!((Asset *) lfirst(cell))->excluded)
-			targets = add_targets(worker, lfirst(cell), targets);
-	}
-	slot_set_targets(targets);
-	slot_set_suspect(worker->queue.definition->suspected_of_crash);
-	worker->knows_targets = true;
-}
 
 /* Look at the backfill again, and exit if it is to start nothing. */
 static void
@@ -96,19 +55,6 @@ refresh(WorkerState *worker)
 	worker_commit(worker, NULL);
 	if (!may_start)
 		worker_exit(0);
-}
-
-static void
-nap_until(TimestampTz end)
-{
-	TimestampTz now;
-
-	pgstat_report_activity(STATE_IDLE, NULL);
-	pgstat_report_stat(false);
-
-	/* The watchdog's timer cuts every nap short. */
-	while ((now = GetCurrentTimestamp()) < end)
-		process_nap(end - now);
 }
 
 /* The backfill's "sleep", which may be altered meanwhile. */
@@ -125,9 +71,9 @@ rest(WorkerState *worker)
 
 	while (now < (end = start + worker->queue.definition->sleep))
 	{
-		if (end - now > IDLE_NAP && slot_should_leave(worker->queue.definition->width, true))
+		if (end - now > IDLE_NAP && fairness_should_leave(worker->queue.definition->width, true))
 			worker_exit(end);
-		nap_until(Min(end, now + IDLE_NAP));
+		worker_nap_until(Min(end, now + IDLE_NAP));
 		if (end - now > IDLE_NAP)
 			refresh(worker);
 		now = GetCurrentTimestamp();
@@ -135,30 +81,78 @@ rest(WorkerState *worker)
 }
 
 static void
-set_hold(Hold *hold, const char *reason)
+set_hold(Hold *hold, const char *reason, int64 by_run)
 {
-	if (strncmp(hold->reason, reason, MAX_REASON_BYTES - 1) == 0)
+	bool is_new = strncmp(hold->reason, reason, MAX_REASON_BYTES - 1) != 0;
+
+	if (is_new || by_run != 0)
+		slot_set_held(reason, by_run);
+	if (!is_new)
 		return;
 	if (hold->reason[0] == '\0')
 		hold->since = GetCurrentTimestamp();
 	strlcpy(hold->reason, reason, MAX_REASON_BYTES);
-	slot_set_held(reason);
 	service_nudge();
 }
 
-/* One worker stays to see a hold end, unless its slot is needed. */
+/* One worker stays to see a hold end. If its slot is needed it goes, and none comes for so long. */
 static void
-wait_out(WorkerState *worker, Hold *hold, const char *reason, int64 nap)
+wait_out(WorkerState *worker, const Hold *hold, int64 nap, int64 absence)
 {
 	TimestampTz now;
 
-	set_hold(hold, reason);
-	nap_until(GetCurrentTimestamp() + nap);
+	worker_nap_until(GetCurrentTimestamp() + nap);
 	now = GetCurrentTimestamp();
-	if (now - hold->since >= IDLE_NAP &&
-		(slot_should_leave(worker->queue.definition->width, true) ||
-		 (now - hold->since >= HELD_PATIENCE && slot_has_held_sibling())))
-		worker_exit(now + HELD_PATIENCE);
+	if (fairness_should_leave(worker->queue.definition->width, true) ||
+		(now - hold->since >= HELD_PATIENCE && fairness_has_held_sibling()))
+		worker_exit(now + absence);
+}
+
+/* Note that hold_while holds, and exit. Returns only if the backfill has changed meanwhile. */
+static void
+leave_to_watcher(WorkerState *worker, const char *reason)
+{
+	const Queue *queue = &worker->queue;
+	int32 version = queue->definition->version;
+
+	worker_begin(worker);
+	waits_note_hold(queue->cursor.backfill_id, version, reason);
+	worker_commit(worker, NULL);
+	if (queue->is_current)
+		worker_exit(0);
+}
+
+/*
+ * Whether max_replica_lag and hold_while let a run start. If not the worker usually exits: the
+ * scheduler sees the lag fall, and the watcher sees the query turn false.
+ */
+static bool
+pass_gates(WorkerState *worker, Hold *hold)
+{
+	const Definition *definition = worker->queue.definition;
+	TimestampTz asked_at;
+	const char *reason;
+
+	if (gate_replica_lags(definition->max_replica_lag))
+		worker_exit(0);
+	if (definition->hold_while == NULL)
+		return true;
+
+	asked_at = GetCurrentTimestamp();
+	reason = gate_describe_hold(gate_ask(
+		definition, NULL, NULL, definition->timeout > 0 ? definition->timeout : DEFAULT_TIMEOUT));
+	if (reason == NULL)
+		return true;
+	if (gate_is_quick(asked_at))
+		leave_to_watcher(worker, reason);
+	else
+	{
+		set_hold(hold, reason, 0);
+		wait_out(worker, hold, IDLE_NAP,
+				 Min(SLOW_HOLD_FACTOR * (GetCurrentTimestamp() - asked_at), DEFAULT_TIMEOUT));
+	}
+	refresh(worker);
+	return false;
 }
 
 /* One transaction's try. If the definition has changed, its targets and gates come first. */
@@ -168,21 +162,21 @@ try_claim(WorkerState *worker, Claim *claim)
 	ClaimOutcome outcome = CLAIM_AGAIN;
 
 	worker_begin(worker);
-	if (!worker_may_start(worker) || slot_should_leave(worker->queue.definition->width, false))
+	if (!worker_may_start(worker) || fairness_should_leave(worker->queue.definition->width, false))
 		outcome = CLAIM_NOTHING;
 	else if (worker->queue.is_current)
 		outcome = worker_claim(worker, false, claim);
 	worker_commit(worker, outcome == CLAIM_MADE ? claim : NULL);
-	slot_move_on(outcome == CLAIM_MADE);
+	overlap_move_on(outcome == CLAIM_MADE);
 	return outcome;
 }
 
 static const char *
-describe_obstacle(int64 obstacle)
+describe_obstacle(Obstacle obstacle)
 {
-	if (obstacle == OBSTACLE_SUSPECT)
+	if (obstacle.backfill_id == 0)
 		return "its turn: runs that were in flight at repeated crashes go one at a time";
-	return psprintf("an overlapping run of backfill %lld", (long long) obstacle);
+	return psprintf("an overlapping run of backfill %lld", (long long) obstacle.backfill_id);
 }
 
 /* Returns with a claim, or exits. */
@@ -194,30 +188,29 @@ get_claim(WorkerState *worker, Claim *claim)
 
 	while (outcome != CLAIM_MADE)
 	{
-		const char *gate;
-
 		MemoryContextReset(worker->scratch);
 		process_check_signals();
 		if (!worker->knows_targets)
-			learn_targets(worker);
-
-		gate = gates_check(worker->queue.definition);
-		if (gate != NULL)
-		{
-			wait_out(worker, &hold, gate, IDLE_NAP);
-			refresh(worker);
+			worker_learn_targets(worker);
+		if (!pass_gates(worker, &hold))
 			continue;
-		}
 
 		outcome = try_claim(worker, claim);
 		slot_note_working();
 		if (outcome == CLAIM_OVERLAPS)
-			wait_out(worker, &hold, describe_obstacle(worker->obstacle), OVERLAP_NAP);
+		{
+			set_hold(&hold, describe_obstacle(worker->obstacle), worker->obstacle.run_id);
+			wait_out(worker, &hold, OVERLAP_NAP, HELD_PATIENCE);
+		}
 		else
-			set_hold(&hold, "");
+			set_hold(&hold, "", 0);
 		if (outcome == CLAIM_NOTHING)
 			worker_exit(0);
 	}
+
+	/* A backfill with hold_while has had only one worker until its first run. */
+	if (!worker->queue.has_started && worker->queue.definition->hold_while != NULL)
+		service_nudge();
 }
 
 static void

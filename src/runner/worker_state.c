@@ -5,16 +5,23 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_namespace.h"
 #include "miscadmin.h"
+#include "nodes/value.h"
+#include "pgstat.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
 #include "storage/ipc.h"
-#include "utils/memutils.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "runner/process.h"
+#include "runner/sandbox.h"
 #include "runner/slots.h"
 #include "runner/worker_state.h"
 #include "store/store.h"
@@ -56,10 +63,31 @@ may_commit_on_other_nodes(void)
 }
 
 /*
- * Data and status are lost together, so a commit need not wait for the disk. Flushing now and then
- * bounds what a crash undoes, and keeps workers from running ahead of a synchronous standby. A
- * worker's first claim is flushed, and after a lost worker every claim, so that a statement that
- * crashes the server is found to have been running.
+ * An owner who asks for synchronous replication must not see a run succeed that a failover would
+ * undo. The scheduler's last commit cannot see to that, since it has the server's setting.
+ */
+void
+worker_wait_for_standbys(WorkerState *worker, int synchronous_commit_level)
+{
+	if (SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0')
+		return;
+
+	/* The SQL may have raised the level with SET LOCAL, which sandbox_seal has since undone. */
+	if (synchronous_commit_level > synchronous_commit)
+		set_config_option("synchronous_commit",
+						  synchronous_commit_level == SYNCHRONOUS_COMMIT_REMOTE_APPLY
+							  ? "remote_apply"
+						  : synchronous_commit_level > SYNCHRONOUS_COMMIT_LOCAL_FLUSH ? "on"
+																					  : "local",
+						  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	worker->must_flush = SyncRepRequested();
+}
+
+/*
+ * A crash loses a run's data and its status together, so a commit need not wait for the disk.
+ * Flushing now and then bounds what a crash undoes. A worker's first claim is flushed, and after a
+ * lost worker every claim, so that a statement that crashes the server is found to have been
+ * running.
  */
 static bool
 is_flush_due(const WorkerState *worker, const Claim *claim, TimestampTz now)
@@ -74,11 +102,13 @@ void
 worker_commit(WorkerState *worker, const Claim *claim)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	bool flush = is_flush_due(worker, claim, now) || may_commit_on_other_nodes();
+	bool flush =
+		worker->must_flush || is_flush_due(worker, claim, now) || may_commit_on_other_nodes();
 
 	/* Under the lock, so that the scheduler knows of any claim that can be revoked. */
 	slot_set_claim(claim ? claim->run_id : 0, claim ? claim->token : 0);
 	queue_leave(&worker->queue);
+	worker->must_flush = false;
 	store_commit(flush);
 	if (flush)
 		worker->flushed_at = GetCurrentTimestamp();
@@ -89,18 +119,19 @@ static Reservation
 reserve(int64 run_id, const Slice *slice, void *argument)
 {
 	WorkerState *worker = argument;
-	int64 obstacle = slot_reserve(slice->start, slice->end);
+	Obstacle obstacle;
+	Reservation reservation = overlap_reserve(run_id, slice, &obstacle);
 
-	if (obstacle == worker->queue.cursor.backfill_id)
-		return RESERVED_BY_SIBLING;
-	if (obstacle != 0)
+	if (reservation == RESERVATION_REFUSED && worker->obstacle.run_id == 0)
 		worker->obstacle = obstacle;
-	return obstacle == 0 ? RESERVED : RESERVATION_REFUSED;
+	return reservation;
 }
 
 ClaimOutcome
 worker_claim(WorkerState *worker, bool only_directly, Claim *claim)
 {
+	Assert(worker->knows_targets);
+	worker->obstacle = (Obstacle){0};
 	return queue_claim(&worker->queue, reserve, worker, only_directly, claim);
 }
 
@@ -137,4 +168,62 @@ worker_script(const WorkerState *worker, Asset *asset)
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(context, worker->queue.definition->context);
 	return asset->script;
+}
+
+/* SQL that does not parse names no table; its runs will report the error. */
+static List *
+add_targets(WorkerState *worker, Asset *asset, List *known)
+{
+	List *volatile targets = known;
+
+	PG_TRY();
+	{
+		List *names;
+		ListCell *cell;
+
+		sandbox_configure(asset->settings);
+		store_begin();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		names = script_targets(worker_script(worker, asset));
+		MemoryContextSwitchTo(worker->scratch);
+		foreach (cell, names)
+			targets = list_append_unique(targets, makeString(pstrdup(lfirst(cell))));
+		PopActiveSnapshot();
+		store_commit(false);
+	}
+	PG_CATCH();
+	{
+		(void) process_recover(worker->scratch);
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(worker->scratch);
+	return targets;
+}
+
+void
+worker_learn_targets(WorkerState *worker)
+{
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach (cell, worker->queue.definition->assets)
+	{
+		if (!((Asset *) lfirst(cell))->excluded)
+			targets = add_targets(worker, lfirst(cell), targets);
+	}
+	overlap_describe(targets, worker->queue.definition->suspected_of_crash);
+	worker->knows_targets = true;
+}
+
+void
+worker_nap_until(TimestampTz end)
+{
+	TimestampTz now;
+
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+
+	/* The watchdog's timer cuts every nap short. */
+	while ((now = GetCurrentTimestamp()) < end)
+		process_nap(end - now);
 }

@@ -6,6 +6,7 @@
 #define BACKFILL_WORKER_STATE_H
 
 #include "queue/claim.h"
+#include "runner/overlap.h"
 
 typedef struct WorkerState
 {
@@ -13,7 +14,8 @@ typedef struct WorkerState
 	MemoryContext scratch;  /* reset for every attempt */
 	bool knows_targets;     /* of the current definition */
 	TimestampTz flushed_at; /* 0 until a claim has been flushed */
-	int64 obstacle;         /* the backfill whose run was last found to overlap */
+	Obstacle obstacle;      /* what kept the last claim from the first run that it tried */
+	bool must_flush;        /* the transaction at hand */
 	bool gave_way;          /* the attempt at hand did, to a control function */
 } WorkerState;
 
@@ -26,7 +28,17 @@ extern void worker_begin(WorkerState *worker);
 /* Commit one that queue_enter has been called in. "claim" is what the worker then has, or NULL. */
 extern void worker_commit(WorkerState *worker, const Claim *claim);
 
-/* Claim a run whose interval no other worker holds. */
+/* Have the commit of users' SQL, which ran with this synchronous_commit, wait as the owner's would.
+ */
+extern void worker_wait_for_standbys(WorkerState *worker, int synchronous_commit_level);
+
+/* Between transactions: tell the overlap rule which tables the current definition writes. */
+extern void worker_learn_targets(WorkerState *worker);
+
+/* Between transactions: be idle until then. */
+extern void worker_nap_until(TimestampTz end);
+
+/* Claim a run that overlaps none in flight. */
 extern ClaimOutcome worker_claim(WorkerState *worker, bool only_directly, Claim *claim);
 
 /* Whether the backfill may start runs, and its owner is still who the worker is and may log in. */

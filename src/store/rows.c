@@ -80,6 +80,17 @@ row_texts(const Row *row, const char *column)
 	return is_null ? NIL : texts_from_array(DatumGetArrayTypeP(value));
 }
 
+Slice
+row_slice(const Row *row)
+{
+	bool is_null;
+	Datum start = row_datum(row, "interval_start", &is_null);
+
+	if (is_null)
+		return (Slice){.has_interval = false};
+	return slice_of_interval(DatumGetInt64(start), row_int64(row, "interval_end"));
+}
+
 List *
 texts_from_array(ArrayType *array)
 {

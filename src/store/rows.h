@@ -11,6 +11,8 @@
 #include "utils/array.h"
 #include "utils/jsonb.h"
 
+#include "split/slice.h"
+
 typedef struct Row
 {
 	TupleDesc description;
@@ -27,6 +29,9 @@ extern Oid row_oid(const Row *row, const char *column);
 extern char *row_text(const Row *row, const char *column);
 extern Jsonb *row_jsonb(const Row *row, const char *column);
 extern List *row_texts(const Row *row, const char *column);
+
+/* From the columns interval_start and interval_end. */
+extern Slice row_slice(const Row *row);
 
 /* Between text[] and a list of char *. */
 extern List *texts_from_array(ArrayType *array);

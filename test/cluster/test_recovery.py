@@ -4,8 +4,8 @@ import psycopg
 import pytest
 
 from fault_support import (
-    LOAD, OURS, TEN_DAYS, assert_finishes_once, create, days_loaded, errors, held_workers,
-    hold_fifth, open_gate, outcome, prepared, refusal, scheduler_pid, status,
+    LOAD, OURS, TEN_DAYS, add_role, assert_finishes_once, create, days_loaded, errors,
+    held_workers, hold_fifth, open_gate, outcome, prepared, refusal, scheduler_pid, status,
     wait_until_idle,
 )
 from tools.client import wait_until
@@ -186,6 +186,37 @@ def test_a_missing_synchronous_standby_does_not_hold_up_a_fast_shutdown(make_ser
     server.start(synchronous_standby_names=None)
     assert_finishes_once(db, id)
     assert errors(db, id) == []
+
+
+@pytest.mark.parametrize("asked_by", ["role", "statement"])
+def test_a_run_waits_for_the_standby_if_its_owner_would(make_server, asked_by):
+    server = make_server(synchronous_commit="local", synchronous_standby_names="standby")
+    db = prepared(server.create_database())
+    add_role(db, "careful")
+    work = "SET LOCAL synchronous_commit = on; " + LOAD
+    if asked_by == "role":
+        db.run("ALTER ROLE careful SET synchronous_commit = on")
+        work = LOAD
+    standby = server.standby()
+
+    db.run("INSERT INTO gate VALUES (9)")
+    id = create(db.connect(user="careful"), work)
+    held_workers(db)
+    standby.stop()
+    open_gate(db)
+    waiting = f"SELECT pid {OURS} AND wait_event = 'SyncRep'"
+
+    # A worker waits now and then in any case, so what counts is the commit right after a wait.
+    db.run("SELECT pg_cancel_backend(%s)", db.wait_until(waiting))
+    db.wait_until(lambda: len(days_loaded(db, id)) > 8)
+    db.wait_until(lambda: db.rows(waiting) or status(db, id) == "success")
+    assert (status(db, id), days_loaded(db, id)) == ("running", TEN_DAYS[:9])
+
+    standby.start()
+    assert outcome(db, id) == "success"
+    server.stop("immediate")
+    standby.promote()
+    assert days_loaded(standby.database(db.name), id) == TEN_DAYS
 
 
 def test_a_statement_that_keeps_terminating_its_worker_fails_alone(db):

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from control_support import (
-    STEP, Gate, await_quiet, await_reason, await_status, create, done, in_background, runs,
-    status, workers,
+    STEP, Gate, await_quiet, await_reason, await_status, create, done, in_background, prepare,
+    runs, status, workers,
 )
 from pipeline_support import call, finish
 
@@ -217,3 +217,63 @@ def test_backfills_that_race_over_the_same_days_leave_no_duplicates(db):
         ids = [create(db, 40, work, parallelism=2, skip_unchanged=False) for _ in range(2)]
     assert [finish(db, id) for id in ids] == ["success"] * 2
     assert db.column("SELECT count(*) FROM target GROUP BY date") == [100] * 40
+
+
+def test_the_overlap_rule_follows_an_asset_that_a_retry_brings_in(db):
+    db.run(KEYLESS)
+    prepare(db)
+    gate = Gate(db, [1, 101])
+    first = create(db, 1, REPLACE)
+    call(db, "define_pipeline", "p")
+    for name, offset in [("early", 100), ("late", 200)]:
+        call(db, "define_asset", "p", name, f"SELECT step(:date + {offset})")
+    second = call(db, "create", "p", "2025-01-01", "2025-01-01")
+    gate.await_runs(2)
+
+    call(db, "define_asset", "p", "late", REPLACE.replace(STEP, ""))
+    call(db, "retry", second)
+    gate.let_through(101)
+    await_reason(db, second, f"an overlapping run of backfill {first}")
+    gate.open()
+    assert (finish(db, first), finish(db, second)) == ("success", "success")
+    assert db.value("SELECT count(*) FROM target") == 100
+
+
+def busy_beside_pg_cron(make_server, databases, backfills):
+    server = make_server(start=False)
+    if not server.has_extension("pg_cron"):
+        pytest.skip("this server has no pg_cron")
+    server.start(shared_preload_libraries="backfill, pg_cron", cron__use_background_workers=True)
+    busy = [(db, create(db, 10 * ENDLESS, BRIEF, allow=["future"]))
+            for db in [server.create_database() for _ in range(databases)]
+            for _ in range(backfills)]
+    for db, id in busy:
+        await_status(db, id, "success_runs > 0")
+    return server.database("postgres")
+
+
+def test_a_job_of_pg_cron_finds_a_slot_beside_a_backfill(make_server):
+    cron = busy_beside_pg_cron(make_server, 1, 1)
+    cron.run("CREATE EXTENSION pg_cron; SELECT cron.schedule('* * * * *', 'SELECT 1')")
+    ended = "SELECT status FROM cron.job_run_details WHERE status IN ('succeeded', 'failed')"
+    assert cron.wait_until(ended, timeout=90) == "succeeded"
+
+
+@pytest.mark.parametrize("databases, backfills", [(1, 5), (5, 1)])
+def test_many_backfills_leave_pg_cron_a_slot_and_all_have_turns(make_server, databases, backfills):
+    db = busy_beside_pg_cron(make_server, databases, backfills)
+    db.run("SET force_parallel_mode = on")
+    # A process that has just exited keeps its slot for a moment, so one look could be unlucky.
+    launched = [db.value("EXPLAIN (ANALYZE, FORMAT JSON) SELECT pg_sleep(0.02)")[0]["Plan"]
+                ["Workers Launched"] for _ in range(20)]
+    assert sum(launched) >= 15
+
+
+def test_only_a_first_worker_takes_the_last_slot(make_server):
+    db = make_server(max_worker_processes=4, max_logical_replication_workers=0,
+                     backfill__max_workers=4).create_database()
+    gate = Gate(db, range(1, 5))
+    first = create(db, 4)
+    gate.await_runs(2)
+    assert finish(db, create(db, 3, "SELECT :date")) == "success"
+    assert workers(db) == {first: 2}

@@ -41,7 +41,7 @@ def test_sleep_can_be_set_and_lifted_and_does_not_follow_the_last_run(db):
     await_quiet(db)
 
 
-def test_hold_while_starts_no_run_and_keeps_one_worker(db):
+def test_hold_while_starts_no_run_and_keeps_no_worker(db):
     db.run("CREATE TABLE busy ()")
     gate = Gate(db, [1, 2, 3])
     id = create(db, 9, parallelism=3, hold_while=BUSY)
@@ -49,7 +49,7 @@ def test_hold_while_starts_no_run_and_keeps_one_worker(db):
     db.run("INSERT INTO busy DEFAULT VALUES")
     gate.open()
     await_reason(db, id, "hold_while to return false")
-    db.wait_until(lambda: workers(db) == {id: 1})
+    db.wait_until(lambda: workers(db) == {})
     assert runs(db, id, "attempts") == [1] * 3 + [0] * 6
 
     gate = Gate(db, [4, 5, 6])

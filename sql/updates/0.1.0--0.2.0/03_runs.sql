@@ -8,4 +8,7 @@ CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);
 ALTER TABLE backfill_catalog.backfill ADD head_run_id bigint;
 
 ALTER TABLE backfill_catalog.tally ADD pid int;
+
+-- What the watcher looks after.
 ALTER TABLE backfill_catalog.activation ADD held_by text;
+ALTER TABLE backfill_catalog.asset_run ADD watched boolean NOT NULL DEFAULT false;

@@ -29,7 +29,10 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
        b.idempotency_key
 FROM backfill_catalog.backfill_state b
-JOIN backfill_catalog.totals t USING (backfill_id)
+CROSS JOIN LATERAL (
+    SELECT queued, polling, running, success, failed, cancelled, counted,
+           rows_inserted, rows_updated, rows_deleted, rows_unchanged
+    FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id OFFSET 0) t
 CROSS JOIN LATERAL (SELECT t.success + t.failed + t.cancelled) done (runs)
 CROSS JOIN LATERAL (
     -- Capped at a century, which keeps a very slow start from overflowing "eta".
@@ -37,7 +40,10 @@ CROSS JOIN LATERAL (
         make_interval(secs => least(3.2e9, greatest(0, round(
             extract(epoch FROM clock_timestamp() - greatest(b.activated_at, b.started_at))
             * (b.total_runs - done.runs) / (done.runs - b.runs_done_before), 1)))) END
-) pace (time_left);
+) pace (time_left)
+-- A query's ORDER BY and LIMIT do not pass a security barrier, but the planner does use an order that
+-- the view has of itself. So the latest ten are read from the end of the index, and no others.
+ORDER BY b.backfill_id DESC;
 COMMENT ON VIEW @extschema@.backfill_status IS
     'A row per backfill: its status, counts, progress and options';
 
@@ -107,7 +113,8 @@ COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
 
 -- The planner takes a view apart, barrier and all, if UNION ALL is at its top.
 CREATE OR REPLACE VIEW @extschema@.backfill_attempts WITH (security_barrier) AS
-SELECT t.*
+SELECT t.backfill_id, t.run_id, t.asset, t.attempt, t.status, t.started_at, t.finished_at,
+       t.sqlstate, t.error, t.detail, t.hint, t.context
 FROM backfill_catalog.visible_backfill b
 CROSS JOIN LATERAL (
     SELECT backfill_id, run_id, asset, attempt, status, started_at, finished_at,
@@ -117,6 +124,8 @@ CROSS JOIN LATERAL (
     SELECT backfill_id, run_id, asset, attempt, 'running', started_at, NULL,
            NULL, NULL, NULL, NULL, NULL
     FROM backfill_catalog.open_attempt WHERE b.finished_at IS NULL) t
+-- Through this a search by run_id alone finds the backfill, which the index of attempts starts with.
+JOIN backfill_catalog.run r ON (r.backfill_id, r.run_id) = (t.backfill_id, t.run_id)
 WHERE t.backfill_id = b.backfill_id;
 COMMENT ON VIEW @extschema@.backfill_attempts IS
     'A row per try at one asset of one run, with its error';

@@ -5,14 +5,25 @@ CREATE FUNCTION backfill_catalog.may_see(viewer name, owner oid) RETURNS boolean
     RETURN pg_has_role(viewer, owner, 'USAGE') OR pg_has_role(viewer, 'pg_monitor', 'USAGE');
 
 CREATE VIEW backfill_catalog.visible_backfill AS
-SELECT * FROM backfill_catalog.backfill WHERE backfill_catalog.may_see(current_user, owner);
+SELECT backfill_id, state, name, kind, pipeline, owner, owner_name, idempotency_key, warnings,
+       sql_warnings, ranges, timezone, split, total_runs, newest_first, depends_on_past, params,
+       skip_unchanged, parallelism, retries, retry_delay, timeout, max_failures, sleep,
+       max_replica_lag, yield_after, hold_while, created_at, started_at, finished_at
+FROM backfill_catalog.backfill WHERE backfill_catalog.may_see(current_user, owner);
 
 CREATE VIEW backfill_catalog.visible_pipeline AS
-SELECT * FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
+SELECT pipeline_id, name, owner, owner_name, schedule, timezone, params, depends_on_past, parallelism,
+       retries, retry_delay, timeout, max_failures, sleep, max_replica_lag, yield_after, hold_while,
+       start_delay, lookback, scheduled, scheduled_from, queued_until, tick_error, created_at
+FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
 
 -- A backfill's status word, and what holds up all of its queued runs.
 CREATE VIEW backfill_catalog.backfill_state AS
-SELECT b.*, act.activated_at, act.runs_done_before,
+SELECT b.backfill_id, b.state, b.name, b.kind, b.pipeline, b.owner, b.owner_name, b.idempotency_key,
+       b.warnings, b.sql_warnings, b.ranges, b.timezone, b.split, b.total_runs, b.newest_first,
+       b.depends_on_past, b.skip_unchanged, b.parallelism, b.retries, b.retry_delay, b.timeout,
+       b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while, b.created_at,
+       b.started_at, b.finished_at, act.activated_at, act.runs_done_before,
        CASE WHEN b.state <> 'active' THEN b.state
             WHEN act.backfill_id IS NULL OR scheduler = 'unknown' THEN 'unknown'
             WHEN b.started_at IS NULL THEN 'queued'
@@ -29,8 +40,11 @@ SELECT b.*, act.activated_at, act.runs_done_before,
             ELSE coalesce(act.held_by, act.waiting_on) END AS waiting_on
 FROM backfill_catalog.visible_backfill b
 CROSS JOIN backfill_catalog.scheduler_state() scheduler
-LEFT JOIN backfill_catalog.activation act
-    ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home()
+-- The OFFSET rules out a merge join, for which backfill_status would sort every backfill.
+LEFT JOIN LATERAL (
+    SELECT backfill_id, activated_at, runs_done_before, waiting_on, held_by
+    FROM backfill_catalog.activation
+    WHERE backfill_id = b.backfill_id AND home = backfill_catalog.home() OFFSET 0) act ON true
 -- The OFFSET keeps backfill_runs from counting again for every run.
 LEFT JOIN LATERAL (
     SELECT true FROM backfill_catalog.totals

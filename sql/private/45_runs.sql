@@ -21,19 +21,19 @@ DECLARE
     moment tstzmultirange := multirange(tstzrange(start - interval '1 microsecond', start));
 BEGIN
     RETURN EXISTS (
-        SELECT FROM backfill_catalog.backfill b
-        JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-        JOIN backfill_catalog.dataset_outcomes o USING (dataset_id)
-        WHERE b.backfill_id = id AND NOT a.excluded
-          AND isempty(backfill_catalog.available(a.dataset_id, moment))
-          AND (o.failed && moment OR (
-              -- The tick that has it is nearly always the latest before this one.
-              SELECT true FROM backfill_catalog.backfill earlier
-              JOIN backfill_catalog.backfill_asset same USING (backfill_id)
-              WHERE earlier.pipeline_id = b.pipeline_id AND earlier.backfill_id < id
-                AND earlier.kind = 'scheduled' AND earlier.ranges && moment
-                AND same.dataset_id = a.dataset_id
-              ORDER BY earlier.backfill_id DESC LIMIT 1)));
+        SELECT FROM backfill_catalog.backfill_asset a
+        CROSS JOIN LATERAL backfill_catalog.outcomes_within(a.dataset_id, moment) o
+        WHERE a.backfill_id = id AND NOT a.excluded
+          AND CASE WHEN o IS NULL OR backfill_catalog.available(a.dataset_id, moment) = moment THEN false
+                   WHEN o.failed = moment THEN true
+                   -- The OFFSET leaves the planner no index but the one on ranges.
+                   ELSE EXISTS (
+                       SELECT FROM (SELECT backfill_id FROM backfill_catalog.backfill
+                                    WHERE kind = 'scheduled' AND ranges && moment OFFSET 0) earlier
+                       WHERE earlier.backfill_id < id AND EXISTS (
+                           SELECT FROM backfill_catalog.backfill_asset
+                           WHERE (backfill_id, asset) = (earlier.backfill_id, a.asset)
+                             AND dataset_id = a.dataset_id OFFSET 0)) END);
 END
 $$;
 
@@ -154,7 +154,7 @@ END
 $$;
 
 CREATE FUNCTION backfill_catalog.claim_asset(
-    r backfill_catalog.run, name text, verdict text, last boolean)
+    r backfill_catalog.run, name text, place int, verdict text, last boolean)
 RETURNS backfill_catalog.task LANGUAGE plpgsql AS $$
 DECLARE
     now      timestamptz := clock_timestamp();
@@ -169,7 +169,8 @@ BEGIN
 
     UPDATE backfill_catalog.run
     SET status = CASE WHEN executes THEN 'running' ELSE 'polling' END,
-        claim = r.claim + 1, pid = pg_backend_pid(), asset = name, attempt_started_at = now,
+        claim = r.claim + 1, pid = pg_backend_pid(), asset = name, asset_position = place,
+        attempt_started_at = now,
         started_at = coalesce(started_at, CASE WHEN executes THEN now END),
         not_before = NULL, parked_for = NULL, waiting_on = CASE WHEN NOT executes THEN waiting_on END
     WHERE run_id = r.run_id;
@@ -189,67 +190,141 @@ BEGIN
 END
 $$;
 
--- Take a run, whose row the caller has locked, one step on: claim the first asset that can start,
--- or park the run until one can, or end it. Without may_claim, it is left for any worker.
-CREATE FUNCTION backfill_catalog.advance(r backfill_catalog.run, may_claim boolean)
-RETURNS backfill_catalog.task LANGUAGE plpgsql AS $$
-DECLARE
-    step    record;
-    a       backfill_catalog.backfill_asset;
-    s       backfill_catalog.asset_run;
-    done    text[] := '{}';
-    broken  text[] := '{}';
-    pending int := 0;
-    chosen  text;
-    verdict text;
-    soonest backfill_catalog.asset_run;
-    kind    text;
-    nothing backfill_catalog.task;
+-- What an asset means for those that depend on it: 'done', 'broken', or NULL while they must wait.
+-- A skipped asset stands for its own upstreams, so that the order still holds without it.
+CREATE FUNCTION backfill_catalog.upstream_state(r backfill_catalog.run, name text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    RETURN (
+        WITH RECURSIVE upstream (status, depends_on) AS (
+            VALUES ('skipped', ARRAY[name])
+            UNION
+            SELECT a.status, a.depends_on
+            FROM upstream u, unnest(u.depends_on) wanted, LATERAL (
+                SELECT CASE WHEN excluded AND s.status IS DISTINCT FROM 'success' THEN 'skipped'
+                            ELSE coalesce(s.status, 'queued') END AS status, depends_on
+                FROM backfill_catalog.backfill_asset
+                LEFT JOIN backfill_catalog.asset_run s
+                    ON (s.backfill_id, s.run_id, s.asset) = (r.backfill_id, r.run_id, wanted)
+                WHERE (backfill_asset.backfill_id, backfill_asset.asset) = (r.backfill_id, wanted)
+                OFFSET 0) a
+            WHERE u.status = 'skipped')
+        SELECT CASE WHEN bool_and(status IN ('success', 'skipped')) THEN 'done'
+                    WHEN bool_or(status NOT IN ('success', 'skipped', 'queued')) THEN 'broken' END
+        FROM upstream);
+END
+$$;
+
+-- What a look through some of a run's assets has found.
+CREATE TYPE backfill_catalog.prospect AS (
+    asset      text,        -- the first that can start, if any
+    place      int,         -- its position
+    verdict    text,        -- 'execute' or 'poll'
+    pending    int,         -- how many are still queued; with one that can start, counted up to 2
+    is_broken  boolean,     -- one of them has failed or was cancelled
+    not_before timestamptz, -- of the one whose wait may end soonest
+    waiting_on text,
+    parked_for text
+);
+
+-- Look through a run's assets from position "first" on, and settle those that will never start.
+CREATE FUNCTION backfill_catalog.look_ahead(r backfill_catalog.run, first int)
+RETURNS backfill_catalog.prospect LANGUAGE plpgsql AS $$
+DECLARE
+    step     record;
+    a        backfill_catalog.backfill_asset;
+    s        backfill_catalog.asset_run;
+    upstream text;
+    known    text[] := '{}';
+    done     text[] := '{}';
+    broken   text[] := '{}';
+    p        backfill_catalog.prospect;
+BEGIN
+    p.pending := 0;
     FOR step IN
         SELECT defined, (SELECT state FROM backfill_catalog.asset_run state
                          WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, defined.asset))
         FROM backfill_catalog.backfill_asset defined
-        WHERE backfill_id = r.backfill_id ORDER BY position
+        WHERE backfill_id = r.backfill_id AND position >= first ORDER BY position
     LOOP
         a := step.defined;
         s := step.state;
         s.status := coalesce(s.status, 'queued');
+
+        -- Upstreams that come before "first" have not been seen by this loop.
+        IF first > 1 AND p.asset IS NULL AND s.status <> 'success' THEN
+            FOREACH upstream IN ARRAY a.depends_on LOOP
+                CONTINUE WHEN upstream = ANY (known);
+                known := known || upstream;
+                CASE backfill_catalog.upstream_state(r, upstream)
+                    WHEN 'done' THEN done := done || upstream;
+                    WHEN 'broken' THEN broken := broken || upstream;
+                    ELSE NULL;
+                END CASE;
+            END LOOP;
+        END IF;
+        known := known || a.asset;
+
         IF a.excluded AND s.status NOT IN ('success', 'skipped') THEN
             PERFORM backfill_catalog.settle_asset(r, a.asset, 'skipped'::text, NULL::text, NULL::text);
             s.status := 'skipped';
         ELSIF s.status = 'queued' AND a.depends_on && broken THEN
             s.status := 'upstream_failed';
             PERFORM backfill_catalog.settle_asset(r, a.asset, s.status, NULL::text, NULL::text);
-        ELSIF s.status = 'queued' AND chosen IS NULL AND a.depends_on <@ done THEN
+        ELSIF s.status = 'queued' AND p.asset IS NULL AND a.depends_on <@ done THEN
             s := backfill_catalog.check_waits(r, a, s);
             IF s.status = 'queued' AND s.not_before IS NULL THEN
-                chosen := a.asset;
-                verdict := CASE WHEN a.wait_for IS NULL OR s.polled THEN 'execute' ELSE 'poll' END;
+                p.asset := a.asset;
+                p.place := a.position;
+                p.verdict := CASE WHEN a.wait_for IS NULL OR s.polled THEN 'execute' ELSE 'poll' END;
             ELSIF s.status = 'queued' THEN
-                soonest := CASE WHEN soonest.not_before <= s.not_before THEN soonest ELSE s END;
-                kind := least(kind, CASE WHEN s.awaited_uri IS NOT NULL THEN 'uri'
-                                         WHEN s.waiting_since IS NOT NULL THEN 'poll' END);
+                IF p.not_before IS NULL OR s.not_before < p.not_before THEN
+                    p.not_before := s.not_before;
+                    p.waiting_on := s.waiting_on;
+                END IF;
+                p.parked_for := least(p.parked_for, CASE WHEN s.awaited_uri IS NOT NULL THEN 'uri'
+                                                         WHEN s.waiting_since IS NOT NULL THEN 'poll' END);
             END IF;
         END IF;
 
-        -- A skipped asset stands for its own upstreams, so that the order still holds without it.
+        -- As in upstream_state, a skipped asset stands for its own upstreams.
         IF s.status = 'queued' THEN
-            pending := pending + 1;
+            p.pending := p.pending + 1;
         ELSIF s.status = 'success' OR s.status = 'skipped' AND a.depends_on <@ done THEN
             done := done || a.asset;
         ELSIF s.status <> 'skipped' OR a.depends_on && broken THEN
             broken := broken || a.asset;
         END IF;
-        EXIT WHEN chosen IS NOT NULL AND pending > 1;
+        EXIT WHEN p.asset IS NOT NULL AND p.pending > 1;
     END LOOP;
+    p.is_broken := broken <> '{}';
+    RETURN p;
+END
+$$;
 
-    IF chosen IS NOT NULL AND may_claim THEN
-        RETURN backfill_catalog.claim_asset(r, chosen, verdict, pending = 1 AND broken = '{}');
-    ELSIF chosen IS NOT NULL THEN
+-- Take a run, whose row the caller has locked, one step on: claim an asset that can start, or park
+-- the run until one can, or end it. Without may_claim, it is left for any worker.
+CREATE FUNCTION backfill_catalog.advance(r backfill_catalog.run, may_claim boolean)
+RETURNS backfill_catalog.task LANGUAGE plpgsql AS $$
+DECLARE
+    -- Looking from the first asset every time would cost the square of their number, so go on from
+    -- the one that was claimed last. A retry clears started_at, and so starts at the first again.
+    first   int := CASE WHEN r.started_at IS NULL THEN 1 ELSE coalesce(r.asset_position, 1) END;
+    p       backfill_catalog.prospect := backfill_catalog.look_ahead(r, first);
+    nothing backfill_catalog.task;
+BEGIN
+    -- Only all of its assets can show that a run must wait, has ended, or is at its last one.
+    IF first > 1 AND (p.asset IS NULL OR p.pending = 1) THEN
+        p := backfill_catalog.look_ahead(r, 1);
+    END IF;
+
+    IF p.asset IS NOT NULL AND may_claim THEN
+        RETURN backfill_catalog.claim_asset(r, p.asset, p.place, p.verdict,
+                                            p.pending = 1 AND NOT p.is_broken);
+    ELSIF p.asset IS NOT NULL THEN
         PERFORM backfill_catalog.park_run(r, clock_timestamp(), NULL::text, NULL::text);
-    ELSIF pending > 0 THEN
-        PERFORM backfill_catalog.park_run(r, soonest.not_before, kind, soonest.waiting_on);
+    ELSIF p.pending > 0 THEN
+        PERFORM backfill_catalog.park_run(r, p.not_before, p.parked_for, p.waiting_on);
     ELSE
         PERFORM backfill_catalog.end_run(r);
     END IF;

@@ -59,6 +59,15 @@ BEGIN
 END
 $$;
 
+-- The assets that unfinished backfills may still execute. The OFFSET rules out a merge join, which
+-- would read those of the finished ones too.
+CREATE VIEW backfill_catalog.unfinished_asset AS
+SELECT b.backfill_id, b.pipeline_id, b.owner::oid, a.dataset_id, a.depends_on_uri
+FROM backfill_catalog.backfill b
+CROSS JOIN LATERAL (SELECT dataset_id, depends_on_uri FROM backfill_catalog.backfill_asset
+                    WHERE backfill_id = b.backfill_id AND NOT excluded OFFSET 0) a
+WHERE b.state IN ('active', 'paused');
+
 -- Refuse "deed" if an asset that stays, or an unfinished backfill, waits for one of these URIs.
 CREATE FUNCTION backfill_catalog.require_uris_unused(caller oid, datasets bigint[], deed text)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -74,10 +83,9 @@ BEGIN
           FROM backfill_catalog.asset a JOIN backfill_catalog.pipeline p USING (pipeline_id)
           WHERE a.dataset_id <> ALL (datasets)
           UNION ALL
-          SELECT a.depends_on_uri, b.owner::oid, 'backfill ' || backfill_id
-          FROM backfill_catalog.backfill b JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-          WHERE b.finished_at IS NULL AND NOT a.excluded) w ON d.uri = ANY (w.depends_on_uri)
-    WHERE d.dataset_id = ANY (datasets)
+          SELECT depends_on_uri, owner, 'backfill ' || backfill_id
+          FROM backfill_catalog.unfinished_asset) w ON d.uri = ANY (w.depends_on_uri)
+    WHERE d.dataset_id = ANY (datasets) AND d.uri IS NOT NULL
     ORDER BY label LIMIT 1;
     IF FOUND THEN
         RAISE dependent_objects_still_exist USING
@@ -156,12 +164,13 @@ BEGIN
 END
 $$;
 
--- The position for one more asset.
+-- The position for one more asset. Positions run from 1 without gaps.
 CREATE FUNCTION backfill_catalog.next_position(p backfill_catalog.pipeline) RETURNS int
 LANGUAGE plpgsql AS $$
 DECLARE
     max_assets CONSTANT int := 1000;
-    assets     int := (SELECT count(*) FROM backfill_catalog.asset WHERE pipeline_id = p.pipeline_id);
+    assets     int := (SELECT coalesce(max(position), 0) FROM backfill_catalog.asset
+                       WHERE pipeline_id = p.pipeline_id);
 BEGIN
     IF assets >= max_assets THEN
         RAISE program_limit_exceeded USING
@@ -233,10 +242,8 @@ DECLARE
 BEGIN
     -- This waits for whoever is creating a backfill of the pipeline.
     PERFORM FROM backfill_catalog.pipeline WHERE pipeline_id = p.pipeline_id FOR UPDATE;
-    SELECT min(backfill_id) INTO unfinished
-    FROM backfill_catalog.backfill b JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-    WHERE b.pipeline_id = p.pipeline_id AND b.finished_at IS NULL
-      AND a.dataset_id = ANY (datasets) AND NOT a.excluded;
+    SELECT min(backfill_id) INTO unfinished FROM backfill_catalog.unfinished_asset
+    WHERE pipeline_id = p.pipeline_id AND dataset_id = ANY (datasets);
     IF unfinished IS NOT NULL THEN
         RAISE object_in_use USING
             MESSAGE = format('cannot %s because backfill %s has not finished', deed, unfinished),

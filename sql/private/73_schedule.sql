@@ -56,7 +56,8 @@ BEGIN
     SET scheduled = true, scheduled_from = p.scheduled_from, queued_until = p.queued_until,
         scheduled_at = clock_timestamp(), tick_error = NULL
     WHERE pipeline_id = p.pipeline_id;
-    INSERT INTO backfill_catalog.schedule_activation VALUES (p.pipeline_id, backfill_catalog.home())
+    INSERT INTO backfill_catalog.schedule_activation (pipeline_id, home)
+    VALUES (p.pipeline_id, backfill_catalog.home())
     ON CONFLICT (pipeline_id) DO UPDATE SET home = excluded.home;
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'schedule');
 
@@ -90,11 +91,12 @@ CREATE FUNCTION backfill_catalog.due_spans(p backfill_catalog.pipeline, until ti
 RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
 DECLARE
     earliest timestamptz := CASE p.lookback WHEN 0 THEN p.queued_until ELSE p.scheduled_from END;
-    missing  tstzmultirange := multirange(tstzrange(p.queued_until, until)) - (
-        SELECT coalesce(range_intersect_agg(covered), '{}')
-               * multirange(tstzrange(NULL, backfill_catalog.due_until(p, p.scheduled_at)))
-        FROM backfill_catalog.asset JOIN backfill_catalog.dataset_outcomes USING (dataset_id)
-        WHERE pipeline_id = p.pipeline_id);
+    due      tstzmultirange := multirange(tstzrange(p.queued_until, until));
+    overdue  tstzmultirange := due * multirange(tstzrange(NULL, backfill_catalog.due_until(p, p.scheduled_at)));
+    missing  tstzmultirange := due - (
+        SELECT coalesce(range_intersect_agg(o.covered), '{}')
+        FROM backfill_catalog.asset, backfill_catalog.outcomes_within(dataset_id, overdue) o
+        WHERE pipeline_id = p.pipeline_id AND NOT isempty(overdue));
 BEGIN
     RETURN multirange(tstzrange(earliest, until)) * (
         SELECT range_agg(tstzrange(
@@ -114,8 +116,9 @@ DECLARE
     max_backlog CONSTANT int := 32;
 BEGIN
     IF p.depends_on_past AND max_backlog <= (
-        SELECT count(*) FROM backfill_catalog.activation JOIN backfill_catalog.backfill USING (backfill_id)
-        WHERE pipeline_id = p.pipeline_id AND kind = 'scheduled' AND finished_at IS NULL)
+        SELECT count((SELECT home FROM backfill_catalog.activation WHERE backfill_id = b.backfill_id))
+        FROM backfill_catalog.backfill b
+        WHERE pipeline_id = p.pipeline_id AND kind = 'scheduled' AND state IN ('active', 'paused'))
     THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format(
             '%s of its backfills already wait for their past (depends_on_past)', max_backlog);

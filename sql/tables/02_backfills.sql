@@ -53,6 +53,15 @@ CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner
     WHERE idempotency_key IS NOT NULL AND owner::oid <> 0;
 CREATE INDEX backfill_of_pipeline ON backfill_catalog.backfill (pipeline_id, backfill_id)
     WHERE pipeline_id IS NOT NULL;
+-- A schedule leaves a finished backfill for every tick, so nothing that is done often may read them all.
+CREATE INDEX backfill_unfinished ON backfill_catalog.backfill (pipeline_id)
+    WHERE state IN ('active', 'paused');
+CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
+    WHERE kind = 'scheduled' AND state = 'success';
+CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)
+    WHERE kind = 'scheduled';
+CREATE INDEX backfill_by_creation ON backfill_catalog.backfill (created_at);
+CREATE INDEX backfill_by_finish ON backfill_catalog.backfill (finished_at);
 
 -- The assets of a backfill, as they were defined when it was created or last retried.
 CREATE TABLE backfill_catalog.backfill_asset (
@@ -71,3 +80,4 @@ CREATE TABLE backfill_catalog.backfill_asset (
     excluded       boolean NOT NULL,
     PRIMARY KEY (backfill_id, asset)
 );
+CREATE INDEX backfill_asset_in_order ON backfill_catalog.backfill_asset (backfill_id, position);

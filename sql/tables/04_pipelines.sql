@@ -60,6 +60,11 @@ CREATE TABLE backfill_catalog.asset (
     settings       jsonb NOT NULL,
     PRIMARY KEY (pipeline_id, name)
 );
+CREATE INDEX asset_in_order ON backfill_catalog.asset (pipeline_id, position);
+
+-- The position of the asset that was claimed last, where advance() begins to look for the next.
+-- It is only a hint: with any value, or NULL, every asset is still executed after its upstreams.
+ALTER TABLE backfill_catalog.run ADD asset_position int;
 
 -- What became of a dataset over a span. A higher event_id overrides a lower one, so writers only
 -- append and never wait for each other. Compaction leaves disjoint rows with event_id 0.

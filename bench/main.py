@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
-from bench import neighbours, rollups, sales, tracking
+from bench import history, neighbours, rollups, sales, tracking, waiting
 from bench.results import HEADER, Result
 from bench.rig import QUICK, Rig, Sizes, Unavailable
 from tools.cluster import exit_on_signals
@@ -24,6 +24,12 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "idle": tracking.idle_runs,
     "start": tracking.first_run,
     "status": tracking.status,
+    "pipeline": history.small_pipeline,
+    "assets": history.many_assets,
+    "history": history.finished_backfills,
+    "coverage": history.coverage_in_pieces,
+    "held": waiting.held,
+    "polled": waiting.polled,
     "pgbench": neighbours.pgbench,
     "large": sales.large_interval,
     "million": tracking.many_runs,

@@ -2,10 +2,11 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from statistics import median
 from threading import Event
@@ -18,6 +19,11 @@ Action = Callable[[], object]
 # Unless a number of repetitions is asked for, a side that has taken this long is not repeated.
 ENOUGH_SECONDS = 12
 USUAL_REPETITIONS = 3
+
+# The most that anything may take, as a multiple of what it took in the last release.
+SLOWDOWN = 1.1
+# A side and its twin take no more turns once they have used this long, even if it is close.
+PATIENCE_SECONDS = 45
 
 
 class WrongResult(Exception):
@@ -32,6 +38,7 @@ class Side:
     run: Action
     verify: Action
     reset: Action = lambda: None
+    twin: "Side | None" = None  # the same work by the last release
     spent: float = 0  # seconds, with resetting and verifying
     times: list[float] = field(default_factory=list)
     wal_sizes: list[int] = field(default_factory=list)
@@ -43,6 +50,25 @@ class Side:
     @property
     def wal(self) -> float:
         return median(self.wal_sizes)
+
+    @property
+    def slowdowns(self) -> list[float]:
+        """Turn by turn, since the machine's speed drifts little between neighbours."""
+        assert self.twin
+        return [ours / theirs for ours, theirs in zip(self.times, self.twin.times)]
+
+    def needs_a_turn(self, repeat: int | None) -> bool:
+        if repeat:
+            return len(self.times) < repeat
+        if not self.twin:
+            return len(self.times) < USUAL_REPETITIONS and self.spent < ENOUGH_SECONDS
+        if len(self.times) < USUAL_REPETITIONS:
+            return True
+        # A sequential sign test: go on until the turns on one side of the limit clearly outnumber
+        # those on the other. Short turns are noisier, and cheaper, so they need a greater lead.
+        lead = abs(sum(1 if ratio <= SLOWDOWN else -1 for ratio in self.slowdowns))
+        needed = 5 if self.spent / len(self.times) < 2 else 3
+        return lead < needed and self.spent + self.twin.spent < PATIENCE_SECONDS
 
     def measure(self) -> None:
         self.reset()
@@ -63,12 +89,36 @@ def seconds_of(action: Action) -> float:
     return time.perf_counter() - start
 
 
+def twinned(sides: Iterable[Side]) -> Side:
+    """One side for each of Rig.servers: ours, and the last release's if there is that."""
+    ours, *released = sides
+    ours.twin = released[0] if released else None
+    return ours
+
+
 def alternate(repeat: int | None, *sides: Side) -> None:
-    """Measure each side in turn, in reverse order every other time."""
-    for repetition in range(repeat or USUAL_REPETITIONS):
-        for side in sides[::-1] if repetition % 2 else sides:
-            if repeat or side.spent < ENOUGH_SECONDS:
-                side.spent += seconds_of(side.measure)
+    """Measure each side in turn, next to its twin, in reverse order every other time."""
+    for repetition in count():
+        due = [side for side in sides if side.needs_a_turn(repeat)]
+        if not due:
+            return
+        turns = [each for side in due for each in (side, side.twin) if each]
+        for side in turns[::-1] if repetition % 2 else turns:
+            side.spent += seconds_of(side.measure)
+
+
+def sample(times: int, *measures: Callable[[], float]) -> Sequence[list[float]]:
+    """Like alternate, for what takes milliseconds. Returns the figures of each."""
+    figures: list[list[float]] = [[] for _ in measures]
+    turns = list(zip(measures, figures))
+    for repetition in range(times):
+        for measure, own in turns[::-1] if repetition % 2 else turns:
+            own.append(measure())
+    return figures
+
+
+def timer(db: Database, query: str) -> Callable[[], float]:
+    return lambda: seconds_of(lambda: db.rows(query))
 
 
 def expect(actual: object, expected: object, what: str) -> None:

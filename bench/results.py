@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
-from bench.measure import Side
+from bench.measure import SLOWDOWN, Side
+from bench.rig import RELEASE
 
 MB = 1024 * 1024
 
@@ -51,14 +53,39 @@ def size(count: float) -> str:
     return f"{number(round(count / MB, 2))} MB"
 
 
-def figures(side: Side) -> str:
-    times = side.times
+def durations(times: Sequence[float]) -> str:
     spread = "once" if len(times) == 1 else f"{duration(min(times))} to {duration(max(times))}"
-    return f"{duration(side.seconds)} ({spread}), WAL {size(side.wal)}"
+    return f"{duration(median(times))} ({spread})"
+
+
+def figures(side: Side) -> str:
+    return f"{durations(side.times)}, WAL {size(side.wal)}"
 
 
 def compared(work: str, ours: Side, name: str, baseline: Side, *verdicts: Verdict) -> Result:
     return Result(work, figures(ours), name, figures(baseline), verdicts)
+
+
+def samples_against_release(work: str, ours: list[float], *released: list[float]) -> Result:
+    """The ratio is the median of those of the turns."""
+    if not released:
+        return Result(work, durations(ours), RELEASE, "skipped: its commit is not in this source")
+    (theirs,) = released
+    ratio = median(one / other for one, other in zip(ours, theirs))
+    verdict = Verdict(
+        f"time {number(ratio)}× in {len(ours)} turns", f"≤ {SLOWDOWN:g}×", ratio <= SLOWDOWN
+    )
+    return Result(work, durations(ours), RELEASE, durations(theirs), [verdict])
+
+
+def against_release(work: str, ours: Side) -> Result:
+    return samples_against_release(work, ours.times, *([ours.twin.times] if ours.twin else []))
+
+
+def with_release(
+    work: str, ours: Side, name: str, baseline: Side, *verdicts: Verdict
+) -> tuple[Result, Result]:
+    return compared(work, ours, name, baseline, *verdicts), against_release(work, ours)
 
 
 def speed_at_least(factor: float, ours: Side, baseline: Side) -> Verdict:

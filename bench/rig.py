@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from tools.cluster import Database, Server
 from tools.installation import TOP, Installation
+from tools.release import ReleaseMissing, installation_of, past_releases
+
+RELEASE = past_releases()[-1]
 
 
 class Unavailable(Exception):
@@ -23,11 +26,19 @@ class Sizes:
     many_runs: int = 1_000_000
     large_interval: int = 5_000_000
     pgbench_seconds: int = 4
+    pipeline_runs: int = 500
+    held: int = 480
+    polled: int = 200
+    waiting_seconds: int = 4
+    finished: int = 43_200
+    pieces: int = 10_000
+    assets: int = 200
 
 
 QUICK = Sizes(
     days=40, rows_a_day=1_000, hours=96, partitions=12, idle_runs=200, many_runs=2_000,
-    large_interval=20_000, pgbench_seconds=1,
+    large_interval=20_000, pgbench_seconds=1, pipeline_runs=20, held=12, polled=6,
+    waiting_seconds=1, finished=200, pieces=100, assets=20,
 )
 
 
@@ -37,22 +48,29 @@ class Rig(ExitStack):
         self.sizes = sizes
         self.repeat = repeat
         self._databases: dict[tuple[Server, str], Database] = {}
-        self._newer: Server | None = None
+        self._pairs: dict[int, list[Server]] = {}
         self.server = self._start(Installation.staged())
 
     def _start(self, installation: Installation) -> Server:
         # Tests turn fsync off. Here every setting that bears on speed is PostgreSQL's default.
         return self.enter_context(Server(installation, fsync=None))
 
-    def server_of_at_least(self, version: int) -> Server:
-        if self.server.version >= version:
-            return self.server
-        if not self._newer or self._newer.version < version:
-            staging = subprocess.run([TOP / "tools/stage", str(version)], stdout=subprocess.DEVNULL)
-            if staging.returncode != 0:
-                raise Unavailable(f"PostgreSQL {version} could not be staged")
-            self._newer = self._start(Installation.staged(version))
-        return self._newer
+    def _stage(self, version: int) -> Server:
+        staging = subprocess.run([TOP / "tools/stage", str(version)], stdout=subprocess.DEVNULL)
+        if staging.returncode != 0:
+            raise Unavailable(f"PostgreSQL {version} could not be staged")
+        return self._start(Installation.staged(version))
+
+    def servers(self, at_least: int = 0) -> list[Server]:
+        """One with this checkout, and one with the last release if that can be built."""
+        version = max(at_least, self.server.version)
+        if version not in self._pairs:
+            ours = self.server if version == self.server.version else self._stage(version)
+            try:
+                self._pairs[version] = [ours, self._start(installation_of(RELEASE, version))]
+            except ReleaseMissing:
+                self._pairs[version] = [ours]
+        return self._pairs[version]
 
     def database(
         self, build: Callable[[Database, Sizes], None], server: Server | None = None
@@ -66,9 +84,15 @@ class Rig(ExitStack):
         return self._databases[key]
 
     @contextmanager
-    def scratch_database(self) -> Iterator[Database]:
-        db = self.server.create_database()
+    def scratch_database(self, server: Server | None = None) -> Iterator[Database]:
+        db = (server or self.server).create_database()
         try:
             yield db
         finally:
             db.drop()
+
+    @contextmanager
+    def scratch_databases(self) -> Iterator[list[Database]]:
+        """One on each of the servers."""
+        with ExitStack() as stack:
+            yield [stack.enter_context(self.scratch_database(server)) for server in self.servers()]

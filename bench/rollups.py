@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from bench.measure import Action, Side, alternate, backfill, psql_scripts, rows_check
-from bench.results import Result, compared, speed_at_least, time_at_most
+from bench.measure import Action, Side, alternate, backfill, psql_scripts, rows_check, twinned
+from bench.results import Result, against_release, speed_at_least, time_at_most, with_release
 from bench.rig import Rig, Sizes
-from tools.cluster import Database
+from tools.cluster import Database, Server
 
 START = datetime(2024, 1, 1)
 HOUR = timedelta(hours=1)
@@ -48,8 +48,8 @@ def with_bounds(start: str, end: str) -> str:
 
 
 class Rollups:
-    def __init__(self, rig: Rig) -> None:
-        self.db = rig.database(year_of_events)
+    def __init__(self, rig: Rig, server: Server) -> None:
+        self.db = rig.database(year_of_events, server)
         self.hours = [START + HOUR * n for n in range(rig.sizes.hours)]
         self.name = f"{len(self.hours):,} hourly rollups"
         self.verify = rows_check(
@@ -94,39 +94,44 @@ class Rollups:
         return self.side(psql_scripts(self.db, "\n".join(lines[::2]), "\n".join(lines[1::2])))
 
 
+def by_backfill(rig: Rig, work: str, parallelism: int, target: str = FRESH_TARGET) -> Side:
+    return twinned(Rollups(rig, s).by_backfill(work, parallelism, target) for s in rig.servers())
+
+
 def one_at_a_time(rig: Rig) -> Iterator[Result]:
-    rollups = Rollups(rig)
-    ours, theirs = rollups.by_backfill(DELETE_AND_INSERT, 1), rollups.by_loop()
+    rollups = Rollups(rig, rig.server)
+    ours, theirs = by_backfill(rig, DELETE_AND_INSERT, 1), rollups.by_loop()
     alternate(rig.repeat, ours, theirs)
-    yield compared(
+    yield from with_release(
         f"{rollups.name}, one at a time", ours, "a PL/pgSQL loop with `COMMIT`", theirs,
         speed_at_least(1, ours, theirs),
     )
 
 
 def two_at_a_time(rig: Rig) -> Iterator[Result]:
-    rollups = Rollups(rig)
-    ours, theirs = rollups.by_backfill(DELETE_AND_INSERT, 2), rollups.by_two_scripts()
+    rollups = Rollups(rig, rig.server)
+    ours, theirs = by_backfill(rig, DELETE_AND_INSERT, 2), rollups.by_two_scripts()
     alternate(rig.repeat, ours, theirs)
-    yield compared(
+    yield from with_release(
         f"{rollups.name}, two at a time", ours, "two psql scripts", theirs,
         speed_at_least(1.5, ours, theirs),
     )
 
 
 def awkward_targets(rig: Rig) -> Iterator[Result]:
-    rollups = Rollups(rig)
-    plain = rollups.by_backfill(REPLACE, 1)
+    rollups = Rollups(rig, rig.server)
+    plain = by_backfill(rig, REPLACE, 1)
     awkward = {
-        name: rollups.by_backfill(REPLACE, 1, target)
+        name: by_backfill(rig, REPLACE, 1, target)
         for name, target in [
             ("analysed while empty", ANALYSED_WHILE_EMPTY),
             (f"with {rig.sizes.partitions:,} partitions", partitioned_target(rig.sizes)),
         ]
     }
     alternate(rig.repeat, plain, *awkward.values())
+    yield against_release(f"{rollups.name} by `REPLACE USING`, into a plain target", plain)
     for name, side in awkward.items():
-        yield compared(
+        yield from with_release(
             f"{rollups.name} by `REPLACE USING`, into a target {name}", side, "a plain target",
             plain, time_at_most(2, side, plain),
         )

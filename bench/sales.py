@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from bench.measure import (
-    Action, MemoryWatch, Side, alternate, backfill, psql_scripts, rows_check,
+    Action, MemoryWatch, Side, alternate, backfill, psql_scripts, rows_check, twinned,
 )
 from bench.results import (
-    Result, compared, memory_within, speed_at_least, time_at_most, wal_at_most,
+    Result, against_release, compared, memory_within, speed_at_least, time_at_most, wal_at_most,
+    with_release,
 )
 from bench.rig import Rig, Sizes
 from tools.cluster import Database
@@ -51,6 +52,7 @@ class Form:
 
 
 MERGING = Form("`MERGE`", MERGE, "a `DELETE` and `MERGE` script", DELETE_AND_MERGE)
+NATIVE = Form("`MERGE`", MERGE, "its own `NOT MATCHED BY SOURCE`", NATIVE_MERGE)
 REPLACING = Form("`REPLACE USING`", REPLACE, "a `DELETE` and `INSERT` script", DELETE_AND_INSERT)
 
 # What the target holds in place of the source's rows. Of each thousand, eight have a wrong value,
@@ -128,10 +130,13 @@ class Mending:
         days = (sql.replace(":date", f"'{day}'") for day in self.days)
         return self.side(psql_scripts(self.db, "".join(f"BEGIN; {d}; COMMIT;\n" for d in days)))
 
-    def both(self, form: Form, repeat: int | None) -> tuple[Side, Side]:
-        sides = self.by_backfill(form.statement), self.by_script(form.script)
-        alternate(repeat, *sides)
-        return sides
+
+def both(mendings: list[Mending], form: Form, repeat: int | None) -> tuple[Side, Side]:
+    """By a backfill on each of Rig.servers, and by the script on the first."""
+    ours = twinned(mending.by_backfill(form.statement) for mending in mendings)
+    theirs = mendings[0].by_script(form.script)
+    alternate(repeat, ours, theirs)
+    return ours, theirs
 
 
 def describe(form: Form, days: int, sizes: Sizes) -> str:
@@ -139,22 +144,23 @@ def describe(form: Form, days: int, sizes: Sizes) -> str:
 
 
 def native(rig: Rig) -> Iterator[Result]:
-    server = rig.server_of_at_least(17)
-    mending = Mending(rig.database(year_of_sales, server), 9, ONE_PERCENT_CHANGED)
-    ours, theirs = mending.by_backfill(MERGE), mending.by_script(NATIVE_MERGE)
-    alternate(rig.repeat, ours, theirs)
-    yield compared(
-        f"{describe(MERGING, 9, rig.sizes)}, 1% changed, on PostgreSQL {server.version}", ours,
-        "its own `NOT MATCHED BY SOURCE`", theirs, speed_at_least(100, ours, theirs),
+    servers = rig.servers(at_least=17)
+    mendings = [Mending(rig.database(year_of_sales, s), 9, ONE_PERCENT_CHANGED) for s in servers]
+    ours, theirs = both(mendings, NATIVE, rig.repeat)
+    yield from with_release(
+        f"{describe(NATIVE, 9, rig.sizes)}, 1% changed, on PostgreSQL {servers[0].version}", ours,
+        NATIVE.script_name, theirs, speed_at_least(100, ours, theirs),
     )
 
 
 def _one_percent(rig: Rig, form: Form, speed: float) -> Iterator[Result]:
     together = ONE_PERCENT_TOGETHER.format(last=rig.sizes.rows_a_day // 100)
     for damaged, where in (ONE_PERCENT_CHANGED, "on every page"), (together, "together"):
-        mending = Mending(rig.database(year_of_sales), MOST_MENDED_DAYS, damaged)
-        ours, theirs = mending.both(form, rig.repeat)
-        yield compared(
+        mendings = [
+            Mending(rig.database(year_of_sales, s), MOST_MENDED_DAYS, damaged) for s in rig.servers()
+        ]
+        ours, theirs = both(mendings, form, rig.repeat)
+        yield from with_release(
             f"{describe(form, MOST_MENDED_DAYS, rig.sizes)}, 1% changed, {where}", ours,
             form.script_name, theirs, speed_at_least(speed, ours, theirs),
             wal_at_most(0.25, ours, theirs),
@@ -169,23 +175,23 @@ def replace_using(rig: Rig) -> Iterator[Result]:
     return _one_percent(rig, REPLACING, 1)
 
 
-def _nothing_to_skip(rig: Rig, mending: Mending, what: str) -> Iterator[Result]:
+def _nothing_to_skip(rig: Rig, mendings: list[Mending], what: str) -> Iterator[Result]:
     for form in MERGING, REPLACING:
-        ours, theirs = mending.both(form, rig.repeat)
-        yield compared(
-            f"{form.name}, {len(mending.days)} days, {what}", ours, form.script_name, theirs,
+        ours, theirs = both(mendings, form, rig.repeat)
+        yield from with_release(
+            f"{form.name}, {len(mendings[0].days)} days, {what}", ours, form.script_name, theirs,
             time_at_most(1.25, ours, theirs),
         )
 
 
 def empty_target(rig: Rig) -> Iterator[Result]:
-    mending = Mending(rig.database(no_sales), MOST_MENDED_DAYS, None)
-    return _nothing_to_skip(rig, mending, "into an empty target")
+    mendings = [Mending(rig.database(no_sales, s), MOST_MENDED_DAYS, None) for s in rig.servers()]
+    return _nothing_to_skip(rig, mendings, "into an empty target")
 
 
 def all_changed(rig: Rig) -> Iterator[Result]:
-    mending = Mending(rig.database(year_of_sales), 9, ALL_CHANGED)
-    return _nothing_to_skip(rig, mending, "every row changed")
+    mendings = [Mending(rig.database(year_of_sales, s), 9, ALL_CHANGED) for s in rig.servers()]
+    return _nothing_to_skip(rig, mendings, "every row changed")
 
 
 def _one_day(db: Database, rows: int, watch: MemoryWatch) -> Side:
@@ -204,14 +210,16 @@ def _one_day(db: Database, rows: int, watch: MemoryWatch) -> Side:
 
 def large_interval(rig: Rig) -> Iterator[Result]:
     rows = rig.sizes.large_interval
-    watches = MemoryWatch(rig.server), MemoryWatch(rig.server)
-    with rig.scratch_database() as db, rig.scratch_database() as small_db:
-        large, small = _one_day(db, rows, watches[0]), _one_day(small_db, rows // 10, watches[1])
+    large_watch, watches = MemoryWatch(rig.server), [MemoryWatch(s) for s in rig.servers()]
+    with rig.scratch_database() as db, rig.scratch_databases() as small_dbs:
+        large = _one_day(db, rows, large_watch)
+        small = twinned(_one_day(d, rows // 10, watch) for d, watch in zip(small_dbs, watches))
         alternate(rig.repeat, small, large)
         work_mem = db.value("SELECT pg_size_bytes(current_setting('work_mem'))")
     yield compared(
         f"`MERGE`, one interval of {rows:,} rows, 1% changed, JIT off", large,
         f"{rows // 10:,} rows", small,
         time_at_most(12, large, small),
-        memory_within(2 * work_mem, watches[0].peak, watches[1].peak),
+        memory_within(2 * work_mem, large_watch.peak, watches[0].peak),
     )
+    yield against_release(f"`MERGE`, one interval of {rows // 10:,} rows, 1% changed, JIT off", small)

@@ -1,17 +1,17 @@
 """What the tracking itself costs: runs that do nothing, very many of them, and the first one."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from datetime import datetime, timedelta
 from functools import partial
 from statistics import median
 
 from bench.measure import (
-    MemoryWatch, Side, alternate, backfill, create, expect, psql_scripts, seconds_of,
+    MemoryWatch, Side, alternate, backfill, create, expect, psql_scripts, sample, timer, twinned,
     wait_until_idle,
 )
 from bench.results import (
-    MB, Result, Verdict, at_most, compared, duration, memory_within, speed_at_least, time_at_most,
+    MB, Result, Verdict, against_release, at_most, compared, duration, durations, memory_within,
+    samples_against_release, speed_at_least, time_at_most, with_release,
 )
 from bench.rig import Rig
 from tools.cluster import Database
@@ -36,12 +36,12 @@ def doing_nothing(db: Database, runs: int) -> Side:
 
 def idle_runs(rig: Rig) -> Iterator[Result]:
     runs = rig.sizes.idle_runs
-    with rig.scratch_database() as db:
+    with rig.scratch_databases() as dbs:
         script = f"{NOTHING};\n" * (runs // 2)
-        ours = doing_nothing(db, runs)
-        theirs = Side(db, psql_scripts(db, script, script), verify=lambda: None)
+        ours = twinned(doing_nothing(db, runs) for db in dbs)
+        theirs = Side(dbs[0], psql_scripts(dbs[0], script, script), verify=lambda: None)
         alternate(rig.repeat, ours, theirs)
-    yield compared(
+    yield from with_release(
         f"{runs:,} runs that do nothing, two at a time", ours, "two psql scripts of `SELECT 1`",
         theirs, speed_at_least(0.5, ours, theirs),
     )
@@ -53,19 +53,21 @@ def _hold_snapshot(db: Database) -> None:
 
 def _tenfold(rig: Rig, old_snapshot: bool) -> Iterator[Result]:
     runs = rig.sizes.many_runs
-    watches = MemoryWatch(rig.server), MemoryWatch(rig.server)
-    with rig.scratch_database() as db, rig.scratch_database() as few_db:
-        many, few = doing_nothing(db, runs), doing_nothing(few_db, runs // 10)
-        for side, watch in zip((many, few), watches):
+    what = "runs that do nothing" + (", under an old snapshot" if old_snapshot else "")
+    with rig.scratch_database() as db, rig.scratch_databases() as few_dbs:
+        sides = [doing_nothing(db, runs), *(doing_nothing(few_db, runs // 10) for few_db in few_dbs)]
+        watches = [MemoryWatch(side.db.server) for side in sides]
+        for side, watch in zip(sides, watches):
             side.run = watch.during(side.run)
             if old_snapshot:
                 _hold_snapshot(side.db)
+        many, few = sides[0], twinned(sides[1:])
         alternate(rig.repeat, few, many)
     yield compared(
-        f"{runs:,} runs that do nothing" + (", under an old snapshot" if old_snapshot else ""),
-        many, f"{runs // 10:,} runs", few, time_at_most(12, many, few),
+        f"{runs:,} {what}", many, f"{runs // 10:,} runs", few, time_at_most(12, many, few),
         memory_within(MB, watches[0].peak, watches[1].peak, ceiling=64 * MB),
     )
+    yield against_release(f"{runs // 10:,} {what}", few)
 
 
 def many_runs(rig: Rig) -> Iterator[Result]:
@@ -77,42 +79,41 @@ def many_runs_under_snapshot(rig: Rig) -> Iterator[Result]:
 
 
 def status(rig: Rig) -> Iterator[Result]:
-    counts = rig.sizes.many_runs, 1_000
-    times: dict[Database, list[float]] = {}
-    with ExitStack() as stack:
-        for runs in counts:
-            db = stack.enter_context(rig.scratch_database())
-            create(db, "SELECT pg_sleep(0.1)", START, START + STEP * runs, step=STEP, parallelism=1)
+    many_runs, few_runs = rig.sizes.many_runs, 1_000
+    with rig.scratch_database() as large_db, rig.scratch_databases() as few_dbs:
+        dbs = [large_db, *few_dbs]
+        for db in dbs:
+            end = START + STEP * (many_runs if db is large_db else few_runs)
+            create(db, "SELECT pg_sleep(0.1)", START, end, step=STEP, parallelism=1)
             db.wait_until("SELECT success_runs > 0 FROM backfill_status")
-            times[db] = []
-        for _ in range(rig.repeat or 200):
-            for db in times:
-                times[db].append(seconds_of(partial(db.row, "SELECT * FROM backfill_status")))
-        for db in times:
+        timers = [timer(db, "SELECT * FROM backfill_status") for db in dbs]
+        many, few, *released = sample(rig.repeat or 200, *timers)
+        for db in dbs:
             expect(db.value("SELECT status FROM backfill_status"), "running", "the status")
-    many, few = (median(samples) for samples in times.values())
     yield Result(
-        f"`backfill_status` while {counts[0]:,} runs are under way", duration(many),
-        f"{counts[1]:,} runs", duration(few), [at_most(5, "time", many, few)],
+        f"`backfill_status` while {many_runs:,} runs are under way", duration(median(many)),
+        f"{few_runs:,} runs", duration(median(few)), [at_most(5, "time", median(many), median(few))],
+    )
+    yield samples_against_release(
+        f"`backfill_status` while {few_runs:,} runs are under way", few, *released
     )
 
 
 def _seconds_to_start(db: Database) -> float:
-    wait_until_idle(db)
     with db.connection.transaction():
         id = create(db, "UPDATE clock SET started = clock_timestamp()", START.date(), START.date())
         committing = db.value("SELECT clock_timestamp()")
     db.run("CALL backfill_wait(%s)", id)
+    wait_until_idle(db)
     return float((db.value("SELECT started FROM clock") - committing).total_seconds())
 
 
 def first_run(rig: Rig) -> Iterator[Result]:
-    with rig.scratch_database() as db:
-        db.run("CREATE TABLE clock AS SELECT NULL::timestamptz AS started")
-        times = [_seconds_to_start(db) for _ in range(rig.repeat or 15)]
-    usual = median(times)
-    yield Result(
-        "from `COMMIT` to the first run's SQL",
-        f"{duration(usual)} ({duration(min(times))} to {duration(max(times))})",
-        verdicts=[Verdict("", f"≤ {duration(START_TARGET)}", usual <= START_TARGET)],
-    )
+    with rig.scratch_databases() as dbs:
+        for db in dbs:
+            db.run("CREATE TABLE clock AS SELECT NULL::timestamptz AS started")
+        ours, *released = sample(rig.repeat or 41, *(partial(_seconds_to_start, db) for db in dbs))
+    work = "from `COMMIT` to the first run's SQL"
+    verdict = Verdict("", f"≤ {duration(START_TARGET)}", median(ours) <= START_TARGET)
+    yield Result(work, durations(ours), verdicts=[verdict])
+    yield samples_against_release(work, ours, *released)

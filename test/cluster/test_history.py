@@ -85,7 +85,10 @@ def test_calls_and_views_read_as_little_after_thousands_of_backfills(db, analyse
     for backfills in FEW, MANY:
         past.repeat_first_backfill(db, backfills)
         if analysed:
-            db.run("ANALYZE")
+            # Once old backfills have been purged, the table is in no useful order.
+            db.run("""CREATE INDEX shuffled ON backfill_catalog.backfill (hashint8(backfill_id));
+                      CLUSTER backfill_catalog.backfill USING shuffled;
+                      DROP INDEX backfill_catalog.shuffled; ANALYZE""")
         db.close()
         pages.append({name: pages_read(db, sql) for name, sql in CALLS.items()})
         assert db.column(CALLS["latest ten"].replace("*", "backfill_id")) == [
@@ -93,7 +96,10 @@ def test_calls_and_views_read_as_little_after_thousands_of_backfills(db, analyse
 
     # A small table is one page, where a large one is three levels of an index and a page.
     few, many = pages
-    assert {name: (few[name], many[name]) for name in CALLS if many[name] > 2 * few[name] + 20} == {}
+    grown = {name: (few[name], many[name]) for name in CALLS if many[name] > 2 * few[name] + 20}
+    # Without statistics, the planner does not know that this index is worth following.
+    assert grown.keys() <= (set() if analysed else {"latest ten"}), grown
+    assert not analysed or many["latest ten"] < 200
 
 
 def test_running_reads_neither_finished_backfills_nor_those_that_failed_part_way(db):

@@ -89,7 +89,10 @@ BEGIN
     IF spans IS NULL THEN
         spans := multirange(backfill_catalog.span(r.start_at, r.end_at, zone));
     END IF;
-    RETURN backfill_catalog.arguments(r) - '{start_at, end_at, ranges}'::text[] || jsonb_build_object(
+    r.start_at := NULL;
+    r.end_at := NULL;
+    r.ranges := NULL;
+    RETURN backfill_catalog.arguments(r) || jsonb_build_object(
         'timezone', zone,
         'span', ARRAY(SELECT extract(epoch FROM edge)
                       FROM unnest(spans) span, unnest(ARRAY[lower(span), upper(span)]) edge));

@@ -37,7 +37,8 @@ backfill_report_ranges(PG_FUNCTION_ARGS)
 {
 	SpanSet ranges = span_set_from_multirange(PG_GETARG_MULTIRANGE_P(0));
 
-	PG_RETURN_TEXT_P(cstring_to_text(describe_ranges(&ranges, zone_lookup(text_argument(fcinfo, 1)))));
+	PG_RETURN_TEXT_P(
+		cstring_to_text(describe_ranges(&ranges, zone_lookup(text_argument(fcinfo, 1)))));
 }
 
 Datum

@@ -20,8 +20,10 @@ PG_CFLAGS = -MMD -MP
 embedded := $(foreach type,html css js,$(wildcard $(top)src/*/*.$(type) $(top)src/*/*/*.$(type)))
 embedded := $(patsubst $(top)%,%.inc,$(embedded))
 
-DATA_built = backfill--$(EXTVERSION).sql
-DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/updates/backfill--*--*.sql))
+# Each past release, oldest first, has a script that leads straight to this version.
+releases := $(shell awk '/^[0-9]/ { print $$1 }' $(top)tools/releases)
+releases := $(filter-out $(EXTVERSION),$(releases))
+DATA_built = backfill--$(EXTVERSION).sql $(releases:%=backfill--%--$(EXTVERSION).sql)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)sql/*.sql))))
 REGRESS_OPTS = --load-extension=backfill --encoding=UTF8
@@ -63,10 +65,22 @@ src/version.inc: $(top)backfill.control
 	@mkdir -p $(@D)
 	echo '#define BACKFILL_VERSION "$(EXTVERSION)"' > $@
 
-# The files of these directories are joined in the order of their names alone.
+# The files of these directories under sql/, in the order of their names alone.
 in_order = $(foreach name,$(sort $(notdir $(1))),$(filter %/$(name),$(1)))
+sql_of = $(call in_order,$(wildcard $(1:%=$(top)sql/%/*.sql)))
 
-$(DATA_built): $(call in_order,$(wildcard $(patsubst %,$(top)sql/%/*.sql,tables private api)))
-	cat $^ > $@
+# A release's changes to the tables, and those of every later one.
+releases_from = $(shell awk '$$1 == "$(1)" { on = 1 } on { print $$1 }' $(top)tools/releases)
+changes_from = $(foreach old,$(call releases_from,$(1)),$(call sql_of,updates/$(old)--*))
+
+sql_files := $(wildcard $(top)sql/*/*.sql $(top)sql/updates/*/*.sql)
+join_script = cat $(top)sql/script/begin.sql $(1) $(top)sql/script/end.sql > $@
+
+backfill--$(EXTVERSION).sql: $(sql_files)
+	$(call join_script,$(call sql_of,tables private api))
+
+backfill--%--$(EXTVERSION).sql: $(sql_files)
+	$(call join_script,$(top)sql/updates/before.sql $(call changes_from,$*) \
+		$(call sql_of,private api) $(top)sql/updates/after.sql)
 
 endif

@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 
 #include "runner/launcher.h"
+#include "runner/origin.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
@@ -62,6 +63,7 @@ define_settings(void)
 void
 _PG_init(void) /* NOLINT(bugprone-reserved-identifier) */
 {
+	origin_check();
 	define_settings();
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
 		launcher_register();

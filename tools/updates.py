@@ -1,9 +1,9 @@
-"""Compares the schema that update scripts arrive at with that of a fresh install."""
+"""Describes a database's schema, so that a fresh, an updated and a restored one can be compared."""
 
 import difflib
 import re
 
-from tools.cluster import Database, Server
+from tools.cluster import Database
 
 # What a dump does not show: which objects belong to the extension, and whose rows it would keep.
 MEMBERS = """
@@ -26,27 +26,26 @@ DISOWN = """
     DELETE FROM pg_init_privs WHERE privtype = 'e'
 """
 
-# These lines carry a random key.
-RESTRICT = re.compile(r"\\(un)?restrict ")
+# These lines carry a random key, or the server's version.
+INCIDENTAL = re.compile(r"\\(un)?restrict |-- Dumped ")
 
 
-def _take_schema(database: Database) -> list[str]:
-    """Describe the extension's objects, which leaves the database fit only to be dropped."""
-    members = database.column(MEMBERS)
-    database.run(DISOWN)
+def dump_schema(database: Database) -> list[str]:
     dump = database.server.run("pg_dump", "--schema-only", dbname=database.name).stdout
+    return [line for line in dump.splitlines() if not INCIDENTAL.match(line)]
+
+
+def take_schema(database: Database) -> list[str]:
+    """Describe every object, the extension's too. That spoils the database, so it is dropped."""
+    database.run("SET search_path = pg_catalog")
+    lines = database.column(MEMBERS) + dump_schema(database)
+    database.run(DISOWN)
+    lines += dump_schema(database)
     database.drop()
-    return members + [line for line in dump.splitlines() if not RESTRICT.match(line)]
+    return lines
 
 
-def differences_after_update(server: Server, old_version: str) -> list[str]:
-    """A unified diff from a fresh schema to one updated from old_version. Empty if they agree."""
-    updated = server.create_database(extension=False)
-    create = updated.value("SELECT format('CREATE EXTENSION backfill VERSION %%L', %s::text)",
-                           old_version)
-    updated.run(create)
-    updated.run("ALTER EXTENSION backfill UPDATE")
-    return list(difflib.unified_diff(
-        _take_schema(server.create_database()), _take_schema(updated),
-        "fresh", f"updated from {old_version}", lineterm="",
-    ))
+def assert_same(expected: list[str], found: list[str]) -> None:
+    """Fail with a unified diff."""
+    if diff := "\n".join(difflib.unified_diff(expected, found, "expected", "found", lineterm="")):
+        raise AssertionError(diff)

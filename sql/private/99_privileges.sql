@@ -1,28 +1,34 @@
--- Privileges, set last so that they cover everything above.
+-- Owners and privileges, set last so that they cover everything above.
 
--- Start from nothing, whatever default privileges the installing role has set up: a stray TRIGGER
--- or EXECUTE grant on a private object would be a way to run SQL as another role.
+-- Only objects that this script has created are touched. A GRANT or REVOKE here makes all of an
+-- object's privileges its initial ones (pg_init_privs), so pg_dump would then leave out what users
+-- had granted on an older object.
+--
+-- Private objects start from nothing, whatever default privileges the current role has set up: a
+-- stray TRIGGER or EXECUTE grant would be a way to run SQL as another role.
 DO $$
 DECLARE
-    views CONSTANT text := (
-        SELECT string_agg('@extschema@.backfill_' || name, ', ')
-        FROM unnest('{status, runs, asset_runs, attempts, statements, summary, audit, pipelines,
-                      assets, coverage}'::text[]) name);
-    grantee text;
+    -- Another superuser may be running an update, and must be free to be dropped afterwards.
+    owner CONSTANT regrole := (SELECT extowner FROM pg_extension WHERE extname = 'backfill');
+    grantees CONSTANT text := (
+        SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT grantee::regrole::text, ', '))
+        FROM pg_default_acl, aclexplode(defaclacl) WHERE grantee NOT IN (0, owner));
+    new record;
 BEGIN
-    FOR grantee IN
-        SELECT 'PUBLIC'
-        UNION
-        SELECT acl.grantee::regrole::text FROM pg_default_acl, aclexplode(defaclacl) acl
-        WHERE acl.grantee <> 0 AND pg_get_userbyid(acl.grantee) <> current_user
+    FOR new IN
+        SELECT * FROM backfill_script.member
+        WHERE kind <> 'cast' AND (classid, objid) NOT IN (TABLE backfill_script.old_member)
     LOOP
-        EXECUTE format('REVOKE ALL ON SCHEMA backfill_catalog FROM %s', grantee);
-        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA backfill_catalog FROM %s', grantee);
-        EXECUTE format('REVOKE ALL ON ALL SEQUENCES IN SCHEMA backfill_catalog FROM %s', grantee);
-        EXECUTE format('REVOKE ALL ON ALL ROUTINES IN SCHEMA backfill_catalog FROM %s', grantee);
-        EXECUTE format('REVOKE ALL ON %s FROM %s', views, grantee);
+        EXECUTE format('ALTER %s %s OWNER TO %s', new.kind, new.name, owner);
+        IF new.kind = 'view' OR (new.is_private AND new.kind <> 'type') THEN
+            EXECUTE format('REVOKE ALL ON %s %s FROM %s',
+                           CASE new.kind WHEN 'view' THEN 'table' WHEN 'aggregate' THEN 'function'
+                                         ELSE new.kind END, new.name, grantees);
+        END IF;
+        IF new.kind = 'view' AND NOT new.is_private THEN
+            EXECUTE format('GRANT SELECT ON %s TO PUBLIC', new.name);
+        END IF;
     END LOOP;
-    EXECUTE format('GRANT SELECT ON %s TO PUBLIC', views);
 END
 $$;
 
@@ -38,8 +44,7 @@ DECLARE
 BEGIN
     FOR part IN
         WITH RECURSIVE called (oid) AS (
-            VALUES ('@extschema@.backfill_report(bigint, int)'::regprocedure::oid),
-                   ('@extschema@.backfill_report_html(bigint)'::regprocedure::oid)
+            SELECT objid FROM backfill_script.member WHERE kind = 'function' AND NOT is_private
             UNION
             SELECT refobjid FROM pg_depend JOIN called ON objid = called.oid
             WHERE classid = 'pg_proc'::regclass AND refclassid = 'pg_proc'::regclass

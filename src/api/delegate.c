@@ -23,6 +23,7 @@
 #include "api/delegate.h"
 #include "store/identity.h"
 #include "store/store.h"
+#include "store/version.h"
 
 #define PREFIX "backfill_"
 
@@ -102,6 +103,7 @@ delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver)
 	if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
 		elog(ERROR, "function \"%s\" has been renamed", name);
 
+	version_require_schema();
 	request = make_request(fcinfo, function);
 	return store_execute(psprintf("SELECT * FROM " CATALOG_SCHEMA ".%s($1) result",
 								  quote_identifier(psprintf("do_%s", name + strlen(PREFIX)))),

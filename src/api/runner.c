@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_type_d.h"
 #include "fmgr.h"
@@ -15,6 +16,7 @@
 #include "queue/lock.h"
 #include "runner/service.h"
 #include "runner/slots.h"
+#include "store/version.h"
 
 PG_FUNCTION_INFO_V1(backfill_home);
 PG_FUNCTION_INFO_V1(backfill_scheduler_state);
@@ -29,10 +31,21 @@ backfill_home(PG_FUNCTION_ARGS)
 		psprintf("%llu/%u", (unsigned long long) GetSystemIdentifier(), MyDatabaseId)));
 }
 
+/*
+ * The views ask this, and they stay readable while the schema waits for its update. Nothing looks
+ * after the database then. They would blame a restart for that, so a warning gives the real cause.
+ */
 Datum
 backfill_scheduler_state(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TEXT_P(cstring_to_text(service_state()));
+	static TimestampTz warned_statement = 0;
+
+	if (version_schema_fits())
+		PG_RETURN_TEXT_P(cstring_to_text(service_state()));
+	if (warned_statement != GetCurrentStatementStartTimestamp())
+		version_report_mismatch(WARNING);
+	warned_statement = GetCurrentStatementStartTimestamp();
+	PG_RETURN_TEXT_P(cstring_to_text("unknown"));
 }
 
 Datum

@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/wait_event.h"
 
+#include "runner/origin.h"
 #include "runner/process.h"
 
 #define RESTART_SECONDS 1
@@ -30,6 +31,7 @@ process_describe(const char *role, Datum argument, bool restarts)
 	snprintf(process.bgw_type, BGW_MAXLEN, "backfill %s", role);
 	snprintf(process.bgw_name, BGW_MAXLEN, "backfill %s", role);
 	snprintf(process.bgw_function_name, BGW_MAXLEN, "backfill_%s_main", role);
+	origin_stamp(&process);
 	return process;
 }
 

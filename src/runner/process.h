@@ -11,7 +11,10 @@
 #define MILLISECOND INT64CONST(1000)
 #define SECOND USECS_PER_SEC
 
-/* Its backend_type is "backfill <role>", and it starts in backfill_<role>_main. */
+/*
+ * Its backend_type is "backfill <role>", and it starts in backfill_<role>_main. The first half of
+ * bgw_extra is the caller's to fill.
+ */
 extern BackgroundWorker process_describe(const char *role, Datum argument, bool restarts);
 
 extern void process_accept_signals(void);

@@ -4,6 +4,9 @@
  *
  * It is a dynamic segment, made on first use and pinned, so it needs no preloading. Its handle
  * takes a few of the spare bytes in the server's own shared memory.
+ *
+ * It lasts until the server stops, and so may outlive the library that made it. Each version finds
+ * its own by a name of its own, and never sees another's.
  */
 #include "postgres.h"
 
@@ -15,9 +18,18 @@
 
 #include "runner/process.h"
 #include "runner/registry.h"
+#include "version.inc"
 
 /* A scheduler repeats its need on every pass; one that is stuck must not hold up the others. */
 #define NEED_LASTS SECOND
+
+/* The sizes tell apart builds that have one version number, as they do between releases. */
+typedef struct Anchor
+{
+	dsm_handle handle;
+	Size registry_size;
+	Size slot_size;
+} Anchor;
 
 static Registry *attached = NULL;
 
@@ -45,17 +57,22 @@ attach(void)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	dsm_segment *segment;
-	dsm_handle *handle;
+	Anchor *anchor;
 	bool found;
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	handle = ShmemInitStruct("backfill", sizeof(dsm_handle), &found);
+	anchor = ShmemInitStruct("backfill " BACKFILL_VERSION, sizeof(Anchor), &found);
 	if (!found)
-		*handle = DSM_HANDLE_INVALID;
-	segment = *handle == DSM_HANDLE_INVALID ? create_segment() : dsm_attach(*handle);
+		*anchor = (Anchor){DSM_HANDLE_INVALID, sizeof(Registry), sizeof(Slot)};
+	if (anchor->registry_size != sizeof(Registry) || anchor->slot_size != sizeof(Slot))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("backfill's shared memory was made by another build of version %s",
+					   BACKFILL_VERSION),
+				errhint("Restart the server."));
+	segment = anchor->handle == DSM_HANDLE_INVALID ? create_segment() : dsm_attach(anchor->handle);
 	if (segment == NULL)
 		elog(ERROR, "could not attach to backfill's shared memory");
-	*handle = dsm_segment_handle(segment);
+	anchor->handle = dsm_segment_handle(segment);
 	dsm_pin_mapping(segment);
 	LWLockRelease(AddinShmemInitLock);
 

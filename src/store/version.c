@@ -2,8 +2,9 @@
  * version.c
  *		Whether this library fits the extension's schema in the current database.
  *
- * Installing a new release replaces the library at once, but each database keeps its old schema
- * until ALTER EXTENSION is run there. Meanwhile the library must not touch the tables.
+ * Installing a new release replaces the library on disk at once, but each database keeps its old
+ * schema until ALTER EXTENSION is run there, and each session keeps the library that it has loaded.
+ * So either may be the older. While they differ, the library must not touch the tables.
  */
 #include "postgres.h"
 
@@ -11,19 +12,41 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_extension.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "store/version.h"
 #include "version.inc"
 
-/* NULL if the extension is not installed. */
-static char *
-schema_version(void)
+typedef struct Schema
+{
+	Oid extension;
+	const char *version; /* NULL if the extension is not installed */
+} Schema;
+
+/*
+ * PostgreSQL 15 sends no invalidations for pg_extension. But creating, updating or dropping the
+ * extension also changes functions, so a fit that has been seen holds until some function changes.
+ */
+static uint64 function_changes = 1;
+static uint64 fits_as_of = 0;
+static Oid fitting_extension = InvalidOid;
+
+static void
+count_function_change(Datum argument, int cache, uint32 hash)
+{
+	function_changes++;
+}
+
+static Schema
+read_schema(void)
 {
 	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
-	char *version = NULL;
+	Schema schema = {InvalidOid, NULL};
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
@@ -33,35 +56,86 @@ schema_version(void)
 				CStringGetDatum("backfill"));
 	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
 	if ((tuple = systable_getnext(scan)) != NULL)
-		version = TextDatumGetCString(heap_getattr(tuple, Anum_pg_extension_extversion,
-												   RelationGetDescr(extensions), &is_null));
+	{
+		schema.extension = ((Form_pg_extension) GETSTRUCT(tuple))->oid;
+		schema.version = TextDatumGetCString(heap_getattr(tuple, Anum_pg_extension_extversion,
+														  RelationGetDescr(extensions), &is_null));
+	}
 	systable_endscan(scan);
 	table_close(extensions, AccessShareLock);
-	return version;
+	return schema;
 }
 
 bool
 version_schema_fits(void)
 {
-	const char *version = schema_version();
+	static bool is_listening = false;
+	uint64 as_of = function_changes;
+	Schema schema;
 
-	return version != NULL && strcmp(version, BACKFILL_VERSION) == 0;
+	if (fits_as_of == as_of)
+		return true;
+	if (!is_listening)
+		CacheRegisterSyscacheCallback(PROCOID, count_function_change, (Datum) 0);
+	is_listening = true;
+
+	schema = read_schema();
+	if (schema.version == NULL || strcmp(schema.version, BACKFILL_VERSION) != 0)
+		return false;
+	fits_as_of = as_of;
+	fitting_extension = schema.extension;
+	return true;
+}
+
+/* Versions are numbers parted by dots. */
+static bool
+is_older(const char *version, const char *other)
+{
+	char *rest;
+	char *other_rest;
+	long number = strtol(version, &rest, 10);
+	long other_number = strtol(other, &other_rest, 10);
+
+	if (number != other_number || *rest != '.' || *other_rest != '.')
+		return number < other_number;
+	return is_older(rest + 1, other_rest + 1);
 }
 
 void
 version_report_mismatch(int level)
 {
-	const char *version = schema_version();
+	const char *version = read_schema().version;
 
-	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("backfill's library is version %s, but its schema in this database is %s",
-				   BACKFILL_VERSION, version != NULL ? version : "missing"),
-			errhint("Run ALTER EXTENSION backfill UPDATE."));
+	if (version == NULL)
+		ereport(level, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("extension \"backfill\" does not exist"));
+	else if (is_older(version, BACKFILL_VERSION))
+		ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("backfill's library is version %s, but its schema in this database is %s",
+					   BACKFILL_VERSION, version),
+				errdetail("Backfills and schedules wait, and lose nothing, until it is updated."),
+				errhint("Run ALTER EXTENSION backfill UPDATE."));
+	else
+		ereport(
+			level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("this session has loaded version %s of backfill's library", BACKFILL_VERSION),
+			errdetail("The schema needs version %s, whose files must be installed.", version),
+			errhint("Reconnect. If backfill is in shared_preload_libraries, restart the server."));
 }
 
+/* An update takes the same lock exclusively, so the fit is looked at again after waiting for it. */
 void
 version_require_schema(void)
 {
-	if (!version_schema_fits())
-		version_report_mismatch(ERROR);
+	Oid locked = InvalidOid;
+
+	for (;;)
+	{
+		if (!version_schema_fits())
+			version_report_mismatch(ERROR);
+		if (locked == fitting_extension)
+			return;
+		locked = fitting_extension;
+		LockDatabaseObject(ExtensionRelationId, locked, 0, AccessShareLock);
+	}
 }

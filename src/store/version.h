@@ -11,7 +11,7 @@ extern bool version_schema_fits(void);
 /* At this level, say that it does not fit and what to do. */
 extern void version_report_mismatch(int level);
 
-/* Raise that as an error, unless it fits. */
+/* Raise that as an error unless it fits, and hold updates off until the transaction ends. */
 extern void version_require_schema(void);
 
 #endif

@@ -1,93 +1,211 @@
-"""Updating from any past release gives a fresh install's schema, and the comparison can tell."""
+"""Files replaced under a running server, and updates with steps that a later release will need."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
+from cluster.fault_support import (
+    OURS, SCHEMA, assert_finishes_once, create, days_loaded, errors, held_workers, hold_fifth,
+    open_gate, refusal, scheduler_pid, wait_until_idle,
+)
 from tools.cluster import Server
-from tools.installation import TOP
-from tools.updates import differences_after_update
+from tools.installation import Installation
+from tools.release import past_releases
+from tools.updates import assert_same, dump_schema, take_schema
+from update_support import (
+    BUILDS_A_RELEASE, ROLES, UPDATE, USERS_OBJECTS, assert_in_flight_goes_on,
+    assert_the_rest_goes_on, fill, release, schema_version,
+)
 
-UPDATES = TOP / "sql" / "updates"
-
-# The made-up release 1 is today's schema, so the comparison meets every kind of object in it.
-OLD = """
-CREATE TABLE backfill_catalog.note (id int PRIMARY KEY);
-CREATE FUNCTION @extschema@.backfill_note() RETURNS int RETURN 1;
-"""
-NEW = """
-CREATE TABLE backfill_catalog.note (id int PRIMARY KEY, body text NOT NULL DEFAULT '');
-CREATE INDEX note_body ON backfill_catalog.note (body);
-SELECT pg_extension_config_dump('backfill_catalog.note', '');
-CREATE FUNCTION @extschema@.backfill_note() RETURNS int RETURN 2;
-REVOKE ALL ON FUNCTION @extschema@.backfill_note FROM PUBLIC;
-COMMENT ON FUNCTION @extschema@.backfill_note IS 'A made-up function';
-"""
-# Each statement of the update, with a line that the diff has if it is forgotten.
-STEPS = {
-    "ALTER TABLE backfill_catalog.note ALTER body SET DEFAULT ''": "-    body text DEFAULT ''",
-    "CREATE INDEX note_body ON backfill_catalog.note (body)": "-CREATE INDEX note_body",
-    "SELECT pg_extension_config_dump('backfill_catalog.note', '')": "-dumped: backfill_catalog.",
-    "CREATE OR REPLACE FUNCTION @extschema@.backfill_note() RETURNS int RETURN 2": "+    RETURN 1",
-    "REVOKE ALL ON FUNCTION @extschema@.backfill_note FROM PUBLIC": "-REVOKE ALL ON FUNCTION",
-    "COMMENT ON FUNCTION @extschema@.backfill_note IS 'A made-up function'": "-COMMENT ON FUNCTION",
-}
+pytestmark = BUILDS_A_RELEASE
 
 
-def scripts_by_versions(count):
-    names = {tuple(file.stem.split("--")[1:]): file for file in UPDATES.glob("backfill--*.sql")}
-    return {versions: file for versions, file in names.items() if len(versions) == count}
+def install(source, target):
+    """As "make install" does: a running process keeps the library that it has mapped."""
+    for directory, files in ("pkglibdir", "backfill.so"), ("sharedir", "extension/backfill*"):
+        origin = Path(source.config(directory))
+        for file in origin.glob(files):
+            copy = target.config(directory) / file.relative_to(origin)
+            copy.unlink(missing_ok=True)
+            shutil.copy(file, copy)
 
 
-def install_staged_files(bare, server):
-    for file in server.installation.extension_dir.glob("backfill*"):
-        shutil.copy(file, bare.extension_dir)
-    shutil.copy(f"{server.installation.config('pkglibdir')}/backfill.so", bare.config("pkglibdir"))
+def install_new_files(server):
+    install(Installation.staged(), server.installation)
+
+
+@pytest.fixture(params=past_releases())
+def old(request, bare):
+    """A server with a past release's files, in a tree of its own."""
+    install(release(request.param), bare)
+    with Server(bare, backfill__max_workers=6) as server:
+        server.execute(ROLES)
+        yield server
+        assert server.crashes() == []
+
+
+def test_an_update_refuses_beside_old_processes_and_its_remedy_loses_nothing(old):
+    db = old.create_database()
+    fill(db)
+    version, workers = schema_version(db), held_workers(db, 2)
+    install_new_files(old)
+    db.close()
+
+    error = refusal(db, UPDATE)
+    assert error.sqlstate == "55006" and schema_version(db) == version
+    assert all(str(pid) in error.diag.message_detail for pid in workers)
+    db.run(error.diag.message_hint)
+    db.run(UPDATE)
+    assert_in_flight_goes_on(db)
+    assert_the_rest_goes_on(db)
+
+
+def test_an_old_scheduler_that_starts_a_new_worker_is_stopped_and_fails_nothing(old):
+    db = old.create_database()
+    db.run(SCHEMA)
+    in_flight = hold_fifth(db)
+    scheduler, (worker,) = scheduler_pid(db), held_workers(db)
+    install_new_files(old)
+
+    # This session has the old library, which still fits the schema.
+    queued = create(db)
+    old.wait_for_log(rf"replaced by version .*\n.*\n.*HINT:  Run {UPDATE}")
+    old.wait_for_log(r"backfill scheduler .*but its schema in this database is")
+    assert not db.rows(f"SELECT {OURS} AND pid = %s", scheduler)
+    assert held_workers(db) == [worker]
+    open_gate(db)
+    wait_until_idle(db)
+    assert (len(days_loaded(db, in_flight)), days_loaded(db, queued)) == (10, [])
+
+    db.close()
+    db.run(UPDATE)
+    for id in in_flight, queued:
+        assert_finishes_once(db, id)
+        assert errors(db, id) == []
+
+
+def test_another_database_is_updated_while_old_processes_finish_in_theirs(old):
+    busy, db = old.create_database(), old.create_database()
+    for each in busy, db:
+        each.run(SCHEMA)
+    id = hold_fifth(busy)
+    install_new_files(old)
+
+    db.run(UPDATE)
+    assert_finishes_once(db, create(db))
+    assert_finishes_once(busy, id)
+
+
+@pytest.mark.parametrize("command", [UPDATE, "DROP EXTENSION backfill; CREATE EXTENSION backfill"],
+                         ids=["update", "create"])
+@pytest.mark.parametrize("preloaded", ["", "backfill"], ids=["in the session", "preloaded"])
+def test_a_script_refuses_while_the_old_library_is_loaded(old, preloaded, command):
+    db = old.create_database()
+    version = schema_version(db)
+    old.restart(shared_preload_libraries=preloaded)
+    db.run("TABLE backfill_status")
+    install_new_files(old)
+
+    error = refusal(db.connect() if preloaded else db, command)
+    assert error.sqlstate == "55000" and schema_version(db) == version
+    assert re.search("Reconnect.*shared_preload_libraries, restart", error.diag.message_hint)
+    if preloaded:
+        old.restart()
+    db.connect().run(command)
+    assert schema_version(db) != version
+
+
+def edit_scripts(server, pattern, change):
+    for script in server.installation.extension_dir.glob(pattern):
+        script.write_text(change(script.read_text()))
 
 
 @pytest.fixture
-def differences(bare, server, version):
-    """Compares a made-up release 2 with release 1 updated by the statements given."""
-    install_staged_files(bare, server)
-    directory = bare.extension_dir
-    today = (directory / f"backfill--{version}.sql").read_text()
-    (directory / "backfill--1.sql").write_text(today + OLD)
-    (directory / "backfill--2.sql").write_text(today + NEW)
-    control = directory / "backfill.control"
-    control.write_text(control.read_text().replace(f"'{version}'", "'2'"))
-
-    def compare(statements):
-        first = "ALTER TABLE backfill_catalog.note ADD body text NOT NULL"
-        (directory / "backfill--1--2.sql").write_text(";\n".join([first, *statements]))
-        return differences_after_update(own, "1")
-
-    with Server(bare) as own:
-        yield compare
+def with_new_argument(old, version):
+    """A past release's database, under files in which backfill_cancel has one more argument."""
+    db = old.create_database()
+    db.run(USERS_OBJECTS)
+    db.close()
+    install_new_files(old)
+    last = "run_id bigint DEFAULT -1, reason text DEFAULT NULL"
+    edit_scripts(old, f"backfill*--{version}.sql", lambda script: re.sub(
+        rf"(backfill_cancel\(\s*backfill_id bigint, {last})", r"\1, asset text DEFAULT NULL", script))
+    # Twice, as when two releases have each added an argument.
+    step = "CALL backfill_script.recreate('backfill_cancel');\n" * 2
+    first_change = "\nALTER TABLE backfill_catalog."
+    edit_scripts(old, f"backfill--*--{version}.sql",
+                 lambda script: script.replace(first_change, step + first_change, 1))
+    return db
 
 
-def test_a_complete_update_shows_no_difference(differences):
-    assert differences(STEPS) == []
+def test_a_function_that_gains_an_argument_keeps_its_privileges(old, with_new_argument):
+    db = with_new_argument
+    privileges = "SELECT proacl::text FROM pg_proc WHERE proname = 'backfill_cancel'"
+    before = db.value(privileges)
+    db.run("ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO viewer")
+    db.run(UPDATE)
+    db.run("ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM viewer")
+
+    assert db.value(privileges) == before
+    assert "backfill_cancel" in refusal(db, "DROP ROLE alice").diag.message_detail
+    assert "backfill_cancel" not in refusal(db, "DROP ROLE viewer").diag.message_detail
+    assert [line for line in dump_schema(db) if re.search("backfill_cancel.*asset.* TO alice", line)]
+    id = create(db, paused=True)
+    assert refusal(db.connect("viewer"), "SELECT backfill_cancel(1)").sqlstate == "42501"
+    assert db.value("SELECT backfill_cancel(%s, asset => NULL)", id) == 10
+
+    fresh = old.create_database()
+    fresh.run(USERS_OBJECTS)
+    assert_same(take_schema(fresh), take_schema(db))
 
 
-def test_everything_that_an_update_forgets_is_shown(differences):
-    found = differences([])
-    assert [line for line in STEPS.values() if not any(f.startswith(line) for f in found)] == []
+def test_an_object_that_calls_such_a_function_fails_the_update_whole(with_new_argument):
+    db = with_new_argument
+    db.run("CREATE FUNCTION stop(id bigint) RETURNS bigint RETURN backfill_cancel(id)")
+    before, version = dump_schema(db), schema_version(db)
+    error = refusal(db, UPDATE)
+    assert error.sqlstate == "2BP01" and "function public.stop(bigint)" in error.diag.message_detail
+    assert schema_version(db) == version
+    assert_same(before, dump_schema(db))
 
 
-def test_an_object_left_outside_the_extension_is_shown(differences):
-    detach = "ALTER EXTENSION backfill DROP FUNCTION @extschema@.backfill_note()"
-    found = differences([*STEPS, detach])
-    assert "-member: function backfill_note()" in found
+def test_a_table_or_a_view_that_an_update_adds_is_protected_as_in_a_fresh_install(old, version):
+    db = old.create_database()
+    install_new_files(old)
+    added = """CREATE TABLE backfill_catalog.note (body text);
+               CREATE VIEW @extschema@.backfill_notes AS TABLE backfill_catalog.note;"""
+    protection = "\nCREATE FUNCTION backfill_catalog.refuse_direct_write"
+    edit_scripts(old, f"backfill*--{version}.sql",
+                 lambda script: script.replace(protection, f"\n{added}{protection}"))
+    db.run("GRANT pg_write_all_data TO alice; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO viewer")
+    db.run(UPDATE)
+    db.run("INSERT INTO backfill_catalog.note VALUES ('to be dumped')")
+
+    assert "to be dumped" in old.run("pg_dump", dbname=db.name).stdout
+    assert refusal(db.connect("alice"), "DELETE FROM backfill_catalog.note").sqlstate == "42501"
+    assert db.connect("viewer").column("TABLE backfill_notes") == ["to be dumped"]
+    assert db.row("SELECT has_table_privilege('viewer', 'backfill_catalog.note', 'TRIGGER'), "
+                  "has_table_privilege('viewer', 'backfill_notes', 'TRIGGER')") == (False, False)
 
 
-def test_each_past_release_updates_to_the_schema_of_a_fresh_install(bare, server):
-    releases = scripts_by_versions(1)
-    assert {(old,) for old, _ in scripts_by_versions(2)} == set(releases)
-    if not releases:
-        pytest.skip("there is no past release to update from")
-    install_staged_files(bare, server)
-    with Server(bare) as own:
-        for (old,), script in releases.items():
-            shutil.copy(script, bare.extension_dir)
-            found = differences_after_update(own, old)
-            assert not found, "\n".join(found)
+# Each, added to the update script alone, with a line that the comparison must then show.
+SLIPS = {
+    "ALTER TABLE backfill_catalog.audit ALTER reason SET DEFAULT ''": "+    reason text DEFAULT ''",
+    "DROP INDEX backfill_catalog.audit_of_backfill": "-CREATE INDEX audit_of_backfill",
+    "SELECT pg_extension_config_dump('backfill_catalog.activation', '')": "+dumped: backfill_cat",
+    "GRANT EXECUTE ON FUNCTION backfill_catalog.lock TO PUBLIC": "-REVOKE ALL ON FUNCTION backfill_",
+    "COMMENT ON FUNCTION @extschema@.backfill_tick IS NULL": "-COMMENT ON FUNCTION public.backfill_",
+    "ALTER EXTENSION backfill DROP VIEW @extschema@.backfill_audit": "-member: view public.backfill_",
+}
+
+
+def test_the_comparison_with_a_fresh_install_shows_every_kind_of_slip(old, version):
+    db = old.create_database()
+    install_new_files(old)
+    edit_scripts(old, f"backfill--*--{version}.sql", lambda script: script + ";".join(SLIPS))
+    db.run(UPDATE)
+    with pytest.raises(AssertionError) as shown:
+        assert_same(take_schema(old.create_database()), take_schema(db))
+    assert [line for line in SLIPS.values() if f"\n{line}" not in str(shown.value)] == []

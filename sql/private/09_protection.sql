@@ -1,4 +1,5 @@
 -- What holds for every table: pg_dump keeps its rows, and only superusers write it directly.
+-- An update runs this again, having dropped the triggers, so it also covers the tables that one adds.
 
 CREATE FUNCTION backfill_catalog.refuse_direct_write() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_refuse_direct_write';

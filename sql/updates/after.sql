@@ -1,0 +1,24 @@
+
+-- What every update does last.
+
+CREATE FUNCTION backfill_script.set_privileges(function oid, privileges aclitem[]) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_set_privileges';
+
+-- A function that was created anew gets the owner and the privileges of the one that it replaces.
+DO $$
+DECLARE
+    old record;
+    new regprocedure;
+BEGIN
+    FOR old IN TABLE backfill_script.recreated LOOP
+        SELECT objid INTO STRICT new FROM backfill_script.member JOIN pg_proc p ON p.oid = objid
+        WHERE classid = p.tableoid AND NOT is_private AND proname = old.name;
+        EXECUTE format('ALTER ROUTINE %s OWNER TO %s', new, old.owner);
+        PERFORM backfill_script.set_privileges(new, old.privileges);
+    END LOOP;
+END
+$$;
+
+-- No scheduler has run since the library was replaced. Work that may run here goes on at commit.
+SELECT backfill_catalog.wake_scheduler()
+WHERE EXISTS (SELECT FROM backfill_catalog.activation WHERE home = backfill_catalog.home());

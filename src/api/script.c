@@ -1,0 +1,132 @@
+/*
+ * script.c
+ *		The functions that only the install and update scripts call (sql/script, sql/updates).
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_extension_d.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type_d.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "runner/origin.h"
+#include "store/version.h"
+
+PG_FUNCTION_INFO_V1(backfill_check_library);
+PG_FUNCTION_INFO_V1(backfill_runs_this_library);
+PG_FUNCTION_INFO_V1(backfill_lock_all);
+PG_FUNCTION_INFO_V1(backfill_set_privileges);
+
+/* While a script runs, pg_extension already has the version that it leads to. */
+Datum
+backfill_check_library(PG_FUNCTION_ARGS)
+{
+	if (!version_schema_fits())
+		version_report_mismatch(ERROR);
+	PG_RETURN_VOID();
+}
+
+Datum
+backfill_runs_this_library(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(origin_is_ours(PG_GETARG_INT32(0)));
+}
+
+/* Wait for the first lock, and take the others if they are free. Returns one that is not, or 0. */
+static int
+try_locks(const LOCKTAG *tags, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (LockAcquire(&tags[i], AccessExclusiveLock, false, i > 0) != LOCKACQUIRE_NOT_AVAIL)
+			continue;
+		for (int taken = 0; taken < i; taken++)
+			LockRelease(&tags[taken], AccessExclusiveLock, false);
+		return i;
+	}
+	return 0;
+}
+
+/*
+ * Lock the extension and these relations exclusively; ALTER EXTENSION itself locks nothing. Users'
+ * transactions read our views and call our functions in any order, so no order of ours could rule
+ * out a deadlock. Never waiting for one lock while holding another does.
+ */
+Datum
+backfill_lock_all(PG_FUNCTION_ARGS)
+{
+	Datum *relations;
+	LOCKTAG *tags;
+	int count;
+	int busy;
+
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), OIDOID, sizeof(Oid), true, TYPALIGN_INT, &relations,
+					  NULL, &count);
+	tags = palloc((count + 1) * sizeof(LOCKTAG));
+	SET_LOCKTAG_OBJECT(tags[0], MyDatabaseId, ExtensionRelationId,
+					   get_extension_oid("backfill", false), 0);
+	for (int i = 0; i < count; i++)
+		SET_LOCKTAG_RELATION(tags[i + 1], MyDatabaseId, DatumGetObjectId(relations[i]));
+
+	while ((busy = try_locks(tags, count + 1)) != 0)
+	{
+		LOCKTAG first = tags[0];
+
+		CHECK_FOR_INTERRUPTS();
+		tags[0] = tags[busy];
+		tags[busy] = first;
+	}
+	AcceptInvalidationMessages();
+	PG_RETURN_VOID();
+}
+
+static int
+roles_in(Datum acl, bool is_null, Oid **roles)
+{
+	return aclmembers(is_null ? NULL : DatumGetAclP(acl), roles);
+}
+
+/*
+ * Replace a function's ACL. GRANT would lose the grantors, and within a script it would record the
+ * result as the extension's own doing (pg_init_privs), which pg_dump leaves out.
+ */
+Datum
+backfill_set_privileges(PG_FUNCTION_ARGS)
+{
+	Oid function = PG_GETARG_OID(0);
+	Relation functions = table_open(ProcedureRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+	int column = Anum_pg_proc_proacl;
+	NullableDatum new = fcinfo->args[1];
+	NullableDatum old;
+	Oid *old_roles;
+	Oid *new_roles;
+	int old_count;
+	int new_count;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	old.value = heap_getattr(tuple, column, RelationGetDescr(functions), &old.isnull);
+	old_count = roles_in(old.value, old.isnull, &old_roles);
+	new_count = roles_in(new.value, new.isnull, &new_roles);
+
+	tuple = heap_modify_tuple_by_cols(tuple, RelationGetDescr(functions), 1, &column, &new.value,
+									  &new.isnull);
+	CatalogTupleUpdate(functions, &tuple->t_self, tuple);
+	updateAclDependencies(ProcedureRelationId, function, 0,
+						  ((Form_pg_proc) GETSTRUCT(tuple))->proowner, old_count, old_roles,
+						  new_count, new_roles);
+	table_close(functions, RowExclusiveLock);
+	PG_RETURN_VOID();
+}

@@ -74,6 +74,7 @@ typedef struct Watcher
 	Reading reading;
 	TimestampTz read_again_at;
 	int64 last_reading_cost;
+	int place; /* in the list of waits, where the last round stopped */
 	MemoryContext scratch;
 } Watcher;
 
@@ -247,8 +248,11 @@ ask(const Watcher *watcher, const Wait *wait, const Definition *definition)
 	return record_answer(watcher, wait, answer.is_true, held_by);
 }
 
-/* Each query gets an equal part of the budget, so a costly one slows only itself down. */
-static void
+/*
+ * Each query gets an equal part of the budget, so a costly one slows only itself down. Returns
+ * whether it was asked and the answer is still to wait: only those count against a round's share.
+ */
+static bool
 ask_if_due(Watcher *watcher, const Wait *wait)
 {
 	const Reading *reading = &watcher->reading;
@@ -258,19 +262,42 @@ ask_if_due(Watcher *watcher, const Wait *wait)
 	Timer *timer = timer_of(reading, wait);
 	int64 start;
 	int64 pause;
+	bool has_changed;
 
 	if (timer->due_at > GetCurrentTimestamp() || definition == NULL ||
 		definition->version != wait->version)
-		return;
+		return false;
 
 	process_check_signals();
 	MemoryContextSwitchTo(watcher->scratch);
 	MemoryContextReset(watcher->scratch);
 	start = budget_cpu_time();
-	if (ask(watcher, wait, definition))
+	has_changed = ask(watcher, wait, definition);
+	if (has_changed)
 		watcher->read_again_at = 0;
 	pause = budget_cost(start, &timer->last_cost) * list_length(reading->waits) * ASKING_SHARE;
 	timer->due_at = GetCurrentTimestamp() + Min(Max(pause, wait->pause), LONGEST_PAUSE);
+	return !has_changed;
+}
+
+/*
+ * Many queries fall due together, and asking them all at once would take a core for a while. So
+ * unless it is to be "complete", a round stops when it has used up the share of one nap.
+ */
+static void
+make_round(Watcher *watcher, bool complete)
+{
+	const List *waits = watcher->reading.waits;
+	int64 limit = budget_cpu_time() + NAP / ASKING_SHARE;
+
+	for (int i = 0; i < list_length(waits); i++)
+	{
+		const Wait *wait = list_nth(waits, watcher->place % list_length(waits));
+
+		watcher->place = (watcher->place + 1) % list_length(waits);
+		if (ask_if_due(watcher, wait) && !complete && budget_cpu_time() >= limit)
+			return;
+	}
 }
 
 static void
@@ -304,16 +331,15 @@ backfill_watcher_main(Datum argument)
 	start(&watcher, argument);
 	for (;;)
 	{
-		ListCell *cell;
+		bool must_leave = fairness_watcher_should_leave();
 
 		if (GetCurrentTimestamp() >= watcher.read_again_at)
 			read_waits(&watcher);
 		if (watcher.reading.waits == NIL)
 			leave(NAP);
 
-		foreach (cell, watcher.reading.waits)
-			ask_if_due(&watcher, lfirst(cell));
-		if (fairness_watcher_should_leave())
+		make_round(&watcher, must_leave);
+		if (must_leave)
 			make_room();
 		worker_nap_until(GetCurrentTimestamp() + NAP);
 	}

@@ -12,10 +12,11 @@ BUILDS_A_RELEASE = pytest.mark.timeout(600)
 UPDATE = "ALTER EXTENSION backfill UPDATE"
 ROLES = "CREATE ROLE alice LOGIN; CREATE ROLE deputy; CREATE ROLE viewer LOGIN IN ROLE pg_monitor"
 USERS_OBJECTS = SCHEMA + """;
+    CREATE TABLE staged (LIKE loaded);
     CREATE TABLE switches (name text);
     CREATE FUNCTION is_on(wanted text) RETURNS boolean
         RETURN EXISTS (SELECT FROM switches WHERE name = wanted);
-    GRANT SELECT ON switches TO PUBLIC;
+    GRANT SELECT, INSERT ON staged, switches TO PUBLIC;
 
     GRANT USAGE ON SCHEMA backfill_catalog TO alice;
     GRANT SELECT ON backfill_catalog.audit TO deputy;
@@ -62,8 +63,11 @@ def named(db, name):
 
 
 def define(connection, pipeline, **asset):
+    """The options are those of its second asset, so a run that waits is half done."""
     call(connection, "define_pipeline", pipeline)
-    call(connection, "define_asset", pipeline, "load", LOAD, **asset)
+    call(connection, "define_asset", pipeline, "stage",
+         "INSERT INTO staged VALUES (:backfill_id, :day)")
+    call(connection, "define_asset", pipeline, "load", LOAD, depends_on=["stage"], **asset)
 
 
 def await_waiting(db, id, words):
@@ -100,7 +104,7 @@ def fill(db):
     await_waiting(db, create(alice, name="held", hold_while="SELECT is_on('hold')"), "hold_while")
 
     db.run("INSERT INTO gate VALUES (5)")
-    paused = create(alice, name="paused")
+    paused = create(alice, name="paused", depends_on_past=True)
     held_workers(db)
     call(alice, "pause", paused)
     db.run("DELETE FROM gate")
@@ -161,6 +165,9 @@ def assert_the_rest_goes_on(db):
         assert db.value(
             "SELECT count(*) FROM loaded JOIN backfill_status USING (backfill_id) "
             "WHERE pipeline = %s", pipeline) == (end - start).days >= 2
+    assert db.rows("SELECT backfill_id, day FROM staged ORDER BY 1, 2") == db.rows(
+        "SELECT backfill_id, day FROM loaded JOIN backfill_status USING (backfill_id) "
+        "WHERE pipeline IS NOT NULL ORDER BY 1, 2")
     assert db.value("SELECT count(last_interval_end) FROM backfill_pipelines") == 2
     assert db.column("SELECT DISTINCT role FROM loaded") == ["alice"]
     assert create(alice, name="finished", idempotency_key="first") == named(db, "finished")

@@ -168,7 +168,7 @@ def test_pg_cron_ticks_in_vain_until_the_update_and_then_catches_up(old):
         pytest.skip(f"pg_cron is not installed for PostgreSQL {old.version}")
     db = old.create_database("shop")
     old.restart(shared_preload_libraries="pg_cron", cron__database_name="shop")
-    db.run(f"CREATE EXTENSION pg_cron; {SCHEMA}")
+    db.run(f"CREATE EXTENSION pg_cron; {USERS_OBJECTS}")
     define(db, "daily")
     # Firing at each start of the server saves waiting for the next minute.
     with db.connection.transaction():

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -36,11 +37,26 @@ def install_new_files(server):
     install(Installation.staged(), server.installation)
 
 
+@pytest.fixture(scope="module")
+def tree():
+    """A private copy of Debian's server, whose files these tests may replace."""
+    # The servers' user cannot enter pytest's own temporary directories.
+    with tempfile.TemporaryDirectory(prefix="backfill-tree-") as directory:
+        root, staged = Path(directory), Installation.staged().root
+        root.chmod(0o755)
+        unused = shutil.ignore_patterns("backfill*", "bitcode", "man", "include")
+        shutil.copytree(staged / "usr", root / "usr", symlinks=True, ignore=unused)
+        shutil.copy(staged / "bin", root / "bin", follow_symlinks=False)
+        installation = Installation(root)
+        assert installation.extension_dir.is_relative_to(installation.root)
+        yield installation
+
+
 @pytest.fixture(params=past_releases())
-def old(request, bare):
-    """A server with a past release's files, in a tree of its own."""
-    install(release(request.param), bare)
-    with Server(bare, backfill__max_workers=6) as server:
+def old(request, tree):
+    """A server with a past release's files."""
+    install(release(request.param), tree)
+    with Server(tree, backfill__max_workers=6) as server:
         server.execute(ROLES)
         yield server
         assert server.crashes() == []

@@ -25,9 +25,9 @@ def test_they_can_be_controlled_and_cover_no_time(db, id):
     with refused("BF001", "failed: run 2: marked as failed"):
         db.run("CALL backfill_wait(%s)", id)
     if db.value("SELECT pipeline FROM backfill_status"):
-        call(db, "define_asset", "p", "main", "SELECT :run_id, :date")
+        call(db, "define_asset", "p", "main", "SELECT :run_id")
     else:
-        call(db, "alter", id, work="SELECT :run_id, :date")
+        call(db, "alter", id, work="SELECT :run_id")
     assert call(db, "retry", id) == 2
     assert finish(db, id) == "success"
     assert db.rows("SELECT FROM backfill_coverage WHERE covered + failed + skipped <> '{}'") == []

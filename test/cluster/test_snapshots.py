@@ -19,7 +19,8 @@ TABLES = """
     CREATE TABLE child () INHERITS (parent);
     CREATE TABLE wanted (LIKE src);
     CREATE VIEW src_view AS SELECT * FROM src;
-    CREATE VIEW fresh AS SELECT date '2025-01-01' AS day, id, 1 AS v FROM generate_series(1, 100) id;
+    CREATE VIEW fresh AS
+        SELECT date '2025-01-01' AS day, id, 1 AS v FROM generate_series(1, 100) id;
     CREATE FUNCTION src_of(d date) RETURNS SETOF src STABLE LANGUAGE plpgsql AS
         'BEGIN RETURN QUERY SELECT * FROM src WHERE day = d; END';
     CREATE FUNCTION volatile_src_of(d date) RETURNS SETOF src LANGUAGE plpgsql AS

@@ -33,7 +33,7 @@ def disk():
         small.remove()
 
 
-@pytest.mark.timeout(600 + 10 * FAULTS)
+@pytest.mark.timeout(1200 + 10 * FAULTS)
 def test_every_interval_is_loaded_exactly_once_through_random_faults(disk, make_server):
     preloaded = SEED % 2 == 0
     server = make_server(

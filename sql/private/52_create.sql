@@ -122,6 +122,20 @@ BEGIN
 END
 $$;
 
+-- Whether an idempotency key stands for a request that could hold an argument of so many bytes
+-- (src/api/argument_limits.c). As jsonb, an argument keeps at least half its size.
+CREATE FUNCTION backfill_catalog.may_be_repeat(caller oid, key text, bytes bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM backfill_catalog.backfill
+        WHERE owner::oid = ANY (ARRAY(SELECT oid FROM pg_roles WHERE pg_has_role(caller, oid, 'USAGE')))
+          AND owner::oid <> 0 AND idempotency_key = key
+          -- Concatenating undoes the compression.
+          AND pg_column_size(request || '{}') >= bytes / 2);
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.announce(
     r backfill_catalog.request, d backfill_catalog.draft, b backfill_catalog.backfill)
 RETURNS void LANGUAGE plpgsql AS $$

@@ -20,6 +20,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "api/argument_limits.h"
 #include "api/delegate.h"
 #include "store/identity.h"
 #include "store/store.h"
@@ -79,6 +80,7 @@ make_request(FunctionCallInfo fcinfo, HeapTuple function)
 	char *modes;
 
 	get_func_arg_info(function, &types, &names, &modes);
+	check_argument_limits(fcinfo, names, types);
 	for (int i = 0; i < PG_NARGS(); i++)
 		set_field(&request, names[i], types[i], fcinfo->args[i]);
 	set_field(&request, "caller", OIDOID, (NullableDatum){ObjectIdGetDatum(GetUserId()), false});

@@ -1,0 +1,103 @@
+/*
+ * argument_limits.c
+ *		Refuses arguments that are too large, before anything copies or reads them.
+ *
+ * A request is copied, converted to JSON and stored, which takes some twenty times its size in
+ * memory. These limits keep that to a few hundred megabytes. They apply only to what a caller
+ * passes, never to what is stored, and docs/reference.md lists them. The code that knows what an
+ * argument means may allow less.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+
+#include "api/argument_limits.h"
+#include "markers/markers.h"
+#include "store/store.h"
+
+#define MEGABYTE ((size_t) 1024 * 1024)
+
+typedef struct ArgumentLimit
+{
+	Oid type;
+	const char *name; /* NULL for any argument of the type */
+	size_t bytes;
+	int entries; /* for an array */
+} ArgumentLimit;
+
+/* The first that fits applies. The last is for text, which includes SQL, and for bounds. */
+static const ArgumentLimit limits[] = {
+	{JSONBOID, NULL, 16 * MEGABYTE, 0},
+	{TSTZMULTIRANGEOID, NULL, 32 * MEGABYTE, 0},
+	{TEXTARRAYOID, "checks", 16 * MEGABYTE, 100000},
+	{TEXTARRAYOID, NULL, 16 * MEGABYTE, 10000},
+	{InvalidOid, NULL, MAX_SQL_BYTES, 0},
+};
+
+static const ArgumentLimit *
+limit_for(const char *name, Oid type)
+{
+	const ArgumentLimit *limit = limits;
+
+	while (OidIsValid(limit->type) &&
+		   (limit->type != type || (limit->name != NULL && strcmp(limit->name, name) != 0)))
+		limit++;
+	return limit;
+}
+
+static int
+count_entries(Datum list)
+{
+	AnyArrayType *array = DatumGetAnyArrayP(list);
+
+	return ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
+}
+
+/* Whether the call may repeat a request with an argument this large, which 0.1.0 has accepted. */
+static bool
+may_be_repeat(FunctionCallInfo fcinfo, char **names, size_t bytes)
+{
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		if (strcmp(names[i], "idempotency_key") == 0 && !PG_ARGISNULL(i) &&
+			toast_raw_datum_size(PG_GETARG_DATUM(i)) <= MEGABYTE)
+			return row_bool(store_row("SELECT backfill_catalog.may_be_repeat($1, $2, $3) AS answer",
+									  OID_ARG(GetUserId()),
+									  ((Argument){TEXTOID, PG_GETARG_DATUM(i), false}),
+									  INT64_ARG((int64) bytes)),
+							"answer");
+	}
+	return false;
+}
+
+void
+check_argument_limits(FunctionCallInfo fcinfo, char **names, const Oid *types)
+{
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		const ArgumentLimit *limit = limit_for(names[i], types[i]);
+		size_t bytes;
+		int entries;
+
+		if (PG_ARGISNULL(i) || get_typlen(types[i]) != -1)
+			continue;
+
+		/* This neither fetches nor decompresses a value that comes from a table. */
+		bytes = toast_raw_datum_size(PG_GETARG_DATUM(i)) - VARHDRSZ;
+		if (bytes > limit->bytes && !may_be_repeat(fcinfo, names, bytes))
+			ereport(
+				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("%s is too long: the limit is %zu MB", names[i], limit->bytes / MEGABYTE),
+				errdetail("It has %zu bytes.", bytes),
+				errhint("Put data in a table, and long logic in functions."));
+
+		entries = limit->entries > 0 ? count_entries(PG_GETARG_DATUM(i)) : 0;
+		if (entries > limit->entries && !may_be_repeat(fcinfo, names, bytes))
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("%s has too many entries: the limit is %d", names[i], limit->entries),
+					errdetail("It has %d.", entries));
+	}
+}

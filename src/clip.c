@@ -46,3 +46,29 @@ clip_copy(char *buffer, const char *string, int size)
 	memcpy(buffer, string, kept);
 	buffer[kept] = '\0';
 }
+
+/* "Failing row contains" and its like keep so many bytes of a value, and then add an ellipsis. */
+void
+clip_mend_message(char *message)
+{
+	char *kept = message;
+
+	if (message == NULL || GetDatabaseEncoding() != PG_SQL_ASCII)
+		return;
+	while (*message != '\0')
+	{
+		int length = character_length(PG_UTF8, message);
+		int fragment = 1;
+
+		while (length == 0 && ((unsigned char) message[fragment] & 0xC0) == 0x80)
+			fragment++;
+		if (length == 0 && strncmp(message + fragment, "...", 3) == 0)
+		{
+			message += fragment;
+			continue;
+		}
+		for (length = Max(length, fragment); length > 0; length--)
+			*kept++ = *message++;
+	}
+	*kept = '\0';
+}

@@ -18,6 +18,7 @@
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
 
+#include "clip.h"
 #include "compat.h"
 #include "runner/process.h"
 #include "runner/sandbox.h"
@@ -122,6 +123,9 @@ sandbox_recover(MemoryContext context)
 	Failure failure = {.interruption = watchdog_disarm()};
 
 	failure.error = process_recover(context);
+	clip_mend_message(failure.error->message);
+	clip_mend_message(failure.error->detail);
+	clip_mend_message(failure.error->context);
 	sandbox_tidy();
 	return failure;
 }

@@ -83,7 +83,7 @@ rest(WorkerState *worker)
 static void
 set_hold(Hold *hold, const char *reason, int64 by_run)
 {
-	bool is_new = strncmp(hold->reason, reason, MAX_REASON_BYTES - 1) != 0;
+	bool is_new = strcmp(hold->reason, reason) != 0;
 
 	if (is_new || by_run != 0)
 		slot_set_held(reason, by_run);
@@ -91,6 +91,7 @@ set_hold(Hold *hold, const char *reason, int64 by_run)
 		return;
 	if (hold->reason[0] == '\0')
 		hold->since = GetCurrentTimestamp();
+	Assert(strlen(reason) < MAX_REASON_BYTES);
 	strlcpy(hold->reason, reason, MAX_REASON_BYTES);
 	service_nudge();
 }

@@ -55,3 +55,16 @@ def test_a_long_list_of_assets_in_a_hint_stays_readable(client):
         call(client, "define_asset", "p", name, "SELECT :date")
     with refused("42704", "The assets are: x🧾"):
         call(client, "create", "p", "2025-01-01", "2025-01-01", exclude=["other"])
+
+
+@pytest.mark.parametrize("work, code", [
+    ("INSERT INTO notes VALUES (:date, repeat('x', :day) || repeat('🧾', 900), NULL)", "23502"),
+    ("""INSERT INTO notes REPLACE WHERE day = :date
+        SELECT :date + 1, repeat('x', :day) || repeat('🧾', 900), 1""", "23514"),
+])
+def test_a_long_value_in_a_failing_row_stays_readable(client, work, code):
+    client.run("CREATE TABLE notes (day date, note text, n int NOT NULL)")
+    finish(client, call(client, "create", work, "2025-01-01", "2025-01-04"))
+    assert_readable(client)
+    assert client.rows("SELECT sqlstate, detail ~ 'Failing row.*x🧾' FROM backfill_attempts") == [
+        (code, True)] * 4

@@ -10,10 +10,14 @@
 
 #include "utils/builtins.h"
 
+#include "clip.h"
 #include "statement/fragments.h"
 #include "statement/replace/multiset.h"
 #include "statement/replace/replace.h"
 #include "statement/unchanged.h"
+
+/* Of a row, in an error. */
+#define SHOWN_CHARACTERS 500
 
 typedef enum Skipping
 {
@@ -47,8 +51,10 @@ static void
 refuse_source_row(TupleTableSlot *row, void *statement)
 {
 	bool isnull;
+	char *shown = TextDatumGetCString(slot_getattr(row, 1, &isnull));
 
-	refuse_row(statement, TextDatumGetCString(slot_getattr(row, 1, &isnull)));
+	shown[clip_characters(shown, (int) strlen(shown), SHOWN_CHARACTERS)] = '\0';
+	refuse_row(statement, shown);
 }
 
 static void
@@ -66,8 +72,7 @@ check_source(const Replacement *replacement)
 	const Shape *shape = replacement->shape;
 	SqlText *sql = sql_start_step(replacement->statement, shape);
 
-	sql_add(sql, "SELECT pg_catalog.left(ROW(%s.*)::pg_catalog.text, 500) FROM ",
-			shape->target->name);
+	sql_add(sql, "SELECT ROW(%s.*)::pg_catalog.text FROM ", shape->target->name);
 	sql_add_source_rows(sql, &shape->layout, shape->target->name);
 	sql_add_range(sql, "\nWHERE (", replacement->statement->condition, ") IS NOT TRUE");
 	execute_step(replacement->execution,

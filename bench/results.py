@@ -72,9 +72,8 @@ def samples_against_release(work: str, ours: list[float], *released: list[float]
         return Result(work, durations(ours), RELEASE, "skipped: its commit is not in this source")
     (theirs,) = released
     ratio = median(one / other for one, other in zip(ours, theirs))
-    verdict = Verdict(
-        f"time {number(ratio)}× in {len(ours)} turns", f"≤ {SLOWDOWN:g}×", ratio <= SLOWDOWN
-    )
+    turns = f" in {len(ours)} turns" if len(ours) > 1 else ""
+    verdict = Verdict(f"time {number(ratio)}×{turns}", f"≤ {SLOWDOWN:g}×", ratio <= SLOWDOWN)
     return Result(work, durations(ours), RELEASE, durations(theirs), [verdict])
 
 

@@ -44,7 +44,8 @@ CROSS JOIN backfill_catalog.scheduler_state() scheduler
 LEFT JOIN LATERAL (
     SELECT backfill_id, activated_at, runs_done_before, waiting_on, held_by
     FROM backfill_catalog.activation
-    WHERE backfill_id = b.backfill_id AND home = backfill_catalog.home() OFFSET 0) act ON true
+    WHERE b.state = 'active' AND backfill_id = b.backfill_id AND home = backfill_catalog.home()
+    OFFSET 0) act ON true
 -- The OFFSET keeps backfill_runs from counting again for every run.
 LEFT JOIN LATERAL (
     SELECT true FROM backfill_catalog.totals

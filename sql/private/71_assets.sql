@@ -215,8 +215,7 @@ $$;
 CREATE FUNCTION backfill_catalog.do_define_asset(r backfill_catalog.request) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    p      backfill_catalog.pipeline;
-    assets backfill_catalog.backfill_asset[];
+    p backfill_catalog.pipeline;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
     PERFORM backfill_catalog.check_asset_options(r);
@@ -225,10 +224,16 @@ BEGIN
     PERFORM backfill_catalog.require_login(p.owner::oid, p.owner_name);
 
     PERFORM backfill_catalog.store_asset(r, p);
-    assets := backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL);
-    PERFORM backfill_catalog.require_assets(assets, r.depends_on);
-    PERFORM backfill_catalog.validate_definition(
-        p, ARRAY(SELECT a FROM unnest(assets) a WHERE a.asset = r.name));
+    -- The pipeline's other assets are read only to list them in the error.
+    PERFORM backfill_catalog.require_assets(
+        backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL), ARRAY[wanted])
+    FROM unnest(r.depends_on) wanted
+    WHERE NOT EXISTS (SELECT FROM backfill_catalog.asset
+                      WHERE (pipeline_id, name) = (p.pipeline_id, wanted) OFFSET 0);
+    PERFORM backfill_catalog.validate_definition(p, ARRAY[jsonb_populate_record(
+        NULL::backfill_catalog.backfill_asset,
+        to_jsonb(a) || jsonb_build_object('asset', a.name, 'excluded', false))])
+    FROM backfill_catalog.asset a WHERE (pipeline_id, name) = (p.pipeline_id, r.name);
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'define_asset');
 END
 $$;

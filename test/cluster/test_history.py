@@ -208,6 +208,10 @@ def test_an_asset_reads_as_little_among_200_as_among_20(db, first):
     assert per_asset[1] <= 2 * per_asset[0]
 
 
+def test_defining_an_asset_reads_a_few_of_the_others(db):
+    assert rows_read(db, "asset", lambda: past.chain_of_assets(db, "p", 200)) < 200 * 10
+
+
 def test_assets_of_any_graph_run_after_their_upstreams_or_are_failed_by_them(db):
     chance = random.Random(1)
     for number in range(12):

@@ -245,7 +245,7 @@ BEGIN
         SELECT defined, (SELECT state FROM backfill_catalog.asset_run state
                          WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, defined.asset))
         FROM backfill_catalog.backfill_asset defined
-        WHERE backfill_id = r.backfill_id AND position >= first ORDER BY position
+        WHERE backfill_id = r.backfill_id AND position > 0 AND position >= first ORDER BY position
     LOOP
         a := step.defined;
         s := step.state;

@@ -170,7 +170,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     max_assets CONSTANT int := 1000;
     assets     int := (SELECT coalesce(max(position), 0) FROM backfill_catalog.asset
-                       WHERE pipeline_id = p.pipeline_id);
+                       WHERE pipeline_id = p.pipeline_id AND position > 0);
 BEGIN
     IF assets >= max_assets THEN
         RAISE program_limit_exceeded USING

@@ -54,14 +54,16 @@ CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner
 CREATE INDEX backfill_of_pipeline ON backfill_catalog.backfill (pipeline_id, backfill_id)
     WHERE pipeline_id IS NOT NULL;
 -- A schedule leaves a finished backfill for every tick, so nothing that is done often may read them all.
-CREATE INDEX backfill_unfinished ON backfill_catalog.backfill (pipeline_id)
+CREATE INDEX backfill_unfinished ON backfill_catalog.backfill (backfill_id)
     WHERE state IN ('active', 'paused');
+CREATE INDEX backfill_unfinished_of_pipeline ON backfill_catalog.backfill (pipeline_id)
+    WHERE state IN ('active', 'paused') AND pipeline_id IS NOT NULL;
 CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
     WHERE kind = 'scheduled' AND state = 'success';
 CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)
     WHERE kind = 'scheduled';
 CREATE INDEX backfill_by_creation ON backfill_catalog.backfill (created_at);
-CREATE INDEX backfill_by_finish ON backfill_catalog.backfill (finished_at);
+CREATE INDEX backfill_by_finish ON backfill_catalog.backfill (finished_at, backfill_id);
 
 -- The assets of a backfill, as they were defined when it was created or last retried.
 CREATE TABLE backfill_catalog.backfill_asset (
@@ -80,4 +82,7 @@ CREATE TABLE backfill_catalog.backfill_asset (
     excluded       boolean NOT NULL,
     PRIMARY KEY (backfill_id, asset)
 );
-CREATE INDEX backfill_asset_in_order ON backfill_catalog.backfill_asset (backfill_id, position);
+-- Every position is above 0. The predicate leaves this index to the queries that repeat it: while the
+-- table is small, the planner would find it as good as the primary key for a lookup by name.
+CREATE INDEX backfill_asset_in_order ON backfill_catalog.backfill_asset (backfill_id, position)
+    WHERE position > 0;

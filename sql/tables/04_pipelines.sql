@@ -60,7 +60,8 @@ CREATE TABLE backfill_catalog.asset (
     settings       jsonb NOT NULL,
     PRIMARY KEY (pipeline_id, name)
 );
-CREATE INDEX asset_in_order ON backfill_catalog.asset (pipeline_id, position);
+-- Its predicate is that of backfill_asset_in_order, for the same reason.
+CREATE INDEX asset_in_order ON backfill_catalog.asset (pipeline_id, position) WHERE position > 0;
 
 -- The position of the asset that was claimed last, where advance() begins to look for the next.
 -- It is only a hint: with any value, or NULL, every asset is still executed after its upstreams.

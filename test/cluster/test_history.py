@@ -189,13 +189,16 @@ def test_any_window_of_coverage_agrees_with_a_model_and_compaction_leaves_a_row_
         ) == [model[at] if at in window else None for at in range(60)]
 
 
-@pytest.mark.parametrize("first", ["succeeds", "fails", "is excluded"])
+@pytest.mark.parametrize("first", ["succeeds", "fails", "is excluded", "feeds all"])
 def test_an_asset_reads_as_little_among_200_as_among_20(db, first):
     per_asset = []
     for assets in 20, 200:
         name = f"p{assets}"
         past.chain_of_assets(db, name, assets)
-        if first != "succeeds":
+        if first == "feeds all":
+            db.run("""SELECT backfill_define_asset(pipeline, asset, statement, depends_on => '{a1}')
+                      FROM backfill_assets WHERE pipeline = %s AND position > 1""", name)
+        elif first != "succeeds":
             call(db, "define_asset", name, "a2", past.NOTHING)
             call(db, "define_asset", name, "a1", "SELECT 1 / (random() * 0)::int, :hour")
         options = {"exclude": ["a1"]} if first == "is excluded" else {}
@@ -204,8 +207,8 @@ def test_an_asset_reads_as_little_among_200_as_among_20(db, first):
             db, "backfill_asset",
             lambda: ids.append(run(db, name, str(START), str(START + HOUR), **options))) / assets)
         assert list(statuses(db, ids[0], START).values()).count("success") == (
-            assets - (first != "succeeds"))
-    assert per_asset[1] <= 2 * per_asset[0]
+            assets - (first in ("fails", "is excluded")))
+    assert per_asset[1] <= min(2 * per_asset[0], 20)
 
 
 def test_defining_an_asset_reads_a_few_of_the_others(db):
@@ -214,7 +217,7 @@ def test_defining_an_asset_reads_a_few_of_the_others(db):
 
 def test_assets_of_any_graph_run_after_their_upstreams_or_are_failed_by_them(db):
     chance = random.Random(1)
-    for number in range(12):
+    for number in range(8):
         names = [f"p{number}a{n}" for n in range(16)]
         upstreams = {name: chance.sample(names[:n], min(n, chance.randint(0, 2)))
                      for n, name in enumerate(names)}

@@ -26,8 +26,8 @@ DISOWN = """
     DELETE FROM pg_init_privs WHERE privtype = 'e'
 """
 
-# These lines carry a random key, or the server's version.
-INCIDENTAL = re.compile(r"\\(un)?restrict |-- Dumped ")
+# These lines carry a random key, the server's version, or a mark that some servers give columns.
+INCIDENTAL = re.compile(r"\\(un)?restrict |-- Dumped |.* SET \(pg_attver=")
 
 
 def dump_schema(database: Database) -> list[str]:

@@ -147,6 +147,9 @@ def test_pg_upgrade_carries_the_old_schema_to_a_server_with_the_new_files(old, m
     db = old.create_database("shop")
     fill(db)
     dump = dump_schema(db)
+    if Installation.staged().has_assertions:
+        # Debian's server gives every column an option, which that one rejects.
+        db.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
     old.stop()
     new = make_server(start=False, backfill__max_workers=6)
     new.run(

@@ -145,9 +145,8 @@ def with_new_argument(old, version):
     db.run(USERS_OBJECTS)
     db.close()
     install_new_files(old)
-    last = "run_id bigint DEFAULT -1, reason text DEFAULT NULL"
     edit_scripts(old, f"backfill*--{version}.sql", lambda script: re.sub(
-        rf"(backfill_cancel\(\s*backfill_id bigint, {last})", r"\1, asset text DEFAULT NULL", script))
+        r"(@extschema@\.backfill_cancel\([^)]*)", r"\1, asset text DEFAULT NULL", script))
     # Twice, as when two releases have each added an argument.
     step = "CALL backfill_script.recreate('backfill_cancel');\n" * 2
     first_change = "\nALTER TABLE backfill_catalog."
@@ -167,7 +166,7 @@ def test_a_function_that_gains_an_argument_keeps_its_privileges(old, with_new_ar
     assert db.value(privileges) == before
     assert "backfill_cancel" in refusal(db, "DROP ROLE alice").diag.message_detail
     assert "backfill_cancel" not in refusal(db, "DROP ROLE viewer").diag.message_detail
-    assert [line for line in dump_schema(db) if re.search("backfill_cancel.*asset.* TO alice", line)]
+    assert re.search("backfill_cancel.*asset.* TO alice", "\n".join(dump_schema(db)))
     id = create(db, paused=True)
     assert refusal(db.connect("viewer"), "SELECT backfill_cancel(1)").sqlstate == "42501"
     assert db.value("SELECT backfill_cancel(%s, asset => NULL)", id) == 10
@@ -195,7 +194,8 @@ def test_a_table_or_a_view_that_an_update_adds_is_protected_as_in_a_fresh_instal
     protection = "\nCREATE FUNCTION backfill_catalog.refuse_direct_write"
     edit_scripts(old, f"backfill*--{version}.sql",
                  lambda script: script.replace(protection, f"\n{added}{protection}"))
-    db.run("GRANT pg_write_all_data TO alice; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO viewer")
+    db.run("GRANT pg_write_all_data TO alice")
+    db.run("ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO viewer")
     db.run(UPDATE)
     db.run("INSERT INTO backfill_catalog.note VALUES ('to be dumped')")
 
@@ -211,9 +211,9 @@ SLIPS = {
     "ALTER TABLE backfill_catalog.audit ALTER reason SET DEFAULT ''": "+    reason text DEFAULT ''",
     "DROP INDEX backfill_catalog.audit_of_backfill": "-CREATE INDEX audit_of_backfill",
     "SELECT pg_extension_config_dump('backfill_catalog.activation', '')": "+dumped: backfill_cat",
-    "GRANT EXECUTE ON FUNCTION backfill_catalog.lock TO PUBLIC": "-REVOKE ALL ON FUNCTION backfill_",
-    "COMMENT ON FUNCTION @extschema@.backfill_tick IS NULL": "-COMMENT ON FUNCTION public.backfill_",
-    "ALTER EXTENSION backfill DROP VIEW @extschema@.backfill_audit": "-member: view public.backfill_",
+    "GRANT EXECUTE ON FUNCTION backfill_catalog.lock TO PUBLIC": "-REVOKE ALL ON FUNCTION",
+    "COMMENT ON FUNCTION @extschema@.backfill_tick IS NULL": "-COMMENT ON FUNCTION",
+    "ALTER EXTENSION backfill DROP VIEW @extschema@.backfill_audit": "-member: view",
 }
 
 

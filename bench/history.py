@@ -29,7 +29,8 @@ def _hours_of(db: Database, pipeline: str, hours: int, assets: int) -> Side:
         done = db.value("SELECT count(*) FROM backfill_asset_runs WHERE status = 'success'")
         expect(done, hours * assets, "assets that succeeded")
 
-    return Side(db, backfill(db, pipeline, START, START + hours * HOUR, parallelism=1), verify, reset)
+    run = backfill(db, pipeline, START, START + hours * HOUR, parallelism=1)
+    return Side(db, run, verify, reset)
 
 
 def _chain(db: Database, assets: int, hours: int) -> Side:
@@ -71,10 +72,11 @@ def finished_backfills(rig: Rig) -> Iterator[Result]:
             latest = [row[0] for row in db.rows(LATEST_TEN)]
             expect(latest, [backfills - n for n in range(10)], "the latest ten")
         for work, query in queries.items():
-            many, few = map(median, sample(rig.repeat or 100, *(timer(db, query) for db in dbs)))
+            samples = sample(rig.repeat or 100, *(timer(db, query) for db in dbs))
+            many, few = (median(times) for times in samples)
             yield Result(
-                f"{work}, after {counts[0]:,} backfills", duration(many), f"{counts[1]:,} backfills",
-                duration(few), [at_most(GROWTH, "time", many, few)],
+                f"{work}, after {counts[0]:,} backfills", duration(many),
+                f"{counts[1]:,} backfills", duration(few), [at_most(GROWTH, "time", many, few)],
             )
 
 
@@ -88,7 +90,7 @@ def _upstream(db: Database, pieces: int) -> Side:
             wait_until_idle(db)
 
     def verify() -> None:
-        found = db.value("SELECT count(*) FROM backfill_coverage, unnest(covered) WHERE uri = 'u://up'")
+        found = db.value("SELECT count(*) FROM backfill_coverage, unnest(covered)")
         expect(found, pieces + 1, "pieces of coverage")
 
     return Side(db, run, verify)

@@ -41,7 +41,8 @@ def repeat_first_backfill(db: Database, last_id: int) -> None:
             INSERT INTO backfill_catalog.{table}
             SELECT copy.*
             FROM backfill_catalog.{table} original, generate_series({first_id}, {last_id}) n,
-                 jsonb_populate_record(original, jsonb_build_object('backfill_id', n {changes})) copy
+                 jsonb_populate_record(
+                     original, jsonb_build_object('backfill_id', n {changes})) copy
             WHERE original.backfill_id = 1""")
     for sequence in "backfill_id_seq", "run_id_seq":
         db.run(f"SELECT setval('backfill_catalog.{sequence}', {last_id})")

@@ -157,7 +157,8 @@ def _one_percent(rig: Rig, form: Form, speed: float) -> Iterator[Result]:
     together = ONE_PERCENT_TOGETHER.format(last=rig.sizes.rows_a_day // 100)
     for damaged, where in (ONE_PERCENT_CHANGED, "on every page"), (together, "together"):
         mendings = [
-            Mending(rig.database(year_of_sales, s), MOST_MENDED_DAYS, damaged) for s in rig.servers()
+            Mending(rig.database(year_of_sales, server), MOST_MENDED_DAYS, damaged)
+            for server in rig.servers()
         ]
         ours, theirs = both(mendings, form, rig.repeat)
         yield from with_release(
@@ -216,10 +217,10 @@ def large_interval(rig: Rig) -> Iterator[Result]:
         small = twinned(_one_day(d, rows // 10, watch) for d, watch in zip(small_dbs, watches))
         alternate(rig.repeat, small, large)
         work_mem = db.value("SELECT pg_size_bytes(current_setting('work_mem'))")
+    work = "`MERGE`, one interval of {:,} rows, 1% changed, JIT off"
     yield compared(
-        f"`MERGE`, one interval of {rows:,} rows, 1% changed, JIT off", large,
-        f"{rows // 10:,} rows", small,
+        work.format(rows), large, f"{rows // 10:,} rows", small,
         time_at_most(12, large, small),
         memory_within(2 * work_mem, large_watch.peak, watches[0].peak),
     )
-    yield against_release(f"`MERGE`, one interval of {rows // 10:,} rows, 1% changed, JIT off", small)
+    yield against_release(work.format(rows // 10), small)

@@ -55,7 +55,7 @@ def _tenfold(rig: Rig, old_snapshot: bool) -> Iterator[Result]:
     runs = rig.sizes.many_runs
     what = "runs that do nothing" + (", under an old snapshot" if old_snapshot else "")
     with rig.scratch_database() as db, rig.scratch_databases() as few_dbs:
-        sides = [doing_nothing(db, runs), *(doing_nothing(few_db, runs // 10) for few_db in few_dbs)]
+        sides = [doing_nothing(db, runs), *(doing_nothing(each, runs // 10) for each in few_dbs)]
         watches = [MemoryWatch(side.db.server) for side in sides]
         for side, watch in zip(sides, watches):
             side.run = watch.during(side.run)
@@ -92,7 +92,8 @@ def status(rig: Rig) -> Iterator[Result]:
             expect(db.value("SELECT status FROM backfill_status"), "running", "the status")
     yield Result(
         f"`backfill_status` while {many_runs:,} runs are under way", duration(median(many)),
-        f"{few_runs:,} runs", duration(median(few)), [at_most(5, "time", median(many), median(few))],
+        f"{few_runs:,} runs", duration(median(few)),
+        [at_most(5, "time", median(many), median(few))],
     )
     yield samples_against_release(
         f"`backfill_status` while {few_runs:,} runs are under way", few, *released

@@ -80,11 +80,12 @@ def _beside(rig: Rig, db: Database, creation: str, backfills: int, option: str) 
     )
     expect(waiting, backfills, "runs that still wait")
 
+    speed = beside / alone
     what = f"{backfills} backfills that wait on `{option}`"
     yield Result(
         f"runs of 100 ms beside {what}", f"{number(beside)} a second", "the same alone",
         f"{number(alone)} a second",
-        [Verdict(f"speed {number(beside / alone)}×", f"≥ {LEAST_SPEED}×", beside >= LEAST_SPEED * alone)],
+        [Verdict(f"speed {number(speed)}×", f"≥ {LEAST_SPEED}×", speed >= LEAST_SPEED)],
     )
     yield Result(
         f"{what}, and nothing else", f"{share:.1%} of a core",
@@ -95,7 +96,8 @@ def _beside(rig: Rig, db: Database, creation: str, backfills: int, option: str) 
 def held(rig: Rig) -> Iterator[Result]:
     with rig.scratch_database() as db:
         db.run("CREATE TABLE gate AS SELECT false AS open")
-        creation = "backfill_create('SELECT :date', day, day, hold_while => 'SELECT NOT open FROM gate')"
+        creation = """backfill_create('SELECT :date', day, day,
+                                      hold_while => 'SELECT NOT open FROM gate')"""
         yield from _beside(rig, db, creation, rig.sizes.held, "hold_while")
 
 
@@ -105,4 +107,5 @@ def polled(rig: Rig) -> Iterator[Result]:
                   SELECT backfill_define_pipeline('late');
                   SELECT backfill_define_asset('late', 'a', 'SELECT :date',
                       wait_for => 'SELECT EXISTS (SELECT FROM arrived WHERE day = :date)')""")
-        yield from _beside(rig, db, "backfill_create('late', day, day)", rig.sizes.polled, "wait_for")
+        creation = "backfill_create('late', day, day)"
+        yield from _beside(rig, db, creation, rig.sizes.polled, "wait_for")

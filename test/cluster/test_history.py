@@ -172,7 +172,8 @@ def test_any_window_of_coverage_agrees_with_a_model_and_compaction_leaves_a_row_
                 FROM unnest(%s::int[]) at)"""
     for _ in range(300):
         seconds, outcome = some_seconds(), chance.choice(["covered", "failed", "skipped"])
-        db.run(f"SELECT backfill_catalog.record_coverage(%s, {spans}, %s)", dataset, seconds, outcome)
+        db.run(f"SELECT backfill_catalog.record_coverage(%s, {spans}, %s)",
+               dataset, seconds, outcome)
         for at in seconds:
             model[at] = "covered" if (model[at], outcome) == ("covered", "skipped") else outcome
         if chance.random() < 0.3:
@@ -181,12 +182,12 @@ def test_any_window_of_coverage_agrees_with_a_model_and_compaction_leaves_a_row_
             assert db.value("SELECT count(*) FROM backfill_catalog.coverage") == ranges
 
         window = some_seconds()
-        assert db.column(f"""
+        found = db.column(f"""
             SELECT CASE WHEN covered @> at THEN 'covered' WHEN failed @> at THEN 'failed'
                         WHEN skipped @> at THEN 'skipped' END
             FROM backfill_catalog.outcomes_within(%s, {spans}),
-                 generate_series(0, 59) n, to_timestamp(n) at ORDER BY n""", dataset, window
-        ) == [model[at] if at in window else None for at in range(60)]
+                 generate_series(0, 59) n, to_timestamp(n) at ORDER BY n""", dataset, window)
+        assert found == [model[at] if at in window else None for at in range(60)]
 
 
 @pytest.mark.parametrize("first", ["succeeds", "fails", "is excluded", "feeds all"])

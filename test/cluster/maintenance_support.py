@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tools.installation import give_to_server_user
 
+FULL = "No space left on device"
+
 
 def repack(db):
     """Repack every table that has a key, ours too. Returns the names of those that were."""
@@ -49,7 +51,7 @@ class SmallDisk:
         return db
 
     def be_full(self, db, seconds, meanwhile=lambda: None):
-        """Leave no block free, from now until so long after the first write has failed."""
+        """Leave no block free, from now until so long after that has hit the work."""
         offset = db.server.log_size()
         with tempfile.TemporaryFile(dir=self.directory, buffering=0) as ballast:
             def fill():
@@ -63,9 +65,14 @@ class SmallDisk:
 
             fill()
             meanwhile()
-            db.wait_until(
-                lambda: fill() or "No space left on device" in db.server.log(offset)
-                or db.value("SELECT bool_and(finished_at IS NOT NULL) FROM backfill_status")
-            )
+            # Workers may wait for room without a word, so the sign is that no more runs succeed.
+            counts = []
+
+            def has_stopped_the_work():
+                fill()
+                counts.append(db.value("SELECT sum(success_runs) FROM backfill_status"))
+                return counts[-10:] == counts[-1:] * 10
+
+            db.wait_until(lambda: has_stopped_the_work() or FULL in db.server.log(offset))
             until = time.monotonic() + seconds
             db.wait_until(lambda: fill() or time.monotonic() > until)

@@ -70,7 +70,7 @@ def test_backfills_carry_on_after_the_disk_was_full_for_two_seconds(disk, make_s
     db.wait_until("SELECT count(*) >= 100 FROM loaded")
 
     disk.be_full(db, seconds=2)
-    assert "No space left on device" in server.log()
+    assert db.value("SELECT count(*) FROM loaded") < HOURS
 
     assert {outcome(db, id) for id in ids} == {"success"}
     assert_each_hour_is_loaded_once(db)

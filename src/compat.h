@@ -107,9 +107,15 @@
 #if PG_VERSION_NUM >= 160000
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
 #define compat_init_recheck(state, estate) EvalPlanQualInit(state, estate, NULL, NIL, -1, NIL)
+#define CompatIndexesToUpdate TU_UpdateIndexes
+#define compat_update_indexes(target, row, estate, indexes)                                        \
+	ExecInsertIndexTuples(target, row, estate, true, false, NULL, NIL, (indexes) == TU_Summarizing)
 #else
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
 #define compat_init_recheck(state, estate) EvalPlanQualInit(state, estate, NULL, NIL, -1)
+#define CompatIndexesToUpdate bool
+#define compat_update_indexes(target, row, estate, indexes)                                        \
+	ExecInsertIndexTuples(target, row, estate, true, false, NULL, NIL)
 #endif
 
 /* An executor state whose range table is one table. */

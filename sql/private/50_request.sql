@@ -20,11 +20,12 @@ CREATE TYPE backfill_catalog.request AS (
 );
 
 -- The arguments that are not NULL, without those that the audit log has columns for.
+-- jsonb_object_agg would take the square of the time for a long list in params.
 CREATE FUNCTION backfill_catalog.arguments(r backfill_catalog.request) RETURNS jsonb
 LANGUAGE sql STABLE
-RETURN (SELECT coalesce(jsonb_object_agg(key, value), '{}')
-        FROM jsonb_each(to_jsonb(r) - '{caller, settings, reason, backfill_id, run_id}'::text[])
-        WHERE value <> 'null');
+RETURN (SELECT fields - ARRAY(SELECT key FROM jsonb_each(fields) WHERE value = 'null')
+        FROM (SELECT to_jsonb(r) - '{caller, settings, reason, backfill_id, run_id}'::text[] OFFSET 0)
+            given (fields));
 
 CREATE FUNCTION backfill_catalog.record_action(
     r backfill_catalog.request, owner oid, action text, backfill_id bigint, run_id bigint,

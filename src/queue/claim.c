@@ -14,6 +14,9 @@
 #include "queue/claim.h"
 #include "store/store.h"
 
+/* Between runs that are shorter than this, in microseconds, parked runs are not looked for. */
+#define PARKED_EVERY 2000
+
 /* One look for a run. */
 typedef struct Search
 {
@@ -137,9 +140,16 @@ queue_claim(Queue *queue, ReserveRun reserve, void *argument, bool only_directly
 					 .only_directly = only_directly,
 					 .claim = claim,
 					 .outcome = CLAIM_NOTHING};
+	TimestampTz now = GetCurrentTimestamp();
+	int which = ORDER_UNPARKED;
 
 	Assert(queue->is_current);
-	order_visit(&queue->cursor, &queue->run, ORDER_PARKED | ORDER_UNPARKED, try_run, &search);
+	if (!only_directly || now - queue->looked_at_parked >= PARKED_EVERY)
+	{
+		which |= ORDER_PARKED;
+		queue->looked_at_parked = now;
+	}
+	order_visit(&queue->cursor, &queue->run, which, try_run, &search);
 	return search.outcome == CLAIM_NOTHING && search.refused > 0 ? CLAIM_OVERLAPS : search.outcome;
 }
 

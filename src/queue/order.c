@@ -15,6 +15,16 @@
 
 #include "queue/order.h"
 
+#define NEARBY 8
+
+typedef struct Walk
+{
+	QueueCursor *cursor;
+	RunVisitor visit;
+	void *argument;
+	bool cursor_stopped;
+} Walk;
+
 static bool
 visit_parked(const QueueCursor *cursor, Record *run, RunVisitor visit, void *argument)
 {
@@ -31,31 +41,57 @@ visit_parked(const QueueCursor *cursor, Record *run, RunVisitor visit, void *arg
 	return false;
 }
 
-/* The cursor stops at the first queued run, since whoever is claiming that may yet roll back. */
-static void
-visit_unparked(QueueCursor *cursor, Record *run, RunVisitor visit, void *argument)
+/*
+ * Walk on from an id, to the end or with a "reach" over so many more. Returns whether the visitor
+ * stopped the walk.
+ */
+static bool
+walk(Walk *state, Record *run, int64 from, int64 reach)
 {
+	QueueCursor *cursor = state->cursor;
 	bool backward = cursor->newest_first;
-	bool cursor_stopped = false;
+	int64 low = backward ? (reach > 0 ? from - reach : 0) : from;
+	int64 high = backward ? from : (reach > 0 ? from + reach : PG_INT64_MAX);
 	ScanKeyData keys[] = {
 		record_id_key(run, COLUMN_backfill_id, cursor->backfill_id),
-		record_key(run, COLUMN_run_id,
-				   backward ? BTLessEqualStrategyNumber : BTGreaterEqualStrategyNumber,
-				   backward ? F_INT8LE : F_INT8GE, Int64GetDatum(cursor->run_id))};
+		record_key(run, COLUMN_run_id, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(low)),
+		record_key(run, COLUMN_run_id, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(high))};
 
-	record_scan(run, "run_pkey", SnapshotSelf, keys, cursor->run_id == 0 ? 1 : 2);
+	record_scan(run, "run_pkey", SnapshotSelf, keys, lengthof(keys));
 	while (record_next(run, backward ? BackwardScanDirection : ForwardScanDirection))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (!cursor_stopped)
+
+		/* The cursor stops at the first queued run, since whoever is claiming that may roll back.
+		 */
+		if (!state->cursor_stopped)
 			cursor->run_id = record_int64(run, COLUMN_run_id);
 		if (!record_text_is(run, COLUMN_status, "queued") ||
 			!record_is_null(run, COLUMN_not_before))
 			continue;
-		cursor_stopped = true;
-		if (visit(run, argument))
-			return;
+		state->cursor_stopped = true;
+		if (state->visit(run, state->argument))
+			return true;
 	}
+	return false;
+}
+
+/* A btree scan examines a whole leaf page at a time, although the run is nearly always close by. */
+static void
+visit_unparked(QueueCursor *cursor, Record *run, RunVisitor visit, void *argument)
+{
+	Walk state = {cursor, visit, argument, false};
+	int64 from = cursor->run_id == 0 && cursor->newest_first ? PG_INT64_MAX : cursor->run_id;
+
+	if (!walk(&state, run, from, NEARBY))
+		(void) walk(&state, run, from + (cursor->newest_first ? -1 : 1) * (NEARBY + 1), 0);
+}
+
+void
+order_pass(QueueCursor *cursor, int64 run_id)
+{
+	if (cursor->run_id == run_id)
+		cursor->run_id += cursor->newest_first ? -1 : 1;
 }
 
 void

@@ -26,4 +26,7 @@ typedef bool (*RunVisitor)(Record *run, void *argument);
 extern void order_visit(QueueCursor *cursor, Record *run, int which, RunVisitor visit,
 						void *argument);
 
+/* This run's claim has been committed, so the cursor need not stay at it. */
+extern void order_pass(QueueCursor *cursor, int64 run_id);
+
 #endif

@@ -15,6 +15,7 @@ typedef struct Queue
 	Installation installation;
 	QueueCursor cursor;
 	Definition *definition;
+	TimestampTz looked_at_parked;
 	ItemPointerData backfill_location;
 	ItemPointerData tally_location;
 

@@ -130,6 +130,7 @@ queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal
 	Assert(!claim->is_poll);
 	if (!find_claimed_run(&queue->run, claim))
 		return false;
+	order_pass(&queue->cursor, claim->run_id);
 	tally_count(&queue->tally, &queue->run, -1);
 	update_run(&queue->run, claim, rows, wal_bytes, now);
 	tally_count(&queue->tally, &queue->run, 1);

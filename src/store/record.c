@@ -136,21 +136,20 @@ record_load(Record *record, TupleTableSlot *row)
 	record->changed = NULL;
 }
 
-/*
- * A row that is updated over and over would soon fill its page, since only scans prune the dead
- * versions. Pruning moves tuples, so the row is copied out first.
- */
-static void
-prune_page(Relation relation, TupleTableSlot *row)
+/* Pruning moves tuples, so the row is copied out first. */
+void
+record_prune_page(Record *record)
 {
 	Buffer buffer;
 
-	if (!TTS_IS_BUFFERTUPLE(row))
+	Assert(record->scan == NULL && record->changed == NULL);
+	if (!TTS_IS_BUFFERTUPLE(record->stored))
 		return;
-	buffer = ((BufferHeapTupleTableSlot *) row)->buffer;
+	buffer = ((BufferHeapTupleTableSlot *) record->stored)->buffer;
 	IncrBufferRefCount(buffer);
-	ExecMaterializeSlot(row);
-	heap_page_prune_opt(relation, buffer);
+	ExecMaterializeSlot(record->stored);
+	record_load(record, record->stored);
+	heap_page_prune_opt(record->relation, buffer);
 	ReleaseBuffer(buffer);
 }
 
@@ -169,10 +168,7 @@ record_fetch(Record *record, ItemPointerData location)
 		table_tuple_fetch_row_version(record->relation, &location, SnapshotSelf, record->stored);
 	table_endscan(scan);
 	if (found)
-	{
-		prune_page(record->relation, record->stored);
 		record_load(record, record->stored);
-	}
 	return found;
 }
 
@@ -292,17 +288,13 @@ record_try_lock(Record *record)
 	return result == TM_Ok;
 }
 
-/* The executor's view of the table, which is set up for the first write and kept for the others. */
-static ResultRelInfo *
-get_target(Record *record)
+/* Set the executor up for the table. It is kept for all the writes to the record. */
+static void
+start_executor(Record *record)
 {
-	RangeTblEntry *entry;
-	ResultRelInfo *target;
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+	ResultRelInfo *target = makeNode(ResultRelInfo);
 
-	if (record->estate != NULL)
-		return linitial(record->estate->es_opened_result_relations);
-
-	entry = makeNode(RangeTblEntry);
 	entry->rtekind = RTE_RELATION;
 	entry->relid = RelationGetRelid(record->relation);
 	entry->relkind = record->relation->rd_rel->relkind;
@@ -310,11 +302,21 @@ get_target(Record *record)
 	record->estate = CreateExecutorState();
 	compat_init_range_table(record->estate, entry);
 
-	target = makeNode(ResultRelInfo);
 	InitResultRelInfo(target, record->relation, 1, NULL, 0);
 	ExecOpenIndices(target, false);
 	record->estate->es_opened_result_relations = list_make1(target);
-	return target;
+}
+
+/* Make the executor ready to write the record's row. */
+static ResultRelInfo *
+get_target(Record *record)
+{
+	if (record->estate == NULL)
+		start_executor(record);
+	record->estate->es_output_cid = GetCurrentCommandId(true);
+	record->estate->es_snapshot = GetActiveSnapshot();
+	compat_set_updated_columns(record->estate, record->changed);
+	return linitial(record->estate->es_opened_result_relations);
 }
 
 static bool
@@ -362,25 +364,38 @@ runs_code(const Record *record, bool is_insert)
 	return false;
 }
 
-/* Such code is run as it would be by our SQL. Switching for every write would cost too much. */
+static TupleTableSlot *
+form_row(const Record *record)
+{
+	TupleTableSlot *row = table_slot_create(record->relation, NULL);
+
+	ExecClearTuple(row);
+	memcpy(row->tts_values, record->values, column_count(record) * sizeof(Datum));
+	memcpy(row->tts_isnull, record->nulls, column_count(record) * sizeof(bool));
+	return ExecStoreVirtualTuple(row);
+}
+
 static void
-write_row(Record *record, bool is_insert)
+finish_write(Record *record, TupleTableSlot *row)
+{
+	record->location = row->tts_tid;
+	ExecDropSingleTupleTableSlot(row);
+	CommandCounterIncrement();
+}
+
+/* Triggers and defaults are run as they would be by our SQL. */
+static void
+write_by_executor(Record *record, bool is_insert)
 {
 	ResultRelInfo *target = get_target(record);
 	EState *estate = record->estate;
-	TupleTableSlot *row = table_slot_create(record->relation, NULL);
 	bool switches = runs_code(record, is_insert);
 	Identity previous = switches ? store_assume_identity() : (Identity){0};
+	TupleTableSlot *row;
 
-	Assert(ActiveSnapshotSet());
-	estate->es_output_cid = GetCurrentCommandId(true);
-	estate->es_snapshot = GetActiveSnapshot();
-	compat_set_updated_columns(estate, record->changed);
 	if (is_insert && switches)
 		fill_defaults(record);
-	ExecForceStoreHeapTuple(
-		heap_form_tuple(RelationGetDescr(record->relation), record->values, record->nulls), row,
-		true);
+	row = form_row(record);
 
 	AfterTriggerBeginQuery();
 	if (is_insert)
@@ -396,9 +411,7 @@ write_row(Record *record, bool is_insert)
 		EvalPlanQualEnd(&recheck);
 	}
 	AfterTriggerEndQuery(estate);
-	record->location = row->tts_tid;
-	ExecDropSingleTupleTableSlot(row);
-	CommandCounterIncrement();
+	finish_write(record, row);
 	if (switches)
 		identity_restore(previous);
 }
@@ -406,11 +419,52 @@ write_row(Record *record, bool is_insert)
 void
 record_insert(Record *record)
 {
-	write_row(record, true);
+	write_by_executor(record, true);
 }
 
+/* Whether the executor would do no more for this update than to store the row and index it. */
+static bool
+is_plain_update(const Record *record)
+{
+	TupleDesc description = RelationGetDescr(record->relation);
+	const TupleConstr *constraints = description->constr;
+
+	if (runs_code(record, false) ||
+		(constraints != NULL && (constraints->num_check > 0 || constraints->has_generated_stored)))
+		return false;
+	for (int i = 0; i < description->natts; i++)
+	{
+		if (record->nulls[i] && TupleDescAttr(description, i)->attnotnull)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The executor wants all indexes open beforehand, which would add a tenth to a short run. Nearly
+ * all our updates need no index entries, so where it has nothing else to do we open them
+ * afterwards.
+ */
 void
 record_update(Record *record)
 {
-	write_row(record, false);
+	CompatIndexesToUpdate indexes;
+	TupleTableSlot *row;
+
+	if (!is_plain_update(record))
+	{
+		write_by_executor(record, false);
+		return;
+	}
+	CheckCmdReplicaIdentity(record->relation, CMD_UPDATE);
+	row = form_row(record);
+	simple_table_tuple_update(record->relation, &record->location, row, GetActiveSnapshot(),
+							  &indexes);
+	if (indexes)
+	{
+		ResultRelInfo *target = get_target(record);
+
+		compat_update_indexes(target, row, record->estate, indexes);
+	}
+	finish_write(record, row);
 }

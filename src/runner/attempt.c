@@ -19,6 +19,7 @@
 #include "runner/service.h"
 
 #define SHORTAGE_NAP (200 * MILLISECOND)
+#define LOG_SHORTAGE_EVERY (60 * SECOND)
 
 typedef enum Outcome
 {
@@ -206,6 +207,17 @@ follow_up(WorkerState *worker, Claim *claim, const AttemptResult *result)
 	return false;
 }
 
+/* The tables cannot be written, so the log is the only place to say why the run does not end. */
+static void
+note_shortage(const Claim *claim, ErrorData *error, int tries)
+{
+	if (tries % (LOG_SHORTAGE_EVERY / SHORTAGE_NAP) == 0)
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("backfill's worker is waiting to record an attempt of run %lld: %s",
+					   (long long) claim->run_id, error->message));
+	FreeErrorData(error);
+}
+
 /*
  * If the attempt failed for a full disk, so may recording that. Exiting would count as a lost
  * worker, and a few of those fail a run whatever its retries, so the worker waits for room.
@@ -213,7 +225,7 @@ follow_up(WorkerState *worker, Claim *claim, const AttemptResult *result)
 static bool
 follow_up_patiently(WorkerState *worker, Claim *claim, const AttemptResult *result)
 {
-	for (;;)
+	for (volatile int tries = 0;; tries++)
 	{
 		/* A transaction that is rolled back must leave the claim as it was. */
 		Claim tried = *claim;
@@ -229,7 +241,7 @@ follow_up_patiently(WorkerState *worker, Claim *claim, const AttemptResult *resu
 		{
 			if (!slot_is_shortage(geterrcode()))
 				PG_RE_THROW();
-			FreeErrorData(process_recover(worker->scratch));
+			note_shortage(claim, process_recover(worker->scratch), tries);
 		}
 		PG_END_TRY();
 		if (is_recorded)

@@ -18,13 +18,13 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_define_pipeline(
     hold_while text DEFAULT NULL,
     max_failures int DEFAULT NULL,
     reason text DEFAULT NULL)
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_define_pipeline IS
     'Saves a pipeline, or redefines one and keeps its assets, coverage and the schedule''s position.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_drop_pipeline(
     name text, reason text DEFAULT NULL) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_drop_pipeline IS
     'Removes a pipeline with its assets, schedule and coverage. The history of its backfills stays.';
 
@@ -40,13 +40,13 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_define_asset(
     wait_for text DEFAULT NULL,
     wait_timeout interval DEFAULT '12 hours',
     reason text DEFAULT NULL)
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_define_asset IS
     'Adds a step to a pipeline, or redefines one and keeps its coverage.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_drop_asset(
     pipeline text, name text, reason text DEFAULT NULL) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_drop_asset IS
     'Removes an asset and its coverage, unless something depends on it.';
 
@@ -69,17 +69,17 @@ COMMENT ON FUNCTION @extschema@.backfill_gaps IS
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_schedule(
     pipeline text, start_at @extschema@.backfill_bound DEFAULT NULL, reason text DEFAULT NULL)
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_schedule IS
     'Turns a pipeline''s schedule on, and has pg_cron call backfill_tick every minute.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_unschedule(
     pipeline text, reason text DEFAULT NULL) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_unschedule IS
     'Turns a pipeline''s schedule off. It keeps its position, and what is queued still runs.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_tick() RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_control';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_tick IS
     'Queues the scheduled intervals that are due, revives work after a restart, and drops old history.';

@@ -52,7 +52,7 @@ LEFT JOIN LATERAL (
     WHERE b.max_failures IS NOT NULL AND backfill_id = b.backfill_id
       AND reached_max_failures AND queued > 0 OFFSET 0) failures (is_halted) ON true
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
-WHERE backfill_catalog.scheduler_state() IS NOT NULL;
+WHERE backfill_catalog.require_library() AND backfill_catalog.scheduler_state() IS NOT NULL;
 
 -- The attempt that each running run is making.
 CREATE VIEW backfill_catalog.open_attempt AS

@@ -53,6 +53,7 @@ $$;
 CREATE FUNCTION backfill_catalog.require_visible(caller oid, owner oid, what text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM backfill_catalog.require_library();
     IF owner IS NULL OR NOT backfill_catalog.may_see(pg_get_userbyid(caller), owner) THEN
         RAISE undefined_object USING MESSAGE = what || ' does not exist';
     END IF;
@@ -124,6 +125,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     problem text;
 BEGIN
+    PERFORM backfill_catalog.require_library();
     SELECT complaint INTO problem FROM (
         SELECT format('%s must be at least %s', name, low)
         FROM (VALUES ('parallelism', r.parallelism, 1), ('retries', r.retries, 0),

@@ -184,15 +184,16 @@ LANGUAGE plpgsql AS $$
 DECLARE
     s       backfill_catalog.scope;
     code    text := CASE r.status WHEN 'failed' THEN 'BF022' END;
-    message text := CASE r.status WHEN 'failed' THEN
-        concat('marked as failed by ', pg_get_userbyid(r.caller),
-               ': ' || backfill_catalog.clip(r.reason, 500)) END;
+    message text;
 BEGIN
     IF r.status IS NULL OR r.status NOT IN ('success', 'failed') THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('status must be success or failed, not %L', r.status);
     END IF;
     s := backfill_catalog.take_runs(r);
+    message := CASE r.status WHEN 'failed' THEN
+        concat('marked as failed by ', pg_get_userbyid(r.caller),
+               ': ' || backfill_catalog.clip(r.reason, 500)) END;
 
     IF (s.backfill).pipeline IS NOT NULL THEN
         PERFORM backfill_catalog.mark_assets(s, r.status, code, message);

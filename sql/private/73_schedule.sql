@@ -233,6 +233,7 @@ DECLARE
     p    record;
     runs bigint := 0;
 BEGIN
+    PERFORM backfill_catalog.require_library();
     IF pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean THEN
         RETURN 0;
     END IF;

@@ -1,6 +1,6 @@
 /*
  * control.c
- *		The entry point of the control functions, which act on the latest committed state.
+ *		Calls of the control functions, which act on the latest committed state.
  *
  * These are the public functions that lock a backfill or a pipeline and then change it. The
  * caller's snapshot is older than that lock, and workers commit in between. At REPEATABLE READ,
@@ -20,9 +20,8 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "api/control.h"
 #include "api/delegate.h"
-
-PG_FUNCTION_INFO_V1(backfill_control);
 
 typedef struct Isolation
 {
@@ -90,7 +89,7 @@ isolation_resume(const Isolation *isolation)
 }
 
 Datum
-backfill_control(PG_FUNCTION_ARGS)
+control_call(FunctionCallInfo fcinfo)
 {
 	const Isolation *isolation;
 	volatile Datum result = 0;

@@ -17,10 +17,12 @@
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "api/argument_limits.h"
+#include "api/control.h"
 #include "api/delegate.h"
 #include "store/identity.h"
 #include "store/store.h"
@@ -120,6 +122,20 @@ delegate_scalar(FunctionCallInfo fcinfo)
 	return SPI_getbinval(row->tuple, row->description, 1, &fcinfo->isnull);
 }
 
+/*
+ * Of the functions that return one value, all but those that only add rows. They have no C function
+ * of their own, since a session that still has 0.1.0's library would not find it, and so would not
+ * get as far as the error that tells it to reconnect (sql/private/31_library.sql).
+ */
+static bool
+is_control_function(Oid function)
+{
+	const char *name = get_func_name(function);
+
+	return name != NULL && strcmp(name, PREFIX "create") != 0 &&
+		   strcmp(name, PREFIX "publish") != 0;
+}
+
 Datum
 backfill_delegate(PG_FUNCTION_ARGS)
 {
@@ -127,7 +143,8 @@ backfill_delegate(PG_FUNCTION_ARGS)
 	DestReceiver *receiver;
 
 	if (!fcinfo->flinfo->fn_retset)
-		return delegate_scalar(fcinfo);
+		return is_control_function(fcinfo->flinfo->fn_oid) ? control_call(fcinfo)
+														   : delegate_scalar(fcinfo);
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	receiver = CreateDestReceiver(DestTuplestore);

@@ -19,6 +19,7 @@
 #include "store/version.h"
 
 PG_FUNCTION_INFO_V1(backfill_home);
+PG_FUNCTION_INFO_V1(backfill_checks_versions);
 PG_FUNCTION_INFO_V1(backfill_scheduler_state);
 PG_FUNCTION_INFO_V1(backfill_wake_scheduler);
 PG_FUNCTION_INFO_V1(backfill_worker_pids);
@@ -29,6 +30,13 @@ backfill_home(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(
 		psprintf("%llu/%u", (unsigned long long) GetSystemIdentifier(), MyDatabaseId)));
+}
+
+/* What matters is that 0.1.0 lacks it (sql/private/31_library.sql). */
+Datum
+backfill_checks_versions(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(true);
 }
 
 /*

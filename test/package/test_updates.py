@@ -133,6 +133,40 @@ def test_a_script_refuses_while_the_old_library_is_loaded(old, preloaded, comman
     assert schema_version(db) != version
 
 
+# A call of each public function that goes to the tables.
+CALLS = """
+    create('SELECT :date', '2025-01-01', '2025-01-02'); preview('p', '2025-01-01', '2025-01-02');
+    dry_run('SELECT :date', '2025-01-01', '2025-01-02'); explain('SELECT :date', '2025-01-01');
+    wait(1); pause(1); resume(1); cancel(1); delete(1); purge('1 day'); alter(1, retries => 1);
+    exclude(1, '{a}'); mark(1, 'failed'); retry(1); define_pipeline('q'); drop_pipeline('p');
+    define_asset('p', 'b', 'SELECT :date'); drop_asset('p', 'a'); schedule('p'); unschedule('p');
+    publish('s3://lake', '2025-01-01', '2025-01-02'); gaps('p', '2025-01-01', '2025-01-02');
+    tick()"""
+
+
+def test_a_session_that_kept_the_old_library_is_told_to_reconnect(old):
+    db = old.create_database()
+    db.run(SCHEMA)
+    stale = db.connect()
+    id = create(stale, paused=True)
+    stale.run("SELECT backfill_define_pipeline('p')")
+    stale.run("SELECT backfill_define_asset('p', 'a', 'SELECT :date')")
+    wait_until_idle(db)
+    install_new_files(old)
+    db.connection.close()
+    db.run(UPDATE)
+    audit = db.rows("TABLE backfill_audit")
+
+    for call in map(str.strip, CALLS.split(";")):
+        error = refusal(stale, f"{'CALL' if call.startswith('wait') else 'SELECT'} backfill_{call}")
+        assert (call, error.sqlstate) == (call, "55000")
+        assert error.diag.message_hint.startswith("Reconnect.")
+    assert refusal(stale, "TABLE backfill_status").diag.message_hint.startswith("Reconnect.")
+    assert db.rows("TABLE backfill_audit") == audit
+    db.run("SELECT backfill_resume(%s)", id)
+    assert_finishes_once(db, id)
+
+
 def edit_scripts(server, pattern, change):
     for script in server.installation.extension_dir.glob(pattern):
         script.write_text(change(script.read_text()))

@@ -1,0 +1,13 @@
+/*
+ * control.h
+ *		Calls of the control functions, which act on the latest committed state.
+ */
+#ifndef BACKFILL_CONTROL_H
+#define BACKFILL_CONTROL_H
+
+#include "fmgr.h"
+
+/* delegate_scalar, at READ COMMITTED. */
+extern Datum control_call(FunctionCallInfo fcinfo);
+
+#endif

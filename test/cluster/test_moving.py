@@ -76,9 +76,9 @@ def test_a_dump_restored_into_a_new_cluster(server, make_server, request, format
     target.execute("CREATE ROLE stranger LOGIN; CREATE ROLE gone LOGIN; CREATE ROLE alice LOGIN")
     restored = target.create_database("shop", extension=False)
     dump = target.directory / "dump"
-    server.run("pg_dump", f"--format={format}", f"--file={dump}", dbname=db.name)
+    server.run("pg_dump", f"--format={format}", "--no-sync", f"--file={dump}", dbname=db.name)
     if format == "plain":
-        restored.psql("", f"--file={dump}")
+        restored.psql("", "--no-sync", f"--file={dump}")
     else:
         target.run("pg_restore", "--exit-on-error", "--dbname=shop", *options, dump)
     target.restart()

@@ -79,7 +79,7 @@ def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, optio
     source, dump = old.create_database(), old.directory / "dump"
     fill(source)
     old.run("pg_dump", f"--format={'custom' if options else 'plain'}", f"--file={dump}",
-            dbname=source.name)
+            "--no-sync", dbname=source.name)
 
     def restore(server):
         db = server.create_database("restored", extension=False)

@@ -309,7 +309,9 @@ RETURNS backfill_catalog.task LANGUAGE plpgsql AS $$
 DECLARE
     -- Looking from the first asset every time would cost the square of their number, so go on from
     -- the one that was claimed last. A retry clears started_at, and so starts at the first again.
-    first   int := CASE WHEN r.started_at IS NULL THEN 1 ELSE coalesce(r.asset_position, 1) END;
+    -- So do the first few steps, for which that is cheaper than the second look below.
+    first   int := CASE WHEN r.started_at IS NOT NULL AND r.asset_position > 3
+                        THEN r.asset_position ELSE 1 END;
     p       backfill_catalog.prospect := backfill_catalog.look_ahead(r, first);
     nothing backfill_catalog.task;
 BEGIN

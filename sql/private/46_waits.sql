@@ -67,14 +67,19 @@ BEGIN
 END
 $$;
 
--- A worker reports a poll. A query that is not "quick" would hold the watcher up, so it stays with
--- the workers.
-CREATE FUNCTION backfill_catalog.report_poll(id bigint, token int, holds boolean, quick boolean)
+-- A worker reports a poll of the query that the backfill had at version "seen". A query that is not
+-- "quick" would hold the watcher up, so it stays with the workers.
+CREATE FUNCTION backfill_catalog.report_poll(
+    id bigint, token int, seen int, holds boolean, quick boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r backfill_catalog.run := backfill_catalog.claimed_run(id, token);
 BEGIN
     IF r.run_id IS NULL THEN
+        RETURN;
+    ELSIF seen <> (SELECT version FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id) THEN
+        -- backfill_retry may have given the asset another wait_for meanwhile, or none.
+        PERFORM backfill_catalog.stop_polling(r, r.asset, false);
         RETURN;
     ELSIF holds THEN
         PERFORM backfill_catalog.stop_polling(r, r.asset, true);

@@ -50,26 +50,28 @@ SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_fligh
                WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch OFFSET 1) AS has_moved,
        act.waiting_on,
        backfill_catalog.owner_problem(b.owner::oid, b.owner_name) AS owner_problem
-FROM backfill_catalog.activation act
-JOIN backfill_catalog.backfill b USING (backfill_id)
-JOIN backfill_catalog.totals t USING (backfill_id)
+FROM backfill_catalog.backfill b
+-- The OFFSET makes the plan start from the unfinished backfills: failed ones keep their activation.
+CROSS JOIN LATERAL (SELECT *, backfill_catalog.width(b, a) FROM backfill_catalog.activation a
+                    WHERE backfill_id = b.backfill_id OFFSET 0) act
+JOIN backfill_catalog.totals t ON t.backfill_id = b.backfill_id
 CROSS JOIN LATERAL (
-    SELECT backfill_catalog.width(b, act),
-           b.state = 'active' AND t.queued > 0 AND NOT t.reached_max_failures) allowed (width, may_start)
+    SELECT b.state = 'active' AND t.queued > 0 AND NOT t.reached_max_failures) allowed (may_start)
 LEFT JOIN LATERAL (SELECT not_before AS next_due FROM backfill_catalog.run
                    WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
                    ORDER BY not_before LIMIT 1) parked ON true
 WHERE act.home = (SELECT backfill_catalog.home())
-  AND (b.state = 'active'
-       OR b.state = 'paused' AND (t.running + t.polling > 0 OR backfill_catalog.is_over(b, t)));
+  AND b.state IN ('active', 'paused')
+  AND (b.state = 'active' OR t.running + t.polling > 0 OR backfill_catalog.is_over(b, t));
 
 -- A row for each query that the watcher asks (src/queue/waits.h). run_id is NULL for hold_while.
 CREATE VIEW backfill_catalog.watched AS
 SELECT b.backfill_id, b.version, b.owner::oid, w.run_id, w.asset, w.interval_start, w.interval_end,
        act.held_by, backfill_catalog.microseconds(w.pause) AS pause,
        CASE WHEN b.newest_first THEN -w.run_id ELSE w.run_id END AS place
-FROM backfill_catalog.activation act
-JOIN backfill_catalog.backfill b USING (backfill_id)
+FROM backfill_catalog.backfill b
+CROSS JOIN LATERAL (SELECT home, held_by FROM backfill_catalog.activation
+                    WHERE backfill_id = b.backfill_id OFFSET 0) act
 CROSS JOIN LATERAL (
     SELECT run_id, asset, interval_start, interval_end, backfill_catalog.poll_pause(waiting_since)
     FROM backfill_catalog.watched_poll WHERE backfill_id = b.backfill_id

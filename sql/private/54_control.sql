@@ -228,19 +228,21 @@ $$;
 CREATE FUNCTION backfill_catalog.do_purge(r backfill_catalog.request) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-    b    backfill_catalog.backfill;
-    runs bigint := 0;
+    b      backfill_catalog.backfill;
+    before timestamptz;
+    runs   bigint := 0;
 BEGIN
     IF r.older_than IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'older_than must not be null';
     END IF;
     PERFORM backfill_catalog.check_options(r);
+    before := clock_timestamp() - r.older_than;
 
     -- Use row locks: a heavyweight lock for each backfill could exhaust the lock table. They suffice
     -- because workers never touch a finished backfill.
     FOR b IN
         SELECT * FROM backfill_catalog.backfill
-        WHERE finished_at <= clock_timestamp() - r.older_than AND pg_has_role(r.caller, owner, 'USAGE')
+        WHERE finished_at <= before AND pg_has_role(r.caller, owner, 'USAGE')
         FOR UPDATE SKIP LOCKED
     LOOP
         runs := runs + backfill_catalog.remove_backfill(b.backfill_id);

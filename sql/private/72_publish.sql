@@ -62,7 +62,7 @@ BEGIN
     RETURN QUERY
     SELECT a.name, lower(gap), upper(gap), kind.reason
     FROM backfill_catalog.asset a
-    JOIN backfill_catalog.dataset_outcomes o USING (dataset_id),
+    CROSS JOIN LATERAL backfill_catalog.outcomes_within(a.dataset_id, wanted) o,
          LATERAL (VALUES ('missing', wanted - o.covered - o.failed - o.skipped),
                          ('failed', wanted * o.failed), ('skipped', wanted * o.skipped))
              AS kind (reason, spans),

@@ -33,6 +33,9 @@ CREATE TABLE backfill_catalog.run (
     yields             int,
     sqlstate           text,
     error              text,
+    -- The position of the asset that was claimed last, where advance() begins to look for the next.
+    -- It is only a hint: with any value, or NULL, every asset is still executed after its upstreams.
+    asset_position     int,
     PRIMARY KEY (backfill_id, run_id)
 ) WITH (fillfactor = 50);
 CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);

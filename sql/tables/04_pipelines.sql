@@ -63,10 +63,6 @@ CREATE TABLE backfill_catalog.asset (
 -- Its predicate is that of backfill_asset_in_order, for the same reason.
 CREATE INDEX asset_in_order ON backfill_catalog.asset (pipeline_id, position) WHERE position > 0;
 
--- The position of the asset that was claimed last, where advance() begins to look for the next.
--- It is only a hint: with any value, or NULL, every asset is still executed after its upstreams.
-ALTER TABLE backfill_catalog.run ADD asset_position int;
-
 -- What became of a dataset over a span. A higher event_id overrides a lower one, so writers only
 -- append and never wait for each other. Compaction leaves disjoint rows with event_id 0.
 CREATE TABLE backfill_catalog.coverage (

@@ -40,6 +40,7 @@ read_task(const Queue *queue, const Row *task, Claim *claim)
 		return CLAIM_NOTHING;
 
 	claim->token = row_int32(task, "claim");
+	claim->version = queue->definition->version;
 	claim->started_at = row_int64(task, "started_at");
 	claim->asset = definition_asset(queue->definition, row_text(task, "asset"));
 	claim->attempt = row_int32(task, "attempt");
@@ -55,6 +56,7 @@ claim_directly(Queue *queue, Record *run, Claim *claim)
 {
 	Assert(list_length(queue->definition->assets) == 1);
 	claim->token = DatumGetInt32(record_get(run, COLUMN_claim)) + 1;
+	claim->version = queue->definition->version;
 	claim->started_at = GetCurrentTimestamp();
 	claim->asset = linitial(queue->definition->assets);
 	claim->attempt = DatumGetInt32(record_get(run, COLUMN_attempts)) + 1;
@@ -166,8 +168,9 @@ queue_continue(Queue *queue, Claim *claim, bool may_claim)
 void
 queue_report_poll(const Claim *claim, bool holds, bool quick)
 {
-	store_rows("SELECT backfill_catalog.report_poll($1, $2, $3, $4)", INT64_ARG(claim->run_id),
-			   INT32_ARG(claim->token), BOOL_ARG(holds), BOOL_ARG(quick));
+	store_rows("SELECT backfill_catalog.report_poll($1, $2, $3, $4, $5)", INT64_ARG(claim->run_id),
+			   INT32_ARG(claim->token), INT32_ARG(claim->version), BOOL_ARG(holds),
+			   BOOL_ARG(quick));
 }
 
 void

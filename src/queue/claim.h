@@ -12,6 +12,7 @@ typedef struct Claim
 {
 	int64 run_id;
 	int32 token;
+	int32 version; /* of the definition under which it was made */
 	Slice slice;
 	TimestampTz started_at;
 	Asset *asset; /* of the queue's definition */

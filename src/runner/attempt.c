@@ -120,7 +120,7 @@ poll_once(const WorkerState *worker, const Claim *claim)
 {
 	RunValues values = values_of(worker, claim);
 	bool holds =
-		condition_holds("wait_for", claim->asset->wait_for, claim->asset->source.params, &values);
+		gate_query_holds("wait_for", claim->asset->wait_for, claim->asset->source.params, &values);
 
 	sandbox_seal();
 	AbortCurrentTransaction();
@@ -275,6 +275,8 @@ try_claimed(WorkerState *worker, const Claim *claim, Claim *next)
 	PG_END_TRY();
 	MemoryContextSwitchTo(worker->scratch);
 
+	if (claim->is_poll && gate_met_lock(failure))
+		return (AttemptResult){OUTCOME_POLLED_FALSE, .was_quick = true};
 	if (failure.error != NULL)
 		return (AttemptResult){OUTCOME_FAILED, .error = failure.error,
 							   .kind = classify(worker, failure)};

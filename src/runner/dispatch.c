@@ -17,7 +17,11 @@
 #define RETRY_AFTER (100 * MILLISECOND)
 #define LAG_NAP (200 * MILLISECOND)
 
-/* Of the backfills that wait for an overlapping run, one looks for another run in this time. */
+/*
+ * A backfill whose worker left because of an overlapping run gets the next when that run ends, or
+ * else after a delay, in case another of its runs could start. The delay is this times the number
+ * of such backfills, so that between them they start one worker in this time.
+ */
 #define OVERLAP_PATIENCE (5 * SECOND)
 
 static HTAB *known = NULL; /* of BackfillEntry */
@@ -103,7 +107,9 @@ enter(const PendingBackfill *item, bool is_first_look)
 	bool found;
 	BackfillEntry *entry = hash_search(known, &item->backfill_id, HASH_ENTER, &found);
 
-	/* What became of an earlier scheduler's workers is not known, nor after a crash of its watcher.
+	/*
+	 * An earlier scheduler may have started workers that are gone since. And if this is the first
+	 * look after a crash, a query that the watcher was asking may have caused it.
 	 */
 	if (!found)
 		*entry = (BackfillEntry){.backfill_id = item->backfill_id,

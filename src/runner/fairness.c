@@ -200,7 +200,10 @@ fairness_has_held_sibling(void)
 	return found;
 }
 
-/* Its leaving does nothing for a backfill that is kept waiting by backfill.max_workers. */
+/*
+ * It leaves for another owner's watcher, and for any process that lacks a slot. A backfill that
+ * backfill.max_workers keeps waiting would gain nothing, as that does not count watchers.
+ */
 bool
 fairness_watcher_should_leave(void)
 {

@@ -16,6 +16,9 @@
 #include "clip.h"
 #include "runner/gates.h"
 #include "runner/registry.h"
+#include "store/identity.h"
+
+#define LOCK_PATIENCE "20ms"
 
 /* The standbys that have WAL yet to replay, taken together. */
 typedef struct Arrears
@@ -87,15 +90,33 @@ gate_replica_lags(int64 max_replica_lag)
 	return max_replica_lag > 0 && replica_lag() > max_replica_lag;
 }
 
+/* The setting lasts until sandbox_seal. */
+bool
+gate_query_holds(const char *what, const char *query, Jsonb *params, const RunValues *values)
+{
+	settings_pin("lock_timeout", LOCK_PATIENCE);
+	return condition_holds(what, query, params, values);
+}
+
+bool
+gate_met_lock(Failure failure)
+{
+	return failure.error != NULL && failure.interruption == INTERRUPTION_NONE &&
+		   failure.error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
 Answer
 gate_ask(const Definition *definition, const Asset *asset, const RunValues *values, int64 timeout)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	const char *what = asset != NULL ? "wait_for" : "hold_while";
+	const char *query = asset != NULL ? asset->wait_for : definition->hold_while;
 	volatile bool is_true = false;
 	Failure failure = {0};
 
 	Assert((asset == NULL) == (values == NULL));
+	if (query == NULL)
+		elog(ERROR, "backfill %lld has no %s", (long long) definition->backfill_id, what);
 	PG_TRY();
 	{
 		sandbox_begin(asset != NULL ? asset->settings : definition->settings, timeout);
@@ -103,8 +124,7 @@ gate_ask(const Definition *definition, const Asset *asset, const RunValues *valu
 		/* Without its text, or a query on pg_stat_activity could find itself. */
 		pgstat_report_activity(STATE_RUNNING, psprintf("/* backfill %lld */ %s",
 													   (long long) definition->backfill_id, what));
-		is_true = condition_holds(what, asset != NULL ? asset->wait_for : definition->hold_while,
-								  definition->params, values);
+		is_true = gate_query_holds(what, query, definition->params, values);
 		sandbox_seal();
 		AbortCurrentTransaction();
 		sandbox_tidy();
@@ -128,6 +148,9 @@ gate_describe_hold(Answer answer)
 
 	if (failure.error == NULL && !answer.is_true)
 		return NULL;
+
+	if (gate_met_lock(failure))
+		return "hold_while, which needs a lock that another connection holds";
 
 	/* If it was revoked, control has changed the backfill and it is about to be asked again. */
 	if (failure.error == NULL || failure.interruption == INTERRUPTION_REVOKED)

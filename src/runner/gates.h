@@ -26,6 +26,15 @@ gate_is_quick(TimestampTz asked_at)
 /* Whether a standby is further behind than so many microseconds. 0 is no limit. */
 extern bool gate_replica_lags(int64 max_replica_lag);
 
+/*
+ * Ask a query within a sandbox. It does not queue for a lock: a loader that holds one for an hour
+ * would tie up a process for each backfill that reads its table. gate_met_lock tells that failure
+ * from others, and means to go on waiting.
+ */
+extern bool gate_query_holds(const char *what, const char *query, Jsonb *params,
+							 const RunValues *values);
+extern bool gate_met_lock(Failure failure);
+
 typedef struct Answer
 {
 	bool is_true;

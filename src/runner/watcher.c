@@ -85,7 +85,10 @@ leave(int64 absence)
 	proc_exit(0);
 }
 
-/* The next watcher is to come so late that all this one has used, its start too, is within budget.
+/*
+ * Exit for another's sake. Starting a process is costly, so the next watcher must wait until this
+ * one's processor time is a small part of the time gone by: twice the share for asking, of which
+ * the second half pays for the start.
  */
 static void
 make_room(void)
@@ -234,7 +237,7 @@ ask(const Watcher *watcher, const Wait *wait, const Definition *definition)
 							wait->asset};
 
 		answer = gate_ask(definition, definition_asset(definition, wait->asset), &values, timeout);
-		if (!answer.is_true && answer.failure.error == NULL)
+		if (!answer.is_true && (answer.failure.error == NULL || gate_met_lock(answer.failure)))
 			return false;
 	}
 	else

@@ -96,7 +96,10 @@ set_hold(Hold *hold, const char *reason, int64 by_run)
 	service_nudge();
 }
 
-/* One worker stays to see a hold end. If its slot is needed it goes, and none comes for so long. */
+/*
+ * Take one nap of a hold. One worker of the backfill stays to see the hold end, unless its slot is
+ * needed. A worker that exits is not replaced until "absence" has passed.
+ */
 static void
 wait_out(WorkerState *worker, const Hold *hold, int64 nap, int64 absence)
 {

@@ -12,7 +12,6 @@
 #include "nodes/value.h"
 #include "pgstat.h"
 #include "replication/syncrep.h"
-#include "replication/walsender.h"
 #include "storage/ipc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -73,14 +72,12 @@ worker_wait_for_standbys(WorkerState *worker, int synchronous_commit_level)
 		return;
 
 	/* The SQL may have raised the level with SET LOCAL, which sandbox_seal has since undone. */
-	if (synchronous_commit_level > synchronous_commit)
-		set_config_option("synchronous_commit",
-						  synchronous_commit_level == SYNCHRONOUS_COMMIT_REMOTE_APPLY
-							  ? "remote_apply"
-						  : synchronous_commit_level > SYNCHRONOUS_COMMIT_LOCAL_FLUSH ? "on"
-																					  : "local",
-						  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
-	worker->must_flush = SyncRepRequested();
+	if (synchronous_commit_level > Max(synchronous_commit, SYNCHRONOUS_COMMIT_LOCAL_FLUSH))
+		set_config_option(
+			"synchronous_commit",
+			synchronous_commit_level == SYNCHRONOUS_COMMIT_REMOTE_APPLY ? "remote_apply" : "on",
+			PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	worker->must_flush = synchronous_commit > SYNCHRONOUS_COMMIT_LOCAL_FLUSH;
 }
 
 /*

@@ -313,11 +313,17 @@ void
 store_commit(bool flush)
 {
 	int configured = synchronous_commit;
+	int wanted = flush ? Max(configured, SYNCHRONOUS_COMMIT_LOCAL_FLUSH) : SYNCHRONOUS_COMMIT_OFF;
 
+	/* The level may come from a SET LOCAL, which the commit undoes and we must not put back. */
+	if (wanted == configured)
+	{
+		CommitTransactionCommand();
+		return;
+	}
 	PG_TRY();
 	{
-		synchronous_commit =
-			flush ? Max(configured, SYNCHRONOUS_COMMIT_LOCAL_FLUSH) : SYNCHRONOUS_COMMIT_OFF;
+		synchronous_commit = wanted;
 		CommitTransactionCommand();
 	}
 	PG_FINALLY();

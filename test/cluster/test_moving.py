@@ -78,7 +78,7 @@ def test_a_dump_restored_into_a_new_cluster(server, make_server, request, format
     dump = target.directory / "dump"
     server.run("pg_dump", f"--format={format}", "--no-sync", f"--file={dump}", dbname=db.name)
     if format == "plain":
-        restored.psql("", "--no-sync", f"--file={dump}")
+        restored.psql("", f"--file={dump}")
     else:
         target.run("pg_restore", "--exit-on-error", "--dbname=shop", *options, dump)
     target.restart()

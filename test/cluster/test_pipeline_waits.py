@@ -10,7 +10,7 @@ from pipeline_support import (
 db = emptied_db
 
 D1, D2, D3 = "2024-01-01", "2024-01-02", "2024-01-03"
-WORKERS = PROCESSES + " AND backend_type NOT LIKE '%scheduler%'"
+WORKERS = PROCESSES + " AND backend_type = 'backfill worker'"
 
 
 def define_pair(db, upstream_schedule="daily", **options):

@@ -219,6 +219,17 @@ def test_a_run_waits_for_the_standby_if_its_owner_would(make_server, asked_by):
     assert days_loaded(standby.database(db.name), id) == TEN_DAYS
 
 
+def test_a_raised_synchronous_commit_ends_with_its_run(make_server):
+    server = make_server(synchronous_commit="local", synchronous_standby_names="standby")
+    db = server.create_database()
+    server.standby()
+    db.run("CREATE TABLE seen (day int, level text)")
+    id = create(db, """SELECT set_config('synchronous_commit', 'on', true) WHERE :day = 1;
+                       INSERT INTO seen VALUES (:day, current_setting('synchronous_commit'))""", 3)
+    assert outcome(db, id) == "success"
+    assert db.column("SELECT level FROM seen ORDER BY day") == ["on", "local", "local"]
+
+
 def test_a_statement_that_keeps_terminating_its_worker_fails_alone(db):
     work = f"{LOAD}; SELECT pg_terminate_backend(pg_backend_pid()) WHERE :day = 5"
     id = create(db, work, parallelism=4)

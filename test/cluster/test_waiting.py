@@ -111,17 +111,43 @@ def test_a_wait_for_that_starts_to_fail_is_retried_after_its_delay(db):
 
 
 def test_a_query_that_hangs_holds_up_no_other(db):
-    db.run("CREATE TABLE locked ()")
-    stuck, = hold(db, 1, query="SELECT NOT EXISTS (SELECT FROM locked)")
+    db.run("CREATE TABLE naps AS SELECT 0 AS seconds")
+    stuck, = hold(db, 1, query="SELECT true FROM naps, pg_sleep(seconds)")
     other, = hold(db, 1)
-    locker = db.connect()
-    locker.run("BEGIN; LOCK locked")
-    db.wait_until("SELECT true FROM pg_locks WHERE NOT granted AND relation = 'locked'::regclass")
+    db.run("UPDATE naps SET seconds = 600")
+    db.wait_until("SELECT true FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+                  " AND datname = current_database()")
     db.run("DELETE FROM busy")
     assert finish(db, other) == "success"
-
-    locker.run("INSERT INTO locked DEFAULT VALUES; COMMIT")
+    call(db, "alter", stuck, hold_while="")
     assert finish(db, stuck) == "success"
+
+
+def test_queries_on_a_locked_table_tie_up_no_worker(db):
+    held, polled = hold(db, 5), poll(db, 5)
+    locker = db.connect()
+    with locker.transaction():
+        locker.run(f"TRUNCATE busy, arrived; INSERT INTO arrived VALUES ('{D1}')")
+        await_all(db, held, "needs a lock")
+        assert finish(db, call(db, "create", "SELECT :date", D1, D1)) == "success"
+        assert {status(db, id) for id in held + polled} == {"queued"}
+    assert [finish(db, id) for id in held + polled] == ["success"] * 10
+    assert db.value("SELECT count(*) FROM backfill_attempts WHERE status <> 'success'") == 0
+
+
+def test_a_wait_for_can_be_taken_away_while_it_is_being_asked(db):
+    db.run("CREATE SEQUENCE released")
+    define(db, "p", {"a": {"wait_for": """
+        SELECT false FROM generate_series(1, 10000) n
+        WHERE CASE WHEN pg_sequence_last_value('released') IS NULL THEN pg_sleep(0.01) IS NULL
+                   ELSE false END LIMIT 1"""}})
+    id = call(db, "create", "p", D1, D1)
+    db.wait_until("SELECT true FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+                  " AND datname = current_database()")
+    call(db, "define_asset", "p", "a", "SELECT :date")
+    call(db, "retry", id)
+    db.run("SELECT nextval('released')")
+    assert finish(db, id) == "success"
 
 
 def test_a_slow_wait_for_is_still_polled(db):

@@ -3,7 +3,8 @@ ALTER TABLE backfill_catalog.run DROP CONSTRAINT run_pkey;
 ALTER TABLE backfill_catalog.run
     ADD PRIMARY KEY (backfill_id, run_id),
     ALTER interval_start DROP NOT NULL,
-    ALTER interval_end DROP NOT NULL;
+    ALTER interval_end DROP NOT NULL,
+    ADD asset_position int;
 CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);
 ALTER TABLE backfill_catalog.backfill ADD head_run_id bigint;
 

@@ -12,4 +12,3 @@ CREATE INDEX backfill_by_finish ON backfill_catalog.backfill (finished_at, backf
 CREATE INDEX backfill_asset_in_order ON backfill_catalog.backfill_asset (backfill_id, position)
     WHERE position > 0;
 CREATE INDEX asset_in_order ON backfill_catalog.asset (pipeline_id, position) WHERE position > 0;
-ALTER TABLE backfill_catalog.run ADD asset_position int;

@@ -49,7 +49,8 @@ BEGIN
         MESSAGE = 'processes of an earlier version of backfill are running in this database',
         DETAIL = format('Their process IDs are %s. Ending them rolls back the runs in progress, '
                         'which the new version starts again.', pids),
-        HINT = format('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE %s;', ours);
+        HINT = format('End them with "SELECT pg_terminate_backend(pid) FROM pg_stat_activity '
+                      'WHERE %s", and then run the command again.', ours);
 END
 $$;
 
@@ -63,6 +64,10 @@ JOIN pg_depend m ON (m.refclassid, m.refobjid, m.deptype) = (e.tableoid, e.oid, 
 CROSS JOIN pg_identify_object(m.classid, m.objid, 0) o
 WHERE e.extname = 'backfill' AND coalesce(o.schema, o.identity) <> 'backfill_script'
   AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (m.classid, m.objid, 'i'));
+
+-- Replaces an object's ACL, and unlike GRANT leaves its initial privileges (pg_init_privs) alone.
+CREATE FUNCTION backfill_script.set_privileges(catalog regclass, object oid, privileges aclitem[])
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_set_privileges';
 
 -- What was there before this script. It is unlogged so that no publication takes it up.
 CREATE UNLOGGED TABLE backfill_script.old_member AS SELECT classid, objid FROM backfill_script.member;

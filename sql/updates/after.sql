@@ -1,9 +1,6 @@
 
 -- What every update does last.
 
-CREATE FUNCTION backfill_script.set_privileges(function oid, privileges aclitem[]) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_set_privileges';
-
 -- A function that was created anew gets the owner and the privileges of the one that it replaces.
 DO $$
 DECLARE
@@ -14,7 +11,7 @@ BEGIN
         SELECT objid INTO STRICT new FROM backfill_script.member JOIN pg_proc p ON p.oid = objid
         WHERE classid = p.tableoid AND NOT is_private AND proname = old.name;
         EXECUTE format('ALTER ROUTINE %s OWNER TO %s', new, old.owner);
-        PERFORM backfill_script.set_privileges(new, old.privileges);
+        PERFORM backfill_script.set_privileges('pg_proc', new, old.privileges);
     END LOOP;
 END
 $$;

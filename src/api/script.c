@@ -8,8 +8,8 @@
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_extension_d.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -18,7 +18,6 @@
 #include "utils/array.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "runner/origin.h"
 #include "store/version.h"
@@ -98,35 +97,38 @@ roles_in(Datum acl, bool is_null, Oid **roles)
 }
 
 /*
- * Replace a function's ACL. GRANT would lose the grantors, and within a script it would record the
+ * Replace an object's ACL. GRANT would lose the grantors, and within a script it would record the
  * result as the extension's own doing (pg_init_privs), which pg_dump leaves out.
  */
 Datum
 backfill_set_privileges(PG_FUNCTION_ARGS)
 {
-	Oid function = PG_GETARG_OID(0);
-	Relation functions = table_open(ProcedureRelationId, RowExclusiveLock);
-	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
-	int column = Anum_pg_proc_proacl;
-	NullableDatum new = fcinfo->args[1];
+	Oid class = PG_GETARG_OID(0);
+	Oid object = PG_GETARG_OID(1);
+	Relation catalog = table_open(class, RowExclusiveLock);
+	TupleDesc columns = RelationGetDescr(catalog);
+	HeapTuple tuple = get_catalog_object_by_oid(catalog, get_object_attnum_oid(class), object);
+	int column = get_object_attnum_acl(class);
+	NullableDatum new = fcinfo->args[2];
 	NullableDatum old;
+	Oid owner;
+	bool is_null;
 	Oid *old_roles;
 	Oid *new_roles;
 	int old_count;
 	int new_count;
 
 	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	old.value = heap_getattr(tuple, column, RelationGetDescr(functions), &old.isnull);
+		elog(ERROR, "could not find object %u in catalog %u", object, class);
+	owner =
+		DatumGetObjectId(heap_getattr(tuple, get_object_attnum_owner(class), columns, &is_null));
+	old.value = heap_getattr(tuple, column, columns, &old.isnull);
 	old_count = roles_in(old.value, old.isnull, &old_roles);
 	new_count = roles_in(new.value, new.isnull, &new_roles);
 
-	tuple = heap_modify_tuple_by_cols(tuple, RelationGetDescr(functions), 1, &column, &new.value,
-									  &new.isnull);
-	CatalogTupleUpdate(functions, &tuple->t_self, tuple);
-	updateAclDependencies(ProcedureRelationId, function, 0,
-						  ((Form_pg_proc) GETSTRUCT(tuple))->proowner, old_count, old_roles,
-						  new_count, new_roles);
-	table_close(functions, RowExclusiveLock);
+	tuple = heap_modify_tuple_by_cols(tuple, columns, 1, &column, &new.value, &new.isnull);
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	updateAclDependencies(class, object, 0, owner, old_count, old_roles, new_count, new_roles);
+	table_close(catalog, RowExclusiveLock);
 	PG_RETURN_VOID();
 }

@@ -123,7 +123,9 @@ END
 $$;
 
 -- Whether an idempotency key stands for a request that could hold an argument of so many bytes
--- (src/api/argument_limits.c). As jsonb, an argument keeps at least half its size.
+-- (src/api/argument_limits.c). The request is stored as jsonb, where an argument can be smaller than
+-- it was as passed: an array's elements lose their padding. None shrinks to less than half, so a
+-- request under bytes / 2 cannot hold it.
 CREATE FUNCTION backfill_catalog.may_be_repeat(caller oid, key text, bytes bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

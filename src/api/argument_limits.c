@@ -56,7 +56,10 @@ count_entries(Datum list)
 	return ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
 }
 
-/* Whether the call may repeat a request with an argument this large, which 0.1.0 has accepted. */
+/*
+ * 0.1.0 had no limits, so a stored request may exceed them. Repeating it with its idempotency key
+ * must still return its id, so an oversized argument passes if the call may be such a repeat.
+ */
 static bool
 may_be_repeat(FunctionCallInfo fcinfo, char **names, size_t bytes)
 {

@@ -25,9 +25,27 @@ PG_FUNCTION_INFO_V1(backfill_wake_scheduler);
 PG_FUNCTION_INFO_V1(backfill_worker_pids);
 PG_FUNCTION_INFO_V1(backfill_lock);
 
+/*
+ * The views stay readable while the schema waits for its update, but they are the old release's and
+ * cannot say why nothing moves. So the functions that they call warn of it, once per statement.
+ */
+static bool
+schema_fits_or_warn(void)
+{
+	static TimestampTz warned_statement = 0;
+
+	if (version_schema_fits())
+		return true;
+	if (warned_statement != GetCurrentStatementStartTimestamp())
+		version_report_mismatch(WARNING);
+	warned_statement = GetCurrentStatementStartTimestamp();
+	return false;
+}
+
 Datum
 backfill_home(PG_FUNCTION_ARGS)
 {
+	(void) schema_fits_or_warn();
 	PG_RETURN_TEXT_P(cstring_to_text(
 		psprintf("%llu/%u", (unsigned long long) GetSystemIdentifier(), MyDatabaseId)));
 }
@@ -40,20 +58,13 @@ backfill_checks_versions(PG_FUNCTION_ARGS)
 }
 
 /*
- * The views ask this, and they stay readable while the schema waits for its update. Nothing looks
- * after the database then. They would blame a restart for that, so a warning gives the real cause.
+ * Until the update, 0.1.0's views blame "unknown" on a restart. Any other answer would be worse:
+ * they would show work that stands still as running.
  */
 Datum
 backfill_scheduler_state(PG_FUNCTION_ARGS)
 {
-	static TimestampTz warned_statement = 0;
-
-	if (version_schema_fits())
-		PG_RETURN_TEXT_P(cstring_to_text(service_state()));
-	if (warned_statement != GetCurrentStatementStartTimestamp())
-		version_report_mismatch(WARNING);
-	warned_statement = GetCurrentStatementStartTimestamp();
-	PG_RETURN_TEXT_P(cstring_to_text("unknown"));
+	PG_RETURN_TEXT_P(cstring_to_text(schema_fits_or_warn() ? service_state() : "unknown"));
 }
 
 Datum

@@ -18,6 +18,7 @@
 
 #include "runner/origin.h"
 #include "runner/registry.h"
+#include "store/version.h"
 #include "version.inc"
 
 /* 0.1.0 left these bytes zero. */
@@ -49,7 +50,7 @@ origin_check(void)
 			errmsg("backfill's library was replaced by version %s while its scheduler was running",
 				   BACKFILL_VERSION),
 			errdetail("That scheduler is stopped, and no more workers start until the update."),
-			errhint("Run ALTER EXTENSION backfill UPDATE."));
+			errhint(VERSION_UPDATE_HINT));
 
 	/* Another of its workers may have ended it already. */
 	if (self->bgw_notify_pid != 0 &&

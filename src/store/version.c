@@ -113,8 +113,9 @@ version_report_mismatch(int level)
 		ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("backfill's library is version %s, but its schema in this database is %s",
 					   BACKFILL_VERSION, version),
-				errdetail("Backfills and schedules wait, and lose nothing, until it is updated."),
-				errhint("Run ALTER EXTENSION backfill UPDATE."));
+				errdetail("No new worker starts and no schedule moves until it is updated. "
+						  "Nothing is lost."),
+				errhint(VERSION_UPDATE_HINT));
 	else
 		ereport(
 			level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -5,6 +5,9 @@
 #ifndef BACKFILL_VERSION_H
 #define BACKFILL_VERSION_H
 
+#define VERSION_UPDATE_HINT                                                                        \
+	"Run ALTER EXTENSION backfill UPDATE as a superuser, from a new connection."
+
 /* Everything here needs a transaction. */
 extern bool version_schema_fits(void);
 

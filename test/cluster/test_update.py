@@ -74,6 +74,26 @@ def test_an_update_keeps_every_view_and_the_work_goes_on(old):
     assert_same(fresh_schema(old), take_schema(db))
 
 
+def test_an_update_takes_no_grant_of_a_users_for_the_extensions_own(old):
+    initial = """SELECT pg_describe_object(classoid, objoid, objsubid), initprivs::text
+                 FROM pg_init_privs WHERE privtype = 'e' ORDER BY 1"""
+    db = old.create_database()
+    db.run("CREATE ROLE dumper; GRANT USAGE ON backfill_catalog.run_id_seq TO PUBLIC")
+    for kind in "TABLES", "SEQUENCES", "FUNCTIONS":
+        db.run(f"GRANT ALL ON ALL {kind} IN SCHEMA backfill_catalog, public TO dumper")
+    restart_with_new_files(old)
+    db.run(UPDATE)
+
+    fresh = old.create_database()
+    assert db.rows(initial) == fresh.rows(initial)
+    assert "GRANT ALL ON SEQUENCE backfill_catalog.run_id_seq TO dumper;" in dump_schema(db)
+    assert "sequence backfill_catalog.run_id_seq" in refusal(
+        db, "DROP ROLE dumper").diag.message_detail
+    db.run("DROP OWNED BY dumper; DROP ROLE dumper")
+    db.run("REVOKE USAGE ON backfill_catalog.run_id_seq FROM PUBLIC")
+    assert_same(dump_schema(fresh), dump_schema(db))
+
+
 @pytest.mark.parametrize("options", [[], ["--jobs=3"]], ids=["plain", "parallel"])
 def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, options):
     source, dump = old.create_database(), old.directory / "dump"
@@ -120,13 +140,16 @@ def test_the_new_library_leaves_the_old_schema_alone_and_names_the_update(old, p
         "SELECT backfill_gaps('fed', '2025-01-01', '2025-01-02')",
     ]:
         error = refusal(db, sql)
-        assert (error.sqlstate, error.diag.message_hint) == ("55000", f"Run {UPDATE}.")
+        assert (error.sqlstate, error.diag.message_hint) == (
+            "55000", f"Run {UPDATE} as a superuser, from a new connection.")
 
     db.notices.clear()
     assert db.column("SELECT DISTINCT status FROM backfill_status ORDER BY 1") == [
         "failed", "paused", "success", "unknown"]
     (warning,) = db.notices
     assert re.match(rf"WARNING: .* schema in this database is {schema_version(db)}$", warning)
+    db.notices.clear()
+    assert db.rows("TABLE backfill_pipelines") and db.notices == [warning]
     assert all(read_views(db, columns).values())
     assert db.value("SELECT backfill_report_html(1)") and db.rows("SELECT backfill_report(2)")
     assert "alice" in old.run("pg_dump", "--data-only", dbname=db.name).stdout

@@ -72,7 +72,8 @@ def test_an_update_refuses_beside_old_processes_and_its_remedy_loses_nothing(old
     error = refusal(db, UPDATE)
     assert error.sqlstate == "55006" and schema_version(db) == version
     assert all(str(pid) in error.diag.message_detail for pid in workers)
-    db.run(error.diag.message_hint)
+    db.run(re.fullmatch('End them with "(.*)", and then run the command again.',
+                        error.diag.message_hint)[1])
     db.run(UPDATE)
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)

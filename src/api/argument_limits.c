@@ -22,19 +22,19 @@
 
 typedef struct ArgumentLimit
 {
-	Oid type;
 	const char *name; /* NULL for any argument of the type */
 	size_t bytes;
+	Oid type;
 	int entries; /* for an array */
 } ArgumentLimit;
 
 /* The first that fits applies. The last is for text, which includes SQL, and for bounds. */
 static const ArgumentLimit limits[] = {
-	{JSONBOID, NULL, 16 * MEGABYTE, 0},
-	{TSTZMULTIRANGEOID, NULL, 32 * MEGABYTE, 0},
-	{TEXTARRAYOID, "checks", 16 * MEGABYTE, 100000},
-	{TEXTARRAYOID, NULL, 16 * MEGABYTE, 10000},
-	{InvalidOid, NULL, MAX_SQL_BYTES, 0},
+	{.type = JSONBOID, .bytes = 16 * MEGABYTE},
+	{.type = TSTZMULTIRANGEOID, .bytes = 32 * MEGABYTE},
+	{.type = TEXTARRAYOID, .name = "checks", .bytes = 16 * MEGABYTE, .entries = 100000},
+	{.type = TEXTARRAYOID, .bytes = 16 * MEGABYTE, .entries = 10000},
+	{.type = InvalidOid, .bytes = MAX_SQL_BYTES},
 };
 
 static const ArgumentLimit *

@@ -105,12 +105,15 @@
 #endif
 
 #if PG_VERSION_NUM >= 160000
+#define compat_database_aclcheck(database, role, mode)                                             \
+	object_aclcheck(DatabaseRelationId, database, role, mode)
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
 #define compat_init_recheck(state, estate) EvalPlanQualInit(state, estate, NULL, NIL, -1, NIL)
 #define CompatIndexesToUpdate TU_UpdateIndexes
 #define compat_update_indexes(target, row, estate, indexes)                                        \
 	ExecInsertIndexTuples(target, row, estate, true, false, NULL, NIL, (indexes) == TU_Summarizing)
 #else
+#define compat_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
 #define compat_init_recheck(state, estate) EvalPlanQualInit(state, estate, NULL, NIL, -1)
 #define CompatIndexesToUpdate bool

@@ -16,6 +16,14 @@ CROSS JOIN LATERAL (
     FROM backfill_catalog.tally
     WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch) t;
 
+-- For queries that seldom need it, and would be slower to plan with the view in them.
+CREATE FUNCTION backfill_catalog.reached_max_failures(id bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT t.reached_max_failures FROM backfill_catalog.totals t WHERE backfill_id = id);
+END
+$$;
+
 -- Every UPDATE of runs is counted by this. Workers' direct writes, which fire no statement
 -- triggers, are counted by the same code (src/queue/tally.c).
 CREATE FUNCTION backfill_catalog.tally_changes() RETURNS trigger

@@ -165,10 +165,8 @@ BEGIN
         CROSS JOIN LATERAL (
             SELECT backfill_id, run_id, interval_start, interval_end, status FROM backfill_catalog.run
             WHERE backfill_id = b.backfill_id AND interval_start < upper(span)
-              AND interval_start >= coalesce(
-                  (SELECT interval_start FROM backfill_catalog.run
-                   WHERE backfill_id = b.backfill_id AND interval_start <= lower(span)
-                   ORDER BY interval_start DESC LIMIT 1), lower(span))
+              AND run_id BETWEEN (SELECT backfill_catalog.run_at(b.backfill_id, lower(span)))
+                             AND (SELECT backfill_catalog.run_at(b.backfill_id, upper(span)))
             OFFSET 0) r
         WHERE (r.status = 'running' OR r.status IN ('queued', 'polling') AND b.state = 'active')
           AND coalesce((SELECT status = 'queued' FROM backfill_catalog.asset_run

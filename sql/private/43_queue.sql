@@ -10,12 +10,57 @@ CREATE FUNCTION backfill_catalog.next_runs(
 CREATE FUNCTION backfill_catalog.queue_head(b backfill_catalog.backfill) RETURNS bigint
     LANGUAGE sql RETURN (backfill_catalog.next_runs(b, 1, false, true))[1];
 
+-- The least and the greatest id of a backfill's runs, or NULL if it has none.
+--
+-- Given "backfill_id = id", the planner may walk the index on run_id alone and filter, which reads
+-- every other backfill's runs. These leave it only the primary key, and let others bound that walk.
+CREATE FUNCTION backfill_catalog.first_run_id(id bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT CASE WHEN backfill_id = id THEN run_id END FROM backfill_catalog.run
+            WHERE backfill_id >= id ORDER BY backfill_id, run.run_id LIMIT 1);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.last_run_id(id bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT CASE WHEN backfill_id = id THEN run_id END FROM backfill_catalog.run
+            WHERE backfill_id <= id ORDER BY backfill_id DESC, run.run_id DESC LIMIT 1);
+END
+$$;
+
+-- The last run that starts at or before a time, or else the first run. Ids rise with time, so this
+-- is a binary search; they may have gaps.
+CREATE FUNCTION backfill_catalog.run_at(id bigint, at timestamptz) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    low    bigint := backfill_catalog.first_run_id(id);
+    high   bigint := backfill_catalog.last_run_id(id);
+    middle bigint;
+    probe  bigint;
+    start  timestamptz;
+BEGIN
+    WHILE low < high LOOP
+        middle := high - (high - low) / 2;
+        SELECT run_id, interval_start INTO probe, start FROM backfill_catalog.run
+        WHERE backfill_id = id AND run_id BETWEEN middle AND high ORDER BY run_id LIMIT 1;
+        IF start <= at THEN
+            low := probe;
+        ELSE
+            high := middle - 1;
+        END IF;
+    END LOOP;
+    RETURN low;
+END
+$$;
+
 -- NULL for the first run.
 CREATE FUNCTION backfill_catalog.status_before(id bigint, later bigint) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    first bigint := backfill_catalog.first_run_id(id);
 BEGIN
     RETURN (SELECT status FROM backfill_catalog.run
-            WHERE backfill_id = id AND run_id < later
+            WHERE backfill_id = id AND run_id >= first AND run_id < later
             ORDER BY run_id DESC LIMIT 1);
 END
 $$;

@@ -105,6 +105,13 @@ CROSS JOIN LATERAL (
       AND not_before IS NOT NULL AND awaited_uri IS NULL OFFSET 0) s
 WHERE r.parked_for IS NOT NULL;
 
+CREATE FUNCTION backfill_catalog.has_watched_poll(id bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM backfill_catalog.watched_poll WHERE backfill_id = id);
+END
+$$;
+
 -- This and the next need the backfill's lock, shared at least, and do nothing if the backfill has
 -- changed since "seen", the version whose query was asked.
 CREATE FUNCTION backfill_catalog.wake_poll(id bigint, seen int, woken bigint, name text, holds boolean)

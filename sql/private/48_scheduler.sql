@@ -2,22 +2,7 @@
 
 -- Why no worker can connect as this role, or NULL if one can.
 CREATE FUNCTION backfill_catalog.owner_problem(owner oid, name name) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    role pg_authid;
-BEGIN
-    SELECT * INTO role FROM pg_authid WHERE oid = owner;
-    RETURN CASE
-        WHEN NOT FOUND THEN format('role "%s" no longer exists', name)
-        WHEN NOT role.rolcanlogin THEN format('role "%s" is not permitted to log in', role.rolname)
-        WHEN role.rolconnlimit = 0 AND NOT role.rolsuper THEN
-            format('role "%s" has a connection limit of 0', role.rolname)
-        WHEN NOT has_database_privilege(owner, current_database(), 'CONNECT') THEN
-            format('role "%s" is not permitted to connect to this database', role.rolname)
-        WHEN NOT (SELECT datallowconn FROM pg_database WHERE datname = current_database()) THEN
-            format('database "%s" is not currently accepting connections', current_database()) END;
-END
-$$;
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_owner_problem';
 
 -- The most runs that may be in flight. Runs that may be what kills workers go one at a time.
 CREATE FUNCTION backfill_catalog.width(
@@ -28,23 +13,23 @@ CREATE FUNCTION backfill_catalog.width(
 CREATE FUNCTION backfill_catalog.microseconds(duration interval) RETURNS bigint
     LANGUAGE sql IMMUTABLE RETURN extract(epoch FROM duration) * 1000000;
 
--- A row for each backfill that needs looking after (src/queue/pending.h).
+-- A row for each backfill that needs looking after (src/queue/pending.h). A new scheduler must plan
+-- this before it can start a worker, so what is seldom needed is left to PL/pgSQL functions.
 CREATE VIEW backfill_catalog.pending AS
 SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_flight,
        least(width, t.running + t.polling + CASE
            WHEN NOT may_start OR act.held_by IS NOT NULL THEN 0
            -- One worker is enough to find out whether hold_while lets it begin.
            WHEN b.hold_while IS NOT NULL AND b.started_at IS NULL AND b.pipeline IS NULL THEN 1
-           WHEN t.queued = b.total_runs AND parked.next_due IS NULL THEN t.queued
+           WHEN is_new THEN t.queued
            WHEN t.running + t.polling >= width THEN 0
            ELSE cardinality(backfill_catalog.ready_runs(b, width)) END)::int AS workers_wanted,
        parked.next_due,
-       may_start AND (act.held_by IS NOT NULL OR parked.next_due IS NOT NULL AND EXISTS (
-           SELECT FROM backfill_catalog.watched_poll WHERE backfill_id = b.backfill_id OFFSET 0))
-           AS needs_watcher,
+       may_start AND (act.held_by IS NOT NULL OR parked.next_due IS NOT NULL
+                      AND backfill_catalog.has_watched_poll(b.backfill_id)) AS needs_watcher,
        backfill_catalog.microseconds(b.yield_after) AS yield_after,
        backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
-       backfill_catalog.is_over(b, t) AS is_over,
+       NOT is_new AND backfill_catalog.is_over(b, t) AS is_over,
        act.server_started_at <> pg_postmaster_start_time() AS restarted,
        EXISTS (SELECT FROM backfill_catalog.tally
                WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch OFFSET 1) AS has_moved,
@@ -55,11 +40,12 @@ FROM backfill_catalog.backfill b
 CROSS JOIN LATERAL (SELECT *, backfill_catalog.width(b, a) FROM backfill_catalog.activation a
                     WHERE backfill_id = b.backfill_id OFFSET 0) act
 JOIN backfill_catalog.totals t ON t.backfill_id = b.backfill_id
-CROSS JOIN LATERAL (
-    SELECT b.state = 'active' AND t.queued > 0 AND NOT t.reached_max_failures) allowed (may_start)
 LEFT JOIN LATERAL (SELECT not_before AS next_due FROM backfill_catalog.run
                    WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
                    ORDER BY not_before LIMIT 1) parked ON true
+CROSS JOIN LATERAL (
+    SELECT b.state = 'active' AND t.queued > 0 AND NOT t.reached_max_failures,
+           t.queued > 0 AND t.queued = b.total_runs AND parked.next_due IS NULL) f (may_start, is_new)
 WHERE act.home = (SELECT backfill_catalog.home())
   AND b.state IN ('active', 'paused')
   AND (b.state = 'active' OR t.running + t.polling > 0 OR backfill_catalog.is_over(b, t));
@@ -87,9 +73,9 @@ BEGIN
     PERFORM backfill_catalog.lock(id);
     PERFORM backfill_catalog.fold_tally(id);
     UPDATE backfill_catalog.backfill b
-    SET head_run_id = coalesce(backfill_catalog.queue_head(b), (
-        SELECT CASE WHEN b.newest_first THEN min(run_id) ELSE max(run_id) END
-        FROM backfill_catalog.run WHERE backfill_id = id))
+    SET head_run_id = coalesce(backfill_catalog.queue_head(b),
+                               CASE WHEN b.newest_first THEN backfill_catalog.first_run_id(id)
+                                    ELSE backfill_catalog.last_run_id(id) END)
     WHERE backfill_id = id;
 
     UPDATE backfill_catalog.activation SET suspects = NULL, suspected_of_crash = false

@@ -5,8 +5,8 @@ CREATE FUNCTION backfill_catalog.in_zone(settings jsonb, timezone text) RETURNS 
 
 CREATE VIEW backfill_catalog.definition AS
 SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.skip_unchanged,
-       b.state = 'active' AND act.home IS NOT NULL AND (b.max_failures IS NULL OR NOT (
-           SELECT reached_max_failures FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id))
+       b.state = 'active' AND act.home IS NOT NULL
+           AND (b.max_failures IS NULL OR NOT backfill_catalog.reached_max_failures(b.backfill_id))
            AS may_start,
        b.pipeline IS NULL AND NOT b.depends_on_past AND NOT EXISTS (
            SELECT FROM backfill_catalog.backfill_asset WHERE backfill_id = b.backfill_id AND excluded)

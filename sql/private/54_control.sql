@@ -32,7 +32,7 @@ BEGIN
     PERFORM backfill_catalog.lock(r.backfill_id);
     PERFORM FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id FOR UPDATE;
     RETURN ROW(backfill_catalog.find_backfill(r), r.backfill_id, NULL::bigint,
-               0::bigint, 9223372036854775807);
+               backfill_catalog.first_run_id(r.backfill_id), backfill_catalog.last_run_id(r.backfill_id));
 END
 $$;
 

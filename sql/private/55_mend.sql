@@ -16,7 +16,7 @@ DECLARE
     first backfill_catalog.run;
 BEGIN
     SELECT * INTO first FROM backfill_catalog.run
-    WHERE backfill_id = b.backfill_id ORDER BY run_id LIMIT 1;
+    WHERE run_id = backfill_catalog.first_run_id(b.backfill_id);
     IF FOUND THEN
         b.sql_warnings := backfill_catalog.validate_assets(b, assets, first.interval_start,
                                                            first.interval_end);

@@ -100,8 +100,7 @@ BEGIN
         RAISE NOTICE 'backfill % is paused', id USING HINT = format('Call backfill_resume(%s).', id);
     ELSIF b.state <> 'active' THEN
         RAISE NOTICE 'backfill % is still stopped by %', id,
-            (SELECT CASE WHEN reached_max_failures THEN 'max_failures' ELSE 'depends_on_past' END
-             FROM backfill_catalog.totals WHERE backfill_id = id)
+            CASE WHEN backfill_catalog.reached_max_failures(id) THEN 'max_failures' ELSE 'depends_on_past' END
             USING HINT = 'Retry or mark the other runs that did not succeed.';
     END IF;
 END

@@ -27,6 +27,7 @@ BEGIN
                       to_char(backfill_catalog.local_time(interval_start, timezone), ' (YYYY-MM-DD HH24:MI:SS)'),
                       error, ' (SQLSTATE ' || sqlstate || ')')
         FROM (SELECT * FROM backfill_catalog.run WHERE backfill_id = id AND status = 'failed'
+                AND run_id >= backfill_catalog.first_run_id(id)
               ORDER BY run_id LIMIT 1) first
         JOIN backfill_catalog.backfill USING (backfill_id)), 'its failed runs have just been retried');
 END

@@ -3,7 +3,8 @@
 CREATE SEQUENCE backfill_catalog.run_id_seq;
 
 -- A run is identified and ordered by its id. Its interval is NULL if it is not a span of time;
--- otherwise the ids of a backfill's runs rise with their intervals.
+-- otherwise the ids of a backfill's runs rise with their intervals. So run_at() finds one by its
+-- time with no third index, which would make creating a third slower.
 --
 -- A row doubles in size as its run is done; the free space keeps those updates on the page.
 CREATE TABLE backfill_catalog.run (
@@ -38,7 +39,6 @@ CREATE TABLE backfill_catalog.run (
     asset_position     int,
     PRIMARY KEY (backfill_id, run_id)
 ) WITH (fillfactor = 50);
-CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);
 CREATE INDEX run_parked ON backfill_catalog.run (backfill_id, not_before)
     WHERE not_before IS NOT NULL;
 CREATE INDEX run_waiting ON backfill_catalog.run (backfill_id) WHERE parked_for IS NOT NULL;

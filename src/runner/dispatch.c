@@ -171,7 +171,7 @@ dispatch_read(bool all, const List *workers)
 			ids[count++] = entry->backfill_id;
 	}
 
-	items = all ? pending_read_all() : pending_read(ids, count);
+	items = all || count == list_length(entries) ? pending_read_all() : pending_read(ids, count);
 	is_first_look = service_is_first_look();
 	foreach (cell, items)
 	{

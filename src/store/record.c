@@ -44,14 +44,19 @@ static struct
 } known_columns[TABLE_COUNT];
 
 static Oid
-find_relation(const char *name)
+require_relation(Oid relation, const char *name)
 {
-	Oid relation = store_relation(name);
-
 	if (!OidIsValid(relation))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation \"" CATALOG_SCHEMA ".%s\" does not exist", name));
 	return relation;
+}
+
+/* By name each time, since REINDEX CONCURRENTLY gives an index another OID. */
+static Oid
+find_index(const Record *record, const char *name)
+{
+	return require_relation(get_relname_relid(name, RelationGetNamespace(record->relation)), name);
 }
 
 /* Looked up when first used, since most names are in only some of the tables. */
@@ -77,7 +82,7 @@ column_count(const Record *record)
 void
 record_open(Record *record, Table table, LOCKMODE lock)
 {
-	Oid oid = find_relation(table_names[table]);
+	Oid oid = require_relation(store_relation(table_names[table]), table_names[table]);
 
 	if (known_columns[table].table != oid)
 	{
@@ -193,9 +198,7 @@ void
 record_scan(Record *record, const char *index, Snapshot snapshot, ScanKeyData *keys, int count)
 {
 	end_scan(record);
-
-	/* By name each time, since REINDEX CONCURRENTLY gives an index another OID. */
-	record->index = index_open(find_relation(index), AccessShareLock);
+	record->index = index_open(find_index(record, index), AccessShareLock);
 	record->snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
 	record->scan =
 		systable_beginscan_ordered(record->relation, record->index, record->snapshot, count, keys);

@@ -106,3 +106,15 @@ def test_a_sessions_timeouts_do_not_apply_to_runs(db, setting):
     db.run(f"ALTER ROLE ann SET {setting} = '300 ms'")
     id = call(owner, "create", "SELECT pg_sleep(0.6), :date", "2024-01-01", "2024-01-01")
     assert (finish(db, id), attempts(db, id)) == ("success", [None])
+
+
+def test_a_run_is_found_by_its_time_although_ids_have_gaps(db):
+    ids = [create(db, days, paused=True) for days in (3, 37, 1)]
+    db.run("DELETE FROM backfill_catalog.run WHERE run_id % 7 IN (2, 3, 4) AND backfill_id = 2")
+    found = db.rows("""
+        SELECT backfill_catalog.run_at(id, at),
+               (SELECT coalesce(max(run_id) FILTER (WHERE interval_start <= at), min(run_id))
+                FROM backfill_runs WHERE backfill_id = id)
+        FROM unnest(%s::bigint[]) id,
+             generate_series(timestamptz '2024-12-30', '2025-02-10', '12 hours') at""", ids)
+    assert len(set(found)) > 20 and all(ours == plain for ours, plain in found)

@@ -5,7 +5,6 @@ ALTER TABLE backfill_catalog.run
     ALTER interval_start DROP NOT NULL,
     ALTER interval_end DROP NOT NULL,
     ADD asset_position int;
-CREATE INDEX run_by_time ON backfill_catalog.run (backfill_id, interval_start);
 ALTER TABLE backfill_catalog.backfill ADD head_run_id bigint;
 
 ALTER TABLE backfill_catalog.tally ADD pid int;

@@ -5,10 +5,7 @@ CREATE FUNCTION backfill_catalog.may_see(viewer name, owner oid) RETURNS boolean
     RETURN pg_has_role(viewer, owner, 'USAGE') OR pg_has_role(viewer, 'pg_monitor', 'USAGE');
 
 CREATE VIEW backfill_catalog.visible_backfill AS
-SELECT backfill_id, state, name, kind, pipeline, owner, owner_name, idempotency_key, warnings,
-       sql_warnings, ranges, timezone, split, total_runs, newest_first, depends_on_past, params,
-       skip_unchanged, parallelism, retries, retry_delay, timeout, max_failures, sleep,
-       max_replica_lag, yield_after, hold_while, created_at, started_at, finished_at
+SELECT backfill_id, params, finished_at
 FROM backfill_catalog.backfill WHERE backfill_catalog.may_see(current_user, owner);
 
 CREATE VIEW backfill_catalog.visible_pipeline AS
@@ -18,6 +15,9 @@ SELECT pipeline_id, name, owner, owner_name, schedule, timezone, params, depends
 FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
 
 -- A backfill's status word, and what holds up all of its queued runs.
+--
+-- Keep the layers of views few. For a user's view on one of ours, pg_dump's archive formats list every
+-- path of dependencies, column by column, so each wide layer makes the dump thirty times larger.
 CREATE VIEW backfill_catalog.backfill_state AS
 SELECT b.backfill_id, b.state, b.name, b.kind, b.pipeline, b.owner, b.owner_name, b.idempotency_key,
        b.warnings, b.sql_warnings, b.ranges, b.timezone, b.split, b.total_runs, b.newest_first,
@@ -38,7 +38,7 @@ SELECT b.backfill_id, b.state, b.name, b.kind, b.pipeline, b.owner, b.owner_name
                 format('backfill_resume(%s) or backfill_tick(): the server restarted', b.backfill_id)
             WHEN scheduler = 'no slot' THEN 'a free worker slot (max_worker_processes)'
             ELSE coalesce(act.held_by, act.waiting_on) END AS waiting_on
-FROM backfill_catalog.visible_backfill b
+FROM backfill_catalog.backfill b
 CROSS JOIN backfill_catalog.scheduler_state() scheduler
 -- The OFFSET rules out a merge join, for which backfill_status would sort every backfill.
 LEFT JOIN LATERAL (
@@ -52,7 +52,8 @@ LEFT JOIN LATERAL (
     WHERE b.max_failures IS NOT NULL AND backfill_id = b.backfill_id
       AND reached_max_failures AND queued > 0 OFFSET 0) failures (is_halted) ON true
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
-WHERE backfill_catalog.require_library() AND backfill_catalog.scheduler_state() IS NOT NULL;
+WHERE backfill_catalog.require_library() AND backfill_catalog.scheduler_state() IS NOT NULL
+  AND backfill_catalog.may_see(current_user, b.owner);
 
 -- The attempt that each running run is making.
 CREATE VIEW backfill_catalog.open_attempt AS

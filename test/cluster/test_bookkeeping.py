@@ -13,7 +13,8 @@ MIRROR = """
     CREATE FUNCTION mirror() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
         INSERT INTO public.mirror
-        SELECT TG_TABLE_NAME, line, sign FROM (VALUES (OLD::text, -1), (NEW::text, 1)) v (line, sign)
+        SELECT TG_TABLE_NAME, line, sign
+        FROM (VALUES (OLD::text, -1), (NEW::text, 1)) v (line, sign)
         WHERE line IS NOT NULL;
         RETURN NULL;
     END $$"""
@@ -22,7 +23,8 @@ MIRROR = """
 def work_of_both_kinds(db, owner):
     db.run(TRACE)
     define(owner, "p", {"a": {}, "b": {"depends_on": ["a"]}})
-    ids = [call(owner, "create", work, "2024-01-01", "2024-02-29") for work in ("p", "SELECT :date")]
+    ids = [call(owner, "create", work, "2024-01-01", "2024-02-29")
+           for work in ("p", "SELECT :date")]
     assert [finish(db, id) for id in ids] == ["success"] * 2
     await_quiet(db)
     assert miscounted(db) == []
@@ -46,7 +48,8 @@ def test_added_indexes_defaults_and_generated_columns_are_kept_up(db):
         CREATE INDEX slow ON backfill_catalog.run ((finished_at - started_at))
             WHERE status = 'success';
         ALTER TABLE backfill_catalog.attempt
-            ADD number bigserial, ADD took interval GENERATED ALWAYS AS (finished_at - started_at) STORED""")
+            ADD number bigserial,
+            ADD took interval GENERATED ALWAYS AS (finished_at - started_at) STORED""")
     work_of_both_kinds(db, make_role(db, "ann"))
     db.run("SELECT bt_index_check('backfill_catalog.slow', heapallindexed => true)")
     assert db.row("""SELECT count(DISTINCT number), bool_and(took = finished_at - started_at)

@@ -51,7 +51,8 @@ def test_a_rival_for_a_key_or_uri_fails_to_serialize_and_then_succeeds(
         second.result(60)
     caller.rollback()
     assert caller.value(request_) == first
-    assert db.value("SELECT (SELECT count(*) FROM backfill_status) + count(*) FROM backfill_coverage") == 1
+    assert db.value("SELECT (SELECT count(*) FROM backfill_status) + count(*)"
+                    " FROM backfill_coverage") == 1
 
 
 def test_ids_that_the_snapshot_does_not_show_are_not_used_again(db, caller):
@@ -90,7 +91,8 @@ def test_a_wait_sees_the_end_and_leaves_the_caller_its_level(db, caller, level):
     gate = Gate(db, [2])
     create(db, 1)
     wait = """DO $$ BEGIN
-                  CALL backfill_wait(backfill_create('SELECT step(:date)', '2025-01-02', '2025-01-03'));
+                  CALL backfill_wait(
+                      backfill_create('SELECT step(:date)', '2025-01-02', '2025-01-03'));
                   RAISE NOTICE '% at %', (SELECT count(*) FROM done WHERE day > 1),
                       current_setting('transaction_isolation');
               END $$"""

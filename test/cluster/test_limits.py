@@ -64,9 +64,11 @@ def test_arguments_just_within_the_limits_run_within_1_gb(db):
     db.run("CREATE TABLE seen (n int)")
     cap_memory(db.connection)
     db.run(f"""CALL backfill_wait(backfill_create(
-                   rpad('INSERT INTO seen SELECT jsonb_array_length(:ids) WHERE :day = 1', 1024 * 1024),
+                   rpad('INSERT INTO seen SELECT jsonb_array_length(:ids) WHERE :day = 1',
+                        1024 * 1024),
                    {DAY}, allow => array_fill('future'::text, '{{10000}}'),
-                   params => jsonb_build_object('ids', array_fill(repeat('x', 16000), '{{1000}}'))))""")
+                   params => jsonb_build_object(
+                       'ids', array_fill(repeat('x', 16000), '{{1000}}'))))""")
     assert db.column("SELECT n FROM seen") == [1000]
 
 

@@ -129,7 +129,8 @@ def test_a_member_that_cannot_set_role_cannot_supply_sql(db, alice):
 def test_a_member_that_cannot_set_role_runs_a_pipeline_only_as_it_was_defined(db, alice):
     if db.server.version < 16:
         pytest.skip("every member can SET ROLE before PostgreSQL 16")
-    alice.run("""SELECT backfill_define_pipeline('p', timezone => 'Asia/Tokyo', params => '{"n": 1}'),
+    alice.run("""SELECT backfill_define_pipeline('p', timezone => 'Asia/Tokyo',
+                                                 params => '{"n": 1}'),
                         backfill_define_asset('p', 'a', 'SELECT :date, :n')""")
     db.run("GRANT alice TO bob WITH SET false")
     bob = db.connect("bob")
@@ -143,7 +144,8 @@ def test_a_member_that_cannot_set_role_runs_a_pipeline_only_as_it_was_defined(db
     assert refusal(bob, call("create", "hold_while => 'SELECT false'")).sqlstate == DENIED
 
     harmless = "params => '{}', allow => '{}', checks => '{}', hold_while => '', retries => 1"
-    assert outcome(db, bob.value(call("create", f"{harmless}, timezone => 'asia/tokyo'"))) == "success"
+    id = bob.value(call("create", f"{harmless}, timezone => 'asia/tokyo'"))
+    assert outcome(db, id) == "success"
     db.run("GRANT alice TO bob WITH SET true")
     assert outcome(db, bob.value(call("create", ", ".join(changes)))) == "success"
 

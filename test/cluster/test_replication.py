@@ -47,7 +47,8 @@ def test_a_publication_of_our_tables_is_warned_of(db, what):
     (stored,) = db.value("SELECT warnings FROM backfill_status")
     assert WARNING in stored and "CREATE EXTENSION backfill" in stored
 
-    for function, *arguments in [("define_pipeline", "p"), ("define_asset", "p", "a", "SELECT :date"),
+    for function, *arguments in [("define_pipeline", "p"),
+                                 ("define_asset", "p", "a", "SELECT :date"),
                                  ("schedule", "p"), ("publish", "s3://a", *DAYS)]:
         call(db, function, *arguments)
         assert warned(db) == 1, function

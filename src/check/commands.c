@@ -106,7 +106,10 @@ check_isolation(TransactionSoFar *transaction, const Statement *statement, const
 static void
 check_mode(TransactionSoFar *transaction, const Statement *statement, const DefElem *mode)
 {
-	/* PostgreSQL 15 allows it, but changes the mode without the checks that SET makes. */
+	/*
+	 * A mode without a value comes from RESET or SET ... TO DEFAULT. PostgreSQL 15 allows those,
+	 * but changes the mode without the checks that it makes when a value is given.
+	 */
 	if (mode->arg == NULL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("parameter \"%s\" cannot be reset", mode->defname),

@@ -26,7 +26,7 @@
 
 #include "compat.h"
 #include "statement/execution.h"
-#include "statement/late_locks.h"
+#include "statement/invalidations.h"
 #include "statement/transaction_modes.h"
 
 typedef struct Receiver
@@ -68,9 +68,11 @@ statement_keep(const Statement *statement)
 static void
 run_body(Execution *execution, ExecutionBody body, void *arg)
 {
-	/* This one serves planning, and keeps vacuum from what the stored rows have in TOAST tables. */
-	SnapshotMark mark = execution->snapshot = snapshot_push();
-
+	/*
+	 * Analysis and planning need an active snapshot; steps push newer ones to run with. Holding it
+	 * to the end also keeps vacuum from removing the TOAST values that stored source rows point to.
+	 */
+	execution->snapshot = snapshot_push();
 	prepared_start_run(&execution->kept->prepared);
 	if (execution->bindings.params == NULL)
 		execution->bindings.params = markers_param_list(execution->statement->text->set);
@@ -78,10 +80,6 @@ run_body(Execution *execution, ExecutionBody body, void *arg)
 	Assert(!execution->in_group);
 	if (execution->bindings.rows != NULL && execution->analyzed == NULL)
 		tuplestore_end(execution->bindings.rows->reldata);
-
-	/* With one snapshot for the transaction, every function and trigger has read with it too. */
-	if (IsolationUsesXactSnapshot() && execution->analyzed == NULL)
-		snapshot_check_locked_tables(mark);
 	PopActiveSnapshot();
 }
 
@@ -127,6 +125,12 @@ run_statement(void *arg)
 	call->counts = execution.counts;
 }
 
+static void
+run_watched_statement(void *call)
+{
+	snapshot_watch(run_statement, call);
+}
+
 RowCounts
 execution_run(Execution request, ExecutionBody body, void *arg)
 {
@@ -134,7 +138,7 @@ execution_run(Execution request, ExecutionBody body, void *arg)
 
 	call.request.statement = request.kept->statement;
 	call.request.counts.known = true;
-	ignoring_transaction_timeout(run_statement, &call);
+	ignoring_transaction_timeout(run_watched_statement, &call);
 	return call.counts;
 }
 
@@ -321,12 +325,16 @@ static void
 run_utility(Execution *execution, const Step *step, const PlannedStmt *plan)
 {
 	QueryCompletion completion = execute_command(plan, step->sql, execution->bindings.params);
+	const CopyStmt *copy = (const CopyStmt *) plan->utilityStmt;
 
+	/* COPY TO scans a table without the executor. */
+	if (IsA(copy, CopyStmt) && !copy->is_from && copy->relation != NULL)
+		snapshot_note_read(RangeVarGetRelid(copy->relation, NoLock, false));
 	count_utility(&execution->counts, plan->utilityStmt, &completion);
 }
 
 static uint64
-run_plans(Execution *execution, const Step *step, const Prepared *prepared, const List *plans)
+run_plans(Execution *execution, const Step *step, const List *plans)
 {
 	uint64 processed = 0;
 	ListCell *cell;
@@ -352,9 +360,7 @@ run_plans(Execution *execution, const Step *step, const Prepared *prepared, cons
 		if (cell != list_head(plans))
 			PopActiveSnapshot();
 	}
-	if (snapshot_may_be_stale(execution->snapshot) &&
-		queries_may_lock_late(prepared->source->query_list))
-		snapshot_check_locked_tables(execution->snapshot);
+	snapshot_check_reads();
 	execution->has_effects |= !step->has_no_effect;
 	if (!execution->in_group)
 		PopActiveSnapshot();
@@ -362,8 +368,7 @@ run_plans(Execution *execution, const Step *step, const Prepared *prepared, cons
 }
 
 static uint64
-run_plans_with_rows(Execution *execution, const Step *step, const Prepared *prepared,
-					const List *plans)
+run_plans_with_rows(Execution *execution, const Step *step, const List *plans)
 {
 	EphemeralNamedRelation outer = current_rows;
 	volatile uint64 processed = 0;
@@ -371,7 +376,7 @@ run_plans_with_rows(Execution *execution, const Step *step, const Prepared *prep
 	current_rows = execution->bindings.rows;
 	PG_TRY();
 	{
-		processed = run_plans(execution, step, prepared, plans);
+		processed = run_plans(execution, step, plans);
 	}
 	PG_FINALLY();
 	{
@@ -410,15 +415,27 @@ last_lock_wait(void)
 	return get_timeout_start_time(DEADLOCK_TIMEOUT);
 }
 
-static Oid
-find_reloaded_table(const Execution *execution, const List *plans)
+/*
+ * The planner lists a table's inheritance children and then locks them, skipping any that has been
+ * dropped by then. It does not see a child that the same transaction created in its place, so we
+ * plan again. A mere invalidation causes that only once, as a busy server may send them without
+ * end.
+ */
+static CachedPlan *
+plan_with_current_children(Prepared *prepared, const PlanRequest *request)
 {
-	Oid reloaded = InvalidOid;
+	for (bool is_first = true;; is_first = false)
+	{
+		TimestampTz earlier_wait = last_lock_wait();
+		uint64 invalidations = invalidations_received().relations;
+		CachedPlan *plan = plan_choose(prepared->source, &prepared->history, request);
 
-	for (int i = 0; i < list_length(plans) && !OidIsValid(reloaded); i++)
-		reloaded = snapshot_find_reloaded(execution->snapshot,
-										  list_nth_node(PlannedStmt, plans, i)->relationOids);
-	return reloaded;
+		if (invalidations == invalidations_received().relations ||
+			(!is_first && last_lock_wait() == earlier_wait) ||
+			!plans_read_inheritance_parent(plan->stmt_list))
+			return plan;
+		ReleaseCachedPlan(plan, CurrentResourceOwner);
+	}
 }
 
 /* Planning has just taken the step's locks. Is the snapshot that it will run with older? */
@@ -428,12 +445,12 @@ check_snapshot(Execution *execution, const List *plans, bool waited_for_lock)
 	bool could_be_newer = !IsolationUsesXactSnapshot();
 	Oid reloaded;
 
-	/* Then it is yet to be taken. */
+	/* At READ COMMITTED a step on its own takes its snapshot after this, so after its locks. */
 	if (could_be_newer && !execution->in_group)
 		return;
 
 	/* At READ COMMITTED, a statement sees what the holder of a lock that it waited for has done. */
-	reloaded = find_reloaded_table(execution, plans);
+	reloaded = snapshot_find_reloaded(execution->snapshot, plans);
 	if (!OidIsValid(reloaded) && !(could_be_newer && waited_for_lock))
 		return;
 	if (could_be_newer && !execution->has_effects)
@@ -454,7 +471,7 @@ plan_and_run(Execution *execution, const Step *step, Prepared *prepared, Timesta
 	PlanRequest request = {.params = bindings->params,
 						   .environment = bindings->environment,
 						   .joined_rows = step->joins_source ? bindings->rows->md.enrtuples : -1};
-	CachedPlan *plan = plan_choose(prepared->source, &prepared->history, &request);
+	CachedPlan *plan = plan_with_current_children(prepared, &request);
 	double start = plan_clock();
 	uint64 processed = 0;
 
@@ -464,7 +481,7 @@ plan_and_run(Execution *execution, const Step *step, Prepared *prepared, Timesta
 	{
 		check_snapshot(execution, plan->stmt_list, last_lock_wait() != earlier_wait);
 		if (!execution->must_start_over)
-			processed = run_plans_with_rows(execution, step, prepared, plan->stmt_list);
+			processed = run_plans_with_rows(execution, step, plan->stmt_list);
 	}
 	plan_note_execution(&prepared->history, plan_clock() - start);
 	ReleaseCachedPlan(plan, CurrentResourceOwner);

@@ -8,7 +8,6 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "statement/condition.h"
 #include "statement/merge/merge.h"
@@ -142,17 +141,12 @@ execute_statements(const Script *script, Execution request)
  * see their work. A subtransaction may be within a query, where only SET CONSTRAINTS can do that.
  */
 static void
-fire_deferred_triggers(void)
+fire_deferred_triggers(void *unused)
 {
 	if (IsSubTransaction())
 		AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 	else
 		AfterTriggerFireDeferred();
-	if (IsolationUsesXactSnapshot())
-	{
-		snapshot_check_locked_tables(snapshot_push());
-		PopActiveSnapshot();
-	}
 }
 
 static void
@@ -210,7 +204,7 @@ execute_all(const Script *script, const RunValues *values, MemoryContext run, Ro
 	request.bindings.params = markers_param_list(script->markers);
 	MemoryContextSwitchTo(scratch);
 	*counts = execute_statements(script, request);
-	fire_deferred_triggers();
+	snapshot_watch(fire_deferred_triggers, NULL);
 	if (script->checks == NIL)
 		return;
 

@@ -1,8 +1,6 @@
 /*
  * snapshot.h
  *		Finding the tables that were reloaded after a snapshot was taken, and so look empty to it.
- *
- * All but snapshot_push are about the active snapshot, and take the mark that came with it.
  */
 #ifndef BACKFILL_SNAPSHOT_H
 #define BACKFILL_SNAPSHOT_H
@@ -15,16 +13,22 @@ typedef uint64 SnapshotMark;
 /* Push the snapshot for a new statement, which sees all that the transaction has done so far. */
 extern SnapshotMark snapshot_push(void);
 
-/* If not, no table that we have locked can have been reloaded. */
-extern bool snapshot_may_be_stale(SnapshotMark mark);
-
-/* The first of these tables, which must be locked, that has been reloaded; or InvalidOid. */
-extern Oid snapshot_find_reloaded(SnapshotMark mark, const List *relids);
+/* A table of these plans that was reloaded after the active snapshot, whose mark this is. */
+extern Oid snapshot_find_reloaded(SnapshotMark mark, const List *plans);
 
 /* Raise the serialization failure for such a table. */
 extern void snapshot_refuse(Oid relid);
 
-/* Raise it for any reloaded table that our locks show may have been read with the snapshot. */
-extern void snapshot_check_locked_tables(SnapshotMark mark);
+/* Do the work, and then raise it if any query within read a table with too old a snapshot. */
+extern void snapshot_watch(void (*work)(void *), void *arg);
+
+/* Within that work: raise it now, if there has been such a query. */
+extern void snapshot_check_reads(void);
+
+/* Within that work: a locked table was read with the active snapshot, but not by the executor. */
+extern void snapshot_note_read(Oid relid);
+
+/* Partitioned tables do not count: a lock on one keeps its partitions from being dropped. */
+extern bool plans_read_inheritance_parent(const List *plans);
 
 #endif

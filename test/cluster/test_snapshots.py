@@ -25,6 +25,20 @@ TABLES = """
         'BEGIN RETURN QUERY SELECT * FROM src WHERE day = d; END';
     CREATE FUNCTION volatile_src_of(d date) RETURNS SETOF src LANGUAGE plpgsql AS
         'BEGIN RETURN QUERY SELECT * FROM src WHERE day = d; END';
+    CREATE FUNCTION v_of(i int) RETURNS int STABLE LANGUAGE plpgsql AS
+        'BEGIN RETURN (SELECT v FROM wanted WHERE id = i); END';
+    CREATE FUNCTION v_or_null(i int) RETURNS int STABLE LANGUAGE plpgsql AS
+        'DECLARE r int; BEGIN SELECT v INTO STRICT r FROM wanted WHERE id = i; RETURN r;
+         EXCEPTION WHEN OTHERS THEN RETURN NULL; END';
+    CREATE FUNCTION inlined_v_of(i int) RETURNS int LANGUAGE sql AS 'SELECT v_of(i)';
+    CREATE FUNCTION folded_v() RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+        'BEGIN RETURN (SELECT max(v) FROM wanted); END';
+    CREATE FUNCTION parent_v() RETURNS int STABLE LANGUAGE plpgsql AS
+        'BEGIN RETURN (SELECT max(v) FROM parent); END';
+    CREATE FUNCTION if_wanted() RETURNS trigger STABLE LANGUAGE plpgsql AS
+        'BEGIN IF EXISTS (TABLE wanted) THEN RETURN NEW; END IF; RETURN NULL; END';
+    CREATE PROCEDURE load(n int) LANGUAGE sql AS
+        'DELETE FROM dst; INSERT INTO dst SELECT * FROM src WHERE v = n';
     INSERT INTO src TABLE fresh;
     INSERT INTO child TABLE fresh;
     INSERT INTO wanted TABLE fresh;
@@ -35,6 +49,8 @@ DAY = "SELECT * FROM src WHERE day = :date"
 REPLACE = "INSERT INTO dst REPLACE WHERE day = :date "
 REPLACE_USING = "INSERT INTO dst REPLACE USING (day) "
 CLEAR = "DELETE FROM dst WHERE day = :date; "
+NEW_CHILD = """DROP TABLE child; CREATE TABLE child () INHERITS (parent);
+               INSERT INTO child TABLE fresh"""
 
 
 def merge(source=DAY, matched="true", by_source="true"):
@@ -108,6 +124,14 @@ AT_ONCE = {
     "merge, inheritance child in BY SOURCE": (
         reload("child"), merge(by_source="t.id NOT IN (SELECT id FROM parent)")),
     "plain statements": (reload("src_1"), f"{CLEAR} INSERT INTO dst {DAY}"),
+    "plain, replaced inheritance child": (NEW_CHILD, f"{CLEAR} INSERT INTO dst TABLE parent"),
+    "replace, replaced inheritance child": (NEW_CHILD, REPLACE + "SELECT * FROM parent"),
+    "do": (reload("src_1"), f"{CLEAR} DO $$ BEGIN INSERT INTO dst TABLE src; END $$"),
+    "procedure": (reload("src_1"), "CALL load(1)"),
+    "do that reloads a table itself": (reload("src_1"), """
+        DO $$ BEGIN LOCK src; TRUNCATE wanted; INSERT INTO wanted TABLE src;
+                    CREATE TEMP TABLE s AS SELECT * FROM wanted WHERE v = v_of(id);
+                    DELETE FROM dst; INSERT INTO dst TABLE s; END $$"""),
     "volatile function": (reload("src_1"), REPLACE + "SELECT * FROM volatile_src_of(:date)"),
 }
 
@@ -122,6 +146,16 @@ ON_THE_NEXT_ATTEMPT = {
         reload("src_1"), f"{CLEAR} INSERT INTO dst SELECT * FROM src_of(:date)"),
     "create table as": (
         reload("src_1"), f"CREATE TEMP TABLE s AS {DAY}; {CLEAR} INSERT INTO dst TABLE s"),
+    "create table as within do": (
+        reload("src_1"),
+        f"DO $$ BEGIN CREATE TEMP TABLE s AS TABLE src; END $$; {REPLACE} SELECT * FROM s"),
+    "function that catches errors": (reload("wanted"), REPLACE + DAY + " AND v = v_or_null(id)"),
+    "inlined wrapper": (reload("wanted"), REPLACE + DAY + " AND v = inlined_v_of(id)"),
+    "function folded by the planner": (
+        reload("wanted"), f"{CLEAR} INSERT INTO dst {DAY} AND v = (SELECT folded_v())"),
+    "argument of call": (reload("wanted"), "CALL load(v_of(1))"),
+    "stable function, replaced inheritance child": (
+        NEW_CHILD, REPLACE + DAY + " AND v = parent_v()"),
 }
 
 
@@ -148,11 +182,33 @@ def test_a_run_that_locks_a_reloaded_table_too_late_is_requeued(db, case):
     ("repeatable read", swap("wanted"), f"{CLEAR} INSERT INTO dst TABLE wanted"),
     ("repeatable read", reload("wanted"),
      f"{CLEAR} DO $$ BEGIN INSERT INTO dst TABLE wanted; END $$"),
-], ids=["replace", "merge", "rewritten target", "function", "plain", "swapped table", "do"])
+    ("repeatable read", reload("wanted"), REPLACE + DAY + " AND v = v_or_null(id)"),
+    ("repeatable read", NEW_CHILD, f"{CLEAR} INSERT INTO dst TABLE parent"),
+], ids=["replace", "merge", "rewritten target", "function", "plain", "swapped table", "do",
+        "function that catches errors", "replaced inheritance child"])
 def test_a_run_with_one_snapshot_is_requeued(db, level, load, work):
     add_role(db, "alice")
     db.run(f"ALTER ROLE alice SET default_transaction_isolation = '{level}'")
     id = run_behind(db, load, work, db.connect("alice"))
+    assert_loaded(db, id)
+    assert errors(db, id) == [SERIALIZATION_FAILURE]
+
+
+@pytest.mark.parametrize("trigger", [
+    "TRIGGER t BEFORE INSERT ON dst",
+    "CONSTRAINT TRIGGER t AFTER INSERT ON dst INITIALLY DEFERRED",
+], ids=["before", "deferred"])
+def test_a_run_whose_stable_trigger_reads_a_reloaded_table_is_requeued(db, trigger):
+    db.run(f"CREATE {trigger} FOR EACH ROW EXECUTE FUNCTION if_wanted()")
+    id = run_behind(db, reload("wanted"), REPLACE + DAY)
+    assert_loaded(db, id)
+    assert errors(db, id) == [SERIALIZATION_FAILURE]
+
+
+def test_a_run_that_copies_a_reloaded_table_to_a_file_is_requeued(db):
+    file = db.value("SELECT current_setting('data_directory') || '/' || current_database()")
+    work = f"COPY wanted TO '{file}'; {CLEAR} COPY dst FROM '{file}'"
+    id = run_behind(db, reload("wanted"), work)
     assert_loaded(db, id)
     assert errors(db, id) == [SERIALIZATION_FAILURE]
 

@@ -278,7 +278,8 @@ def test_hold_while_does_not_take_a_reloaded_table_for_empty(db, table):
                     hold_while="SELECT EXISTS (TABLE src) AND EXISTS (TABLE wanted)")
     seen = db.wait_until(
         "SELECT CASE WHEN status = 'success' THEN status WHEN waiting_on ~ 'hold_while' "
-        "THEN waiting_on END FROM backfill_status WHERE backfill_id = %s", id)
+        "AND waiting_on !~ 'needs a lock' THEN waiting_on END "
+        "FROM backfill_status WHERE backfill_id = %s", id)
     assert seen == "hold_while to return false"
     assert db.value("SELECT sum(v) FROM dst") == 0
 

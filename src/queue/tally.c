@@ -11,34 +11,35 @@
 
 #include "queue/tally.h"
 
-/* How a column of the tally follows from a run. */
-static const struct
-{
-	Column column;
-	const char *status; /* if set, it counts the runs with this status; else it sums their column */
-} rules[TALLY_COLUMNS] = {
-	{COLUMN_queued, "queued"},   {COLUMN_polling, "polling"},   {COLUMN_running, "running"},
-	{COLUMN_success, "success"}, {COLUMN_failed, "failed"},     {COLUMN_cancelled, "cancelled"},
-	{COLUMN_counted, NULL},      {COLUMN_rows_inserted, NULL},  {COLUMN_rows_updated, NULL},
-	{COLUMN_rows_deleted, NULL}, {COLUMN_rows_unchanged, NULL},
-};
+/* The tally's columns: one for each status of a run, "counted", and those that sum a run's own. */
+static const char *const statuses[] = {"running", "queued", "success",
+									   "polling", "failed", "cancelled"};
+static const Column columns[TALLY_COLUMNS] = {
+	COLUMN_running,      COLUMN_queued,       COLUMN_success,       COLUMN_polling,
+	COLUMN_failed,       COLUMN_cancelled,    COLUMN_counted,       COLUMN_rows_inserted,
+	COLUMN_rows_updated, COLUMN_rows_deleted, COLUMN_rows_unchanged};
 
-static int64
-share_of(const Record *run, int rule)
-{
-	if (rules[rule].status != NULL)
-		return record_text_is(run, COLUMN_status, rules[rule].status);
-	if (rules[rule].column == COLUMN_counted)
-		return !record_is_null(run, COLUMN_rows_inserted);
-	return record_int64(run, rules[rule].column);
-}
+#define COUNTED ((int) lengthof(statuses))
 
 void
 tally_count(Tally *tally, const Record *run, int sign)
 {
 	Assert(run->table == TABLE_RUN && (sign == 1 || sign == -1));
-	for (int i = 0; i < TALLY_COLUMNS; i++)
-		tally->changes[i] += sign * share_of(run, i);
+	for (int i = 0; i < COUNTED; i++)
+	{
+		if (record_text_is(run, COLUMN_status, statuses[i]))
+		{
+			tally->changes[i] += sign;
+			break;
+		}
+	}
+
+	/* A run's four row counts are known together, or not at all. */
+	if (record_is_null(run, COLUMN_rows_inserted))
+		return;
+	tally->changes[COUNTED] += sign;
+	for (int i = COUNTED + 1; i < TALLY_COLUMNS; i++)
+		tally->changes[i] += sign * record_int64(run, columns[i]);
 }
 
 /* Folding deletes a worker's row, and VACUUM FULL can move another worker's to its place. */
@@ -74,7 +75,10 @@ tally_write(const Tally *tally, int64 backfill_id, int64 epoch, ItemPointer own_
 			record_set(&row, COLUMN_pid, Int32GetDatum(MyProcPid));
 	}
 	for (int i = 0; i < TALLY_COLUMNS; i++)
-		record_add(&row, rules[i].column, tally->changes[i]);
+	{
+		if (tally->changes[i] != 0 || !exists)
+			record_add(&row, columns[i], tally->changes[i]);
+	}
 	if (exists)
 		record_update(&row);
 	else

@@ -92,7 +92,6 @@ record_open(Record *record, Table table, LOCKMODE lock)
 	*record = (Record){.table = table, .relation = table_open(oid, lock)};
 	record->values = palloc(column_count(record) * sizeof(Datum));
 	record->nulls = palloc(column_count(record) * sizeof(bool));
-	record->stored = table_slot_create(record->relation, NULL);
 	record_clear(record);
 }
 
@@ -118,7 +117,10 @@ record_close(Record *record)
 		ExecCloseResultRelations(record->estate);
 		FreeExecutorState(record->estate);
 	}
-	ExecDropSingleTupleTableSlot(record->stored);
+	if (record->scratch != NULL)
+		ExecDropSingleTupleTableSlot(record->scratch);
+	if (record->stored != NULL)
+		ExecDropSingleTupleTableSlot(record->stored);
 	table_close(record->relation, NoLock);
 }
 
@@ -161,20 +163,15 @@ record_prune_page(Record *record)
 bool
 record_fetch(Record *record, ItemPointerData location)
 {
-	TableScanDesc scan;
-	bool found;
-
 	end_scan(record);
-	if (!ItemPointerIsValid(&location))
+	if (record->stored == NULL)
+		record->stored = table_slot_create(record->relation, NULL);
+	if (!ItemPointerIsValid(&location) ||
+		ItemPointerGetBlockNumber(&location) >= RelationGetNumberOfBlocks(record->relation) ||
+		!table_tuple_fetch_row_version(record->relation, &location, SnapshotSelf, record->stored))
 		return false;
-	scan = table_beginscan_tid(record->relation, SnapshotSelf);
-	found =
-		table_tuple_tid_valid(scan, &location) &&
-		table_tuple_fetch_row_version(record->relation, &location, SnapshotSelf, record->stored);
-	table_endscan(scan);
-	if (found)
-		record_load(record, record->stored);
-	return found;
+	record_load(record, record->stored);
+	return true;
 }
 
 ScanKeyData
@@ -278,17 +275,22 @@ record_add(Record *record, Column column, int64 amount)
 	record_set(record, column, Int64GetDatum(record_int64(record, column) + amount));
 }
 
+static TupleTableSlot *
+empty_scratch(Record *record)
+{
+	if (record->scratch == NULL)
+		record->scratch = table_slot_create(record->relation, NULL);
+	return ExecClearTuple(record->scratch);
+}
+
 bool
 record_try_lock(Record *record)
 {
-	TupleTableSlot *locked = table_slot_create(record->relation, NULL);
 	TM_FailureData failure;
-	TM_Result result = table_tuple_lock(record->relation, &record->location, SnapshotSelf, locked,
-										GetCurrentCommandId(true), LockTupleNoKeyExclusive,
-										LockWaitSkip, 0, &failure);
 
-	ExecDropSingleTupleTableSlot(locked);
-	return result == TM_Ok;
+	return table_tuple_lock(record->relation, &record->location, SnapshotSelf,
+							empty_scratch(record), GetCurrentCommandId(true),
+							LockTupleNoKeyExclusive, LockWaitSkip, 0, &failure) == TM_Ok;
 }
 
 /* Set the executor up for the table. It is kept for all the writes to the record. */
@@ -368,11 +370,10 @@ runs_code(const Record *record, bool is_insert)
 }
 
 static TupleTableSlot *
-form_row(const Record *record)
+form_row(Record *record)
 {
-	TupleTableSlot *row = table_slot_create(record->relation, NULL);
+	TupleTableSlot *row = empty_scratch(record);
 
-	ExecClearTuple(row);
 	memcpy(row->tts_values, record->values, column_count(record) * sizeof(Datum));
 	memcpy(row->tts_isnull, record->nulls, column_count(record) * sizeof(bool));
 	return ExecStoreVirtualTuple(row);
@@ -382,7 +383,6 @@ static void
 finish_write(Record *record, TupleTableSlot *row)
 {
 	record->location = row->tts_tid;
-	ExecDropSingleTupleTableSlot(row);
 	CommandCounterIncrement();
 }
 

@@ -49,7 +49,8 @@ typedef struct Record
 	Relation index;
 	Snapshot snapshot;
 	SysScanDesc scan;
-	EState *estate; /* NULL until the first write */
+	TupleTableSlot *scratch; /* for locking and writing; NULL until it is needed */
+	EState *estate;          /* NULL until the first write */
 } Record;
 
 /* The record starts as a row of NULLs. Writing needs RowExclusiveLock, and an active snapshot. */

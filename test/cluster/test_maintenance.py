@@ -69,7 +69,10 @@ def test_backfills_carry_on_after_the_disk_was_full_for_two_seconds(disk, make_s
         FROM generate_series(timestamp '2023-01-01', '2024-12-31', '3 months') first""", LOAD)
     db.wait_until("SELECT count(*) >= 100 FROM loaded")
 
-    disk.be_full(db, seconds=2)
+    # Filling the disk takes a while, in which the runs must not come to their end.
+    holder = db.connect(autocommit=False)
+    holder.run("LOCK loaded IN SHARE MODE")
+    disk.be_full(db, seconds=2, meanwhile=holder.commit)
     assert db.value("SELECT count(*) FROM loaded") < HOURS
 
     assert {outcome(db, id) for id in ids} == {"success"}

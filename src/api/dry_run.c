@@ -51,17 +51,6 @@ typedef struct Act
 	Action action;
 } Act;
 
-static Slice
-read_slice(const Row *row)
-{
-	bool is_null;
-	Datum start = row_datum(row, "interval_start", &is_null);
-
-	if (is_null)
-		return (Slice){.has_interval = false};
-	return slice_of_interval(DatumGetTimestampTz(start), row_int64(row, "interval_end"));
-}
-
 static bool
 is_same_run(const Slice *a, const Slice *b)
 {
@@ -75,7 +64,7 @@ read_part(const Row *row)
 
 	*part = (Part){.source = {row_text(row, "statement"), row_texts(row, "checks"),
 							  row_jsonb(row, "params"), row_bool(row, "skip_unchanged")},
-				   .values = {.slice = read_slice(row),
+				   .values = {.slice = row_slice(row),
 							  .pipeline = row_text(row, "pipeline"),
 							  .asset = row_text(row, "asset")},
 				   .settings = row_jsonb(row, "settings"),
@@ -209,13 +198,13 @@ backfill_dry_run(PG_FUNCTION_ARGS)
 	caller = MemoryContextSwitchTo(scratch);
 	while (next < list_length(rows))
 	{
-		Slice slice = read_slice(list_nth(rows, next));
+		Slice slice = row_slice(list_nth(rows, next));
 		List *parts = NIL;
 		ListCell *cell;
 
 		for (; next < list_length(rows); next++)
 		{
-			Slice its = read_slice(list_nth(rows, next));
+			Slice its = row_slice(list_nth(rows, next));
 
 			if (!is_same_run(&slice, &its))
 				break;

@@ -256,11 +256,12 @@ BEGIN
             first_end, b.pipeline, a.asset, waits OR a.wait_for IS NOT NULL, a.statement, a.checks,
             a.allow, b.skip_unchanged, b.total_runs, b.within, b.aligned_to,
             CASE WHEN b.depends_on_past THEN 1 ELSE b.parallelism END)) warning
-        UNION ALL
+    ) || ARRAY(
         SELECT format('asset "%s" waits for "%s", which no asset has as its uri and nobody has published',
                       a.asset, wanted)
-        FROM unnest(a.depends_on_uri) wanted
-        WHERE NOT EXISTS (SELECT FROM backfill_catalog.dataset WHERE uri = wanted));
+        FROM unnest(a.depends_on_uri) WITH ORDINALITY AS u (wanted, position)
+        WHERE NOT EXISTS (SELECT FROM backfill_catalog.dataset WHERE uri = wanted)
+        ORDER BY position);
 END
 $$;
 

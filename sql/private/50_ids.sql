@@ -11,7 +11,8 @@ BEGIN
     IF highest > coalesce(pg_sequence_last_value(ids), 0) THEN
         -- Unless callers take turns, the slower could set the sequence back. No backfill has id 0.
         PERFORM backfill_catalog.lock(0::bigint);
-        PERFORM setval(ids, greatest(highest, nextval(ids)));
+        -- Once the first of them has set it, others draw ids without this lock.
+        PERFORM setval(ids, highest) WHERE highest > coalesce(pg_sequence_last_value(ids), 0);
     END IF;
 END
 $$;

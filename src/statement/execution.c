@@ -115,7 +115,10 @@ run_statement(void *arg)
 		return;
 	}
 
-	/* This ends, since each round keeps the lock that it found missing. */
+	/*
+	 * Each round keeps the lock that it found missing, so no table causes two. It goes on only for
+	 * as long as further tables are reloaded or attached meanwhile.
+	 */
 	do
 	{
 		execution = call->request;

@@ -267,9 +267,9 @@ snapshot_watch(void (*work)(void *), void *arg)
 	Watch *outer = watch;
 	Watch *inner = palloc(sizeof(Watch));
 
-	*inner = (Watch){.mark = invalidations_received().relations, .context = CurrentMemoryContext};
-	if (IsolationUsesXactSnapshot() && FirstSnapshotSet)
-		inner->mark = first_mark;
+	/* Even at READ COMMITTED a query can get an earlier statement's snapshot, from a cursor. */
+	*inner = (Watch){.mark = FirstSnapshotSet ? first_mark : invalidations_received().relations,
+					 .context = CurrentMemoryContext};
 
 	/* It stays for the life of the process, since another library may have chained it since. */
 	if (next_executor_start == NULL)

@@ -2,8 +2,9 @@
  * record.c
  *		Rows of our tables without SQL, for the few reads and writes that every run makes.
  *
- * This is several times quicker than SPI and needs no privileges. It also takes no predicate locks,
- * so a transaction that has run users' SQL can record its success at any isolation level.
+ * This is several times quicker than SPI and needs no privileges. It also reads past the
+ * transaction's snapshot, so a run can record its success at any isolation level. With SnapshotSelf
+ * it takes no predicate locks either.
  *
  * Rows are written as logical replication writes them, by ExecSimpleRelationInsert and Update. So
  * row triggers fire, constraints are checked and every index is kept up. That matters although our
@@ -379,9 +380,14 @@ form_row(Record *record)
 	return ExecStoreVirtualTuple(row);
 }
 
+/* A BEFORE trigger can skip a write. Were that a run's success, the run would be done twice. */
 static void
 finish_write(Record *record, TupleTableSlot *row)
 {
+	if (!ItemPointerIsValid(&row->tts_tid))
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+				errmsg("a trigger skipped a write to table \"" CATALOG_SCHEMA ".%s\"",
+					   table_names[record->table]));
 	record->location = row->tts_tid;
 	CommandCounterIncrement();
 }

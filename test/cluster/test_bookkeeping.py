@@ -62,6 +62,16 @@ def test_a_constraint_on_our_tables_holds_for_workers(db):
     assert (finish(db, id), attempts(db, id), done(db)) == ("failed", ["23514"] * 2, [])
 
 
+@pytest.mark.parametrize("write", ["UPDATE ON backfill_catalog.run",
+                                   "INSERT ON backfill_catalog.attempt"])
+def test_work_is_not_committed_if_a_trigger_drops_its_record(db, write):
+    db.run(f"""CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+               CREATE TRIGGER veto BEFORE {write} FOR EACH ROW WHEN (NEW.status = 'success')
+                   EXECUTE FUNCTION veto()""")
+    id = create(db, 2)
+    assert (finish(db, id), attempts(db, id), done(db)) == ("failed", ["09000"] * 2, [])
+
+
 def test_an_owner_who_acts_as_a_replica_can_record_runs(db):
     owner = make_role(db, "ann")
     db.run("ALTER ROLE ann SET session_replication_role = replica")

@@ -153,6 +153,11 @@ ON_THE_NEXT_ATTEMPT = {
     "inlined wrapper": (reload("wanted"), REPLACE + DAY + " AND v = inlined_v_of(id)"),
     "function folded by the planner": (
         reload("wanted"), f"{CLEAR} INSERT INTO dst {DAY} AND v = (SELECT folded_v())"),
+    "cursor of an earlier statement": (f"LOCK dst; {reload('src_1')}", f"""
+        DECLARE c CURSOR FOR SELECT * FROM src_of(:date); {CLEAR}
+        DO $$ DECLARE c refcursor := 'c'; r src; BEGIN
+            LOOP FETCH c INTO r; EXIT WHEN NOT FOUND; INSERT INTO dst SELECT r.*; END LOOP;
+        END $$"""),
     "argument of call": (reload("wanted"), "CALL load(v_of(1))"),
     "stable function, replaced inheritance child": (
         NEW_CHILD, REPLACE + DAY + " AND v = parent_v()"),

@@ -62,11 +62,7 @@ tally_write(const Tally *tally, int64 backfill_id, int64 epoch, ItemPointer own_
 
 	record_open(&row, TABLE_TALLY, RowExclusiveLock);
 	exists = own_row != NULL && fetch_own_row(&row, backfill_id, epoch, *own_row);
-
-	/* The row is updated for every run, and its dead versions would soon fill the page. */
-	if (exists)
-		record_prune_page(&row);
-	else
+	if (!exists)
 	{
 		record_clear(&row);
 		record_set(&row, COLUMN_backfill_id, Int64GetDatum(backfill_id));

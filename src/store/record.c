@@ -33,6 +33,10 @@
 
 #define COLUMN_NAME(name) #name,
 
+/* Bytes free on a page. It leaves room for a few more rows, since another's pin prevents pruning.
+ */
+#define NEARLY_FULL (BLCKSZ / 8)
+
 static const char *const table_names[TABLE_COUNT] = {"backfill", "run",   "asset_run",
 													 "attempt",  "tally", "coverage"};
 static const char *const column_names[COLUMN_COUNT] = {FOR_EACH_COLUMN(COLUMN_NAME)};
@@ -144,19 +148,25 @@ record_load(Record *record, TupleTableSlot *row)
 	record->changed = NULL;
 }
 
-/* Pruning moves tuples, so the row is copied out first. */
-void
-record_prune_page(Record *record)
+/*
+ * Prune the fetched row's page if it is nearly full, so that the next update fits there and needs
+ * no index entries. An index scan would do that, but not while we have the page pinned. The free
+ * space is read without a lock, as heap_page_prune_opt reads it.
+ */
+static void
+make_room(Record *record)
 {
 	Buffer buffer;
 
-	Assert(record->scan == NULL && record->changed == NULL);
 	if (!TTS_IS_BUFFERTUPLE(record->stored))
 		return;
 	buffer = ((BufferHeapTupleTableSlot *) record->stored)->buffer;
+	if (PageGetExactFreeSpace(BufferGetPage(buffer)) >= NEARLY_FULL)
+		return;
+
+	/* Pruning moves tuples, so the row is copied out first. */
 	IncrBufferRefCount(buffer);
 	ExecMaterializeSlot(record->stored);
-	record_load(record, record->stored);
 	heap_page_prune_opt(record->relation, buffer);
 	ReleaseBuffer(buffer);
 }
@@ -171,6 +181,7 @@ record_fetch(Record *record, ItemPointerData location)
 		ItemPointerGetBlockNumber(&location) >= RelationGetNumberOfBlocks(record->relation) ||
 		!table_tuple_fetch_row_version(record->relation, &location, SnapshotSelf, record->stored))
 		return false;
+	make_room(record);
 	record_load(record, record->stored);
 	return true;
 }

@@ -69,9 +69,6 @@ extern void record_load(Record *record, TupleTableSlot *row);
  */
 extern bool record_fetch(Record *record, ItemPointerData location);
 
-/* After record_fetch: make room on the row's page, if need be, as an index scan would have. */
-extern void record_prune_page(Record *record);
-
 extern ScanKeyData record_key(const Record *record, Column column, StrategyNumber strategy,
 							  RegProcedure comparison, Datum value);
 extern ScanKeyData record_id_key(const Record *record, Column column, int64 id);

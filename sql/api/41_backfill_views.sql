@@ -1,4 +1,8 @@
 -- The views of backfills. Each shows only what the current role may see, behind a security barrier.
+--
+-- A backfill is usually newer than the statistics, so the planner expects one row of it in each table,
+-- and would join two of them by rereading one for every row of the other. A run's rows in other tables
+-- are therefore looked up by a lateral subquery, which OFFSET 0 keeps from being turned into a join.
 
 CREATE OR REPLACE VIEW @extschema@.backfill_status WITH (security_barrier) AS
 SELECT b.backfill_id, b.name, b.pipeline, b.kind,
@@ -92,8 +96,9 @@ SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.s
 FROM backfill_catalog.visible_backfill b
 JOIN backfill_catalog.run r USING (backfill_id)
 JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-LEFT JOIN backfill_catalog.asset_run s
-    ON (s.backfill_id, s.run_id, s.asset) = (r.backfill_id, r.run_id, a.asset)
+LEFT JOIN LATERAL (
+    SELECT status, sqlstate, error, waiting_on FROM backfill_catalog.asset_run
+    WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset) OFFSET 0) s ON true
 CROSS JOIN LATERAL (
     SELECT CASE WHEN r.status = 'running' AND r.asset = a.asset THEN 'running'
                 WHEN s.status = 'success' THEN 'success'
@@ -113,20 +118,17 @@ COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
 
 -- The planner takes a view apart, barrier and all, if UNION ALL is at its top.
 CREATE OR REPLACE VIEW @extschema@.backfill_attempts WITH (security_barrier) AS
-SELECT t.backfill_id, t.run_id, t.asset, t.attempt, t.status, t.started_at, t.finished_at,
+SELECT r.backfill_id, r.run_id, t.asset, t.attempt, t.status, t.started_at, t.finished_at,
        t.sqlstate, t.error, t.detail, t.hint, t.context
 FROM backfill_catalog.visible_backfill b
+JOIN backfill_catalog.run r USING (backfill_id)
 CROSS JOIN LATERAL (
-    SELECT backfill_id, run_id, asset, attempt, status, started_at, finished_at,
-           sqlstate, error, detail, hint, context
-    FROM backfill_catalog.attempt
+    SELECT asset, attempt, status, started_at, finished_at, sqlstate, error, detail, hint, context
+    FROM backfill_catalog.attempt WHERE (backfill_id, run_id) = (r.backfill_id, r.run_id)
     UNION ALL
-    SELECT backfill_id, run_id, asset, attempt, 'running', started_at, NULL,
-           NULL, NULL, NULL, NULL, NULL
-    FROM backfill_catalog.open_attempt WHERE b.finished_at IS NULL) t
--- Through this a search by run_id alone finds the backfill, which the index of attempts starts with.
-JOIN backfill_catalog.run r ON (r.backfill_id, r.run_id) = (t.backfill_id, t.run_id)
-WHERE t.backfill_id = b.backfill_id;
+    SELECT asset, attempt, 'running', started_at, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM backfill_catalog.open_attempt WHERE r.status = 'running' AND run_id = r.run_id
+    OFFSET 0) t;
 COMMENT ON VIEW @extschema@.backfill_attempts IS
     'A row per try at one asset of one run, with its error';
 

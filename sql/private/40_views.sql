@@ -5,7 +5,7 @@ CREATE FUNCTION backfill_catalog.may_see(viewer name, owner oid) RETURNS boolean
     RETURN pg_has_role(viewer, owner, 'USAGE') OR pg_has_role(viewer, 'pg_monitor', 'USAGE');
 
 CREATE VIEW backfill_catalog.visible_backfill AS
-SELECT backfill_id, params, finished_at
+SELECT backfill_id, params
 FROM backfill_catalog.backfill WHERE backfill_catalog.may_see(current_user, owner);
 
 CREATE VIEW backfill_catalog.visible_pipeline AS

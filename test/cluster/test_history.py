@@ -102,6 +102,30 @@ def test_calls_and_views_read_as_little_after_thousands_of_backfills(db, analyse
     assert not analysed or many["latest ten"] < 200
 
 
+@pytest.mark.parametrize("work", ["SELECT 1 / (:minute % 5)", "p"])
+def test_a_backfill_that_is_newer_than_the_statistics_is_read_in_linear_time(db, work):
+    """The planner expects one row of it in each table, and would join them by rereading one."""
+    define(db, "p", {"a": {"statement": "SELECT 1 / (:minute % 5)"}}, schedule="* * * * *")
+    reads = [*(f"SELECT * FROM backfill_{view} WHERE backfill_id = {{}}"
+               for view in ("runs", "asset_runs", "attempts")),
+             "SELECT backfill_report({})", "SELECT backfill_report_html({})",
+             "SELECT backfill_retry({})"]
+
+    def finished(minutes):
+        id = call(db, "create", work, "2025-01-01 00:00",
+                  db.value("SELECT (timestamp '2025-01-01' + %s * interval '1 min')::text", minutes),
+                  step="1 min")
+        finish(db, id)
+        return id
+
+    for _ in range(3):
+        finished(300)
+    db.run("VACUUM ANALYZE")
+    few, many = ({sql: pages_read(db, sql.format(id)) for sql in reads}
+                 for id in (finished(100), finished(1000)))
+    assert {sql: (few[sql], many[sql]) for sql in reads if many[sql] > 15 * few[sql]} == {}
+
+
 def test_running_reads_neither_finished_backfills_nor_those_that_failed_part_way(db):
     past.schedule(db)
     past.repeat_first_backfill(db, MANY)

@@ -112,9 +112,8 @@ def test_a_backfill_that_is_newer_than_the_statistics_is_read_in_linear_time(db,
              "SELECT backfill_retry({})"]
 
     def finished(minutes):
-        id = call(db, "create", work, "2025-01-01 00:00",
-                  db.value("SELECT (timestamp '2025-01-01' + %s * interval '1 min')::text", minutes),
-                  step="1 min")
+        end = f"2025-01-01 {minutes // 60:02}:{minutes % 60:02}"
+        id = call(db, "create", work, "2025-01-01 00:00", end, step="1 min")
         finish(db, id)
         return id
 

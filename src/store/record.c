@@ -33,8 +33,7 @@
 
 #define COLUMN_NAME(name) #name,
 
-/* Bytes free on a page. It leaves room for a few more rows, since another's pin prevents pruning.
- */
+/* Bytes free on a page: enough for a few more rows, since another's pin can put pruning off. */
 #define NEARLY_FULL (BLCKSZ / 8)
 
 static const char *const table_names[TABLE_COUNT] = {"backfill", "run",   "asset_run",

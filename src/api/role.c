@@ -69,8 +69,7 @@ connection_problem(const FormData_pg_authid *role)
 	return NULL;
 }
 
-/* In C because a new scheduler asks before it starts a worker, and queries would take it a while.
- */
+/* In C, since a new scheduler asks before it starts a worker, and queries would delay that. */
 Datum
 backfill_owner_problem(PG_FUNCTION_ARGS)
 {

@@ -21,8 +21,7 @@
 #include "statement/script.h"
 #include "subtransaction.h"
 
-/* Further statements and checks are only parsed: 1 MB of short ones would take gigabytes of plans.
- */
+/* Further statements and checks are only parsed: 1 MB of short ones makes gigabytes of plans. */
 #define MAX_ANALYSES 500
 
 typedef struct Validation

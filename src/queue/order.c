@@ -62,8 +62,7 @@ walk(Walk *state, Record *run, int64 from, int64 reach)
 	{
 		CHECK_FOR_INTERRUPTS();
 
-		/* The cursor stops at the first queued run, since whoever is claiming that may roll back.
-		 */
+		/* The cursor stops at the first queued run, since a claim of that may roll back. */
 		if (!state->cursor_stopped)
 			cursor->run_id = record_int64(run, COLUMN_run_id);
 		if (!record_text_is(run, COLUMN_status, "queued") ||

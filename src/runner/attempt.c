@@ -188,8 +188,7 @@ typedef struct AttemptResult
 	const char *kind; /* of backfill_catalog.failure */
 } AttemptResult;
 
-/* Record what the attempt's own transaction has not. Returns whether the worker has a claim then.
- */
+/* Record what the attempt's own transaction has not. Returns whether a claim is held then. */
 static bool
 follow_up(WorkerState *worker, Claim *claim, const AttemptResult *result)
 {

@@ -25,8 +25,8 @@
 #include "utils/timeout.h"
 
 #include "compat.h"
+#include "invalidations.h"
 #include "statement/execution.h"
-#include "statement/invalidations.h"
 #include "statement/transaction_modes.h"
 
 typedef struct Receiver

@@ -5,7 +5,7 @@
 #ifndef BACKFILL_SHAPE_H
 #define BACKFILL_SHAPE_H
 
-#include "statement/invalidations.h"
+#include "invalidations.h"
 #include "statement/source_rows.h"
 #include "statement/target.h"
 

@@ -35,7 +35,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "statement/invalidations.h"
+#include "invalidations.h"
 #include "statement/snapshot.h"
 
 /* A call of snapshot_watch. */

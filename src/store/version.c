@@ -15,10 +15,9 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/inval.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
+#include "invalidations.h"
 #include "store/version.h"
 #include "version.inc"
 
@@ -32,15 +31,8 @@ typedef struct Schema
  * PostgreSQL 15 sends no invalidations for pg_extension. But creating, updating or dropping the
  * extension also changes functions, so a fit that has been seen holds until some function changes.
  */
-static uint64 function_changes = 1;
 static uint64 fits_as_of = 0;
 static Oid fitting_extension = InvalidOid;
-
-static void
-count_function_change(Datum argument, int cache, uint32 hash)
-{
-	function_changes++;
-}
 
 static Schema
 read_schema(void)
@@ -69,15 +61,11 @@ read_schema(void)
 bool
 version_schema_fits(void)
 {
-	static bool is_listening = false;
-	uint64 as_of = function_changes;
+	uint64 as_of = invalidations_received().functions;
 	Schema schema;
 
 	if (fits_as_of == as_of)
 		return true;
-	if (!is_listening)
-		CacheRegisterSyscacheCallback(PROCOID, count_function_change, (Datum) 0);
-	is_listening = true;
 
 	schema = read_schema();
 	if (schema.version == NULL || strcmp(schema.version, BACKFILL_VERSION) != 0)

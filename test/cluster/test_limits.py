@@ -21,7 +21,7 @@ TOO_LARGE = {
 ARGUMENTS = """
     SELECT proname::text, name, format_type(type, NULL), proargnames[:pronargs - pronargdefaults]
     FROM pg_proc, unnest(proargtypes::oid[], proargnames) a (type, name)
-    WHERE prosrc ~ '^backfill_(delegate|control|dry_run|explain)$'
+    WHERE prosrc ~ '^backfill_(delegate|dry_run|explain)$'
       AND (SELECT typlen FROM pg_type WHERE oid = type) = -1"""
 
 

@@ -47,6 +47,11 @@ def fresh_schema(server, users_objects=USERS_OBJECTS):
     return take_schema(db)
 
 
+def resume_moved_work(db):
+    db.run("SELECT backfill_resume(backfill_id) FROM backfill_status WHERE status = 'unknown'")
+    db.run("SELECT backfill_schedule(name) FROM backfill_pipelines WHERE scheduled_from < now()")
+
+
 def stored_rows(db):
     return {table: db.column(f"SELECT (xmin, t)::text FROM {table} t ORDER BY 1")
             for table in db.column(TABLES)}
@@ -114,8 +119,7 @@ def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, optio
     db, columns = restore(new), view_columns(source)
     assert read_views(db, columns) == read_views(restore(old), columns)
 
-    db.run("SELECT backfill_resume(backfill_id) FROM backfill_status WHERE status = 'unknown'")
-    db.run("SELECT backfill_schedule(name) FROM backfill_pipelines WHERE scheduled_from < now()")
+    resume_moved_work(db)
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)
     assert_same(fresh_schema(new), take_schema(db))
@@ -183,8 +187,7 @@ def test_pg_upgrade_carries_the_old_schema_to_a_server_with_the_new_files(old, m
     db = new.start().database("shop")
     db.run(UPDATE)
     assert_same(dump, dump_schema(db))
-    db.run("SELECT backfill_resume(backfill_id) FROM backfill_status WHERE status = 'unknown'")
-    db.run("SELECT backfill_schedule(name) FROM backfill_pipelines WHERE scheduled_from < now()")
+    resume_moved_work(db)
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)
 

@@ -12,6 +12,8 @@ HOLD = "SELECT EXISTS (SELECT FROM busy)"
 ARRIVED = "SELECT EXISTS (SELECT FROM arrived WHERE date = :date)"
 WATCHER = """SELECT pid FROM pg_stat_activity
              WHERE backend_type = 'backfill watcher' AND datname = current_database()"""
+ASLEEP = """SELECT true FROM pg_stat_activity
+            WHERE wait_event = 'PgSleep' AND datname = current_database()"""
 
 
 def hold(db, count, creator=None, query=HOLD):
@@ -115,8 +117,7 @@ def test_a_query_that_hangs_holds_up_no_other(db):
     stuck, = hold(db, 1, query="SELECT true FROM naps, pg_sleep(seconds)")
     other, = hold(db, 1)
     db.run("UPDATE naps SET seconds = 600")
-    db.wait_until("SELECT true FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-                  " AND datname = current_database()")
+    db.wait_until(ASLEEP)
     db.run("DELETE FROM busy")
     assert finish(db, other) == "success"
     call(db, "alter", stuck, hold_while="")
@@ -142,8 +143,7 @@ def test_a_wait_for_can_be_taken_away_while_it_is_being_asked(db):
         WHERE CASE WHEN pg_sequence_last_value('released') IS NULL THEN pg_sleep(0.01) IS NULL
                    ELSE false END LIMIT 1"""}})
     id = call(db, "create", "p", D1, D1)
-    db.wait_until("SELECT true FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-                  " AND datname = current_database()")
+    db.wait_until(ASLEEP)
     call(db, "define_asset", "p", "a", "SELECT :date")
     call(db, "retry", id)
     db.run("SELECT nextval('released')")

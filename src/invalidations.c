@@ -7,7 +7,7 @@
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
-#include "statement/invalidations.h"
+#include "invalidations.h"
 
 static Invalidations received = {0};
 

@@ -25,6 +25,7 @@ bool backfill_strict;
 /* These are read by SQL. */
 static int max_runs;
 static char *retention;
+static bool gentle;
 
 /* interval_in would raise an error, which the postmaster must not when it reloads. */
 static bool
@@ -60,6 +61,8 @@ define_settings(void)
 							   &retention, "30 days", PGC_SUSET, 0, check_retention, NULL, NULL);
 	DefineCustomBoolVariable("backfill.strict", "Refuses SQL that gets a warning about wrong rows.",
 							 NULL, &backfill_strict, false, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("backfill.gentle", "Sets whether new backfills are gentle by default.",
+							 NULL, &gentle, false, PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("backfill");
 }
 

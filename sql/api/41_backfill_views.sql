@@ -34,7 +34,7 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        b.created_at, b.started_at, b.finished_at,
        b.split, b.newest_first, b.depends_on_past, b.skip_unchanged, b.retries, b.retry_delay,
        b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
-       b.idempotency_key
+       b.idempotency_key, b.gentle
 FROM backfill_catalog.backfill_state b
 CROSS JOIN LATERAL (
     SELECT queued, polling, running, success, failed, cancelled, counted,

@@ -28,10 +28,19 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_create(
     sleep interval DEFAULT NULL,
     max_replica_lag interval DEFAULT NULL,
     yield_after interval DEFAULT NULL,
-    hold_while text DEFAULT NULL)
+    hold_while text DEFAULT NULL,
+    over regclass DEFAULT NULL,
+    key_columns text[] DEFAULT NULL,
+    batch_size int DEFAULT NULL,
+    batch_time interval DEFAULT NULL,
+    for_each text DEFAULT NULL,
+    dates date[] DEFAULT NULL,
+    gentle boolean DEFAULT NULL,
+    on_success text DEFAULT NULL,
+    on_failure text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_create IS
-    'Splits a range into intervals, and runs SQL or a pipeline for each once the caller commits.';
+    'Splits work by time, by key or by value, and runs SQL for each part once the caller commits.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_preview(
     work text,
@@ -48,12 +57,18 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_preview(
     checks text[] DEFAULT NULL,
     skip_unchanged boolean DEFAULT true,
     exclude text[] DEFAULT NULL,
-    reprocess text DEFAULT 'all')
+    reprocess text DEFAULT 'all',
+    over regclass DEFAULT NULL,
+    key_columns text[] DEFAULT NULL,
+    batch_size int DEFAULT NULL,
+    batch_time interval DEFAULT NULL,
+    for_each text DEFAULT NULL,
+    dates date[] DEFAULT NULL)
     RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz,
-                   will_run boolean, note text, params jsonb)
+                   will_run boolean, note text, params jsonb, label text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_preview IS
-    'Lists the intervals that backfill_create would make, with the values of their markers.';
+    'Lists the runs that backfill_create would make, with the values of their markers.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_dry_run(
     work text,
@@ -72,13 +87,19 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_dry_run(
     exclude text[] DEFAULT NULL,
     reprocess text DEFAULT 'all',
     max_intervals int DEFAULT 31,
-    depends_on_past boolean DEFAULT NULL)
+    depends_on_past boolean DEFAULT NULL,
+    over regclass DEFAULT NULL,
+    key_columns text[] DEFAULT NULL,
+    batch_size int DEFAULT NULL,
+    batch_time interval DEFAULT NULL,
+    for_each text DEFAULT NULL,
+    dates date[] DEFAULT NULL)
     RETURNS TABLE (interval_start timestamptz, interval_end timestamptz, asset text,
                    rows_inserted bigint, rows_updated bigint, rows_deleted bigint,
-                   rows_unchanged bigint, duration interval, sqlstate text, error text)
+                   rows_unchanged bigint, duration interval, sqlstate text, error text, label text)
     LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.backfill_dry_run IS
-    'Executes the first intervals in this connection, rolls them back, and says what each changed.';
+    'Executes the first runs in this connection, rolls them back, and says what each changed.';
 
 CREATE OR REPLACE FUNCTION @extschema@.backfill_explain(
     work text,

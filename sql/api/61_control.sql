@@ -45,7 +45,12 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_alter(
     params jsonb DEFAULT NULL,
     checks text[] DEFAULT NULL,
     allow text[] DEFAULT NULL,
-    reason text DEFAULT NULL)
+    reason text DEFAULT NULL,
+    batch_size int DEFAULT NULL,
+    batch_time interval DEFAULT NULL,
+    gentle boolean DEFAULT NULL,
+    on_success text DEFAULT NULL,
+    on_failure text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_alter IS
     'Changes the limits of a backfill, or mends its SQL, for the attempts that start from now on.';

@@ -17,7 +17,10 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_define_pipeline(
     yield_after interval DEFAULT NULL,
     hold_while text DEFAULT NULL,
     max_failures int DEFAULT NULL,
-    reason text DEFAULT NULL)
+    reason text DEFAULT NULL,
+    gentle boolean DEFAULT NULL,
+    on_success text DEFAULT NULL,
+    on_failure text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_define_pipeline IS
     'Saves a pipeline, or redefines one and keeps its assets, coverage and the schedule''s position.';

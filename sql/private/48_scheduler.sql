@@ -24,7 +24,7 @@ SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_fligh
            WHEN is_new THEN t.queued
            WHEN t.running + t.polling >= width THEN 0
            ELSE cardinality(backfill_catalog.ready_runs(b, width)) END)::int AS workers_wanted,
-       parked.next_due,
+       parked.next_due, b.gentle,
        may_start AND (act.held_by IS NOT NULL OR parked.next_due IS NOT NULL
                       AND backfill_catalog.has_watched_poll(b.backfill_id)) AS needs_watcher,
        backfill_catalog.microseconds(b.yield_after) AS yield_after,

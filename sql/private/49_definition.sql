@@ -18,7 +18,7 @@ SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.ski
        backfill_catalog.microseconds(b.timeout) AS timeout,
        backfill_catalog.microseconds(b.sleep) AS sleep,
        backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
-       act.reach, b.hold_while, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings
+       b.gentle, act.reach, b.hold_while, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings
 FROM backfill_catalog.backfill b
 LEFT JOIN backfill_catalog.activation act
     ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home();

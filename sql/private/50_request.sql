@@ -17,7 +17,9 @@ CREATE TYPE backfill_catalog.request AS (
     reason text, older_than interval,
     pipeline text, statement text, depends_on text[], uri text, depends_on_uri text[],
     wait_for text, wait_timeout interval, start_delay interval, lookback int,
-    reads_back interval, reads_ahead interval
+    reads_back interval, reads_ahead interval,
+    over regclass, key_columns text[], batch_size int, batch_time interval, for_each text,
+    dates date[], gentle boolean, on_success text, on_failure text
 );
 
 -- The arguments that are not NULL, without those that the audit log has columns for.

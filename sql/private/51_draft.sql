@@ -107,6 +107,7 @@ BEGIN
     b.hold_while := nullif(coalesce(r.hold_while, p.hold_while), '');
     b.settings := CASE WHEN r.hold_while <> '' THEN r.settings
                        ELSE coalesce(p.settings, r.settings) END;
+    b.gentle := coalesce(r.gentle, p.gentle, current_setting('backfill.gentle')::boolean);
     b.sql_warnings := '{}';
     b.doubts := '{}';
 

@@ -2,7 +2,7 @@
 
 CREATE FUNCTION backfill_catalog.do_preview(r backfill_catalog.request)
 RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz, will_run boolean,
-               note text, params jsonb)
+               note text, params jsonb, label text)
 LANGUAGE plpgsql AS $$
 DECLARE
     d        backfill_catalog.draft := backfill_catalog.draft_intervals(r, backfill_catalog.draft_work(r));
@@ -24,7 +24,7 @@ BEGIN
                 WHEN i.interval_start > now THEN 'in the future'
                 WHEN i.interval_end > now THEN 'in progress' END,
            backfill_catalog.markers(r.caller, settings, b.params, i.interval_start, i.interval_end,
-                                    b.pipeline, CASE WHEN b.pipeline IS NULL THEN 'main' END)
+                                    b.pipeline, CASE WHEN b.pipeline IS NULL THEN 'main' END), NULL::text
     FROM backfill_catalog.draft_runs(
         r, d, least(b.total_runs + b.left_out, current_setting('backfill.max_runs')::bigint)) i;
 END

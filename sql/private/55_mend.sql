@@ -90,6 +90,7 @@ BEGIN
         max_replica_lag = nullif(coalesce(r.max_replica_lag, max_replica_lag), '0'),
         yield_after = nullif(coalesce(r.yield_after, yield_after), '0'),
         hold_while = nullif(coalesce(r.hold_while, hold_while), ''),
+        gentle = coalesce(r.gentle, gentle),
         settings = CASE WHEN r.hold_while <> '' THEN r.settings ELSE settings END
     WHERE backfill_id = s.id
     RETURNING * INTO b;

@@ -165,7 +165,8 @@ BEGIN
         depends_on_past = r.depends_on_past, parallelism = r.parallelism, retries = r.retries,
         retry_delay = r.retry_delay, timeout = r.timeout, max_failures = r.max_failures,
         sleep = r.sleep, max_replica_lag = r.max_replica_lag, yield_after = r.yield_after,
-        hold_while = r.hold_while, settings = r.settings,
+        hold_while = r.hold_while, settings = r.settings, gentle = r.gentle,
+        on_success = r.on_success, on_failure = r.on_failure,
         start_delay = coalesce(r.start_delay, '0'), lookback = coalesce(r.lookback, 0)
     WHERE name = r.name
     RETURNING * INTO p;

@@ -48,7 +48,18 @@ CREATE TABLE backfill_catalog.backfill (
     -- NULL is the very beginning.
     head_run_id     bigint,
     doubts          text[] NOT NULL DEFAULT '{}',   -- those of the warnings that are about wrong rows
-    longest         tstzrange           -- of its intervals, for the guards; NULL if 0.1.0 stored it
+    longest         tstzrange,          -- of its intervals, for the guards; NULL if 0.1.0 stored it
+    gentle          boolean NOT NULL DEFAULT false,
+    -- The table and its key, or the columns of for_each (src/split/piece.h). NULL if it goes by time.
+    splitting       jsonb,
+    estimated_keys  bigint,             -- the table's rows at creation; NULL unless it goes by key
+    batch_size      int,
+    batch_time      interval,           -- NULL if there is a batch_size
+    on_success      text,
+    on_failure      text,
+    closing_settings jsonb,             -- what each of those two was written under, by its name
+    success_run     bigint,             -- the run of on_success, once that has become due
+    failure_run     bigint              -- the run of on_failure, until it has ended
 );
 -- Every owner that is gone restores as 0.
 CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner, idempotency_key)

@@ -37,6 +37,9 @@ CREATE TABLE backfill_catalog.run (
     -- The position of the asset that was claimed last, where advance() begins to look for the next.
     -- It is only a hint: with any value, or NULL, every asset is still executed after its upstreams.
     asset_position     int,
+    piece              jsonb,                   -- its keys or its values (src/split/piece.h)
+    key_count          bigint,                  -- the rows of a batch; NULL until it is drawn
+    closes             text,                    -- 'on_success' or 'on_failure', if it executes that
     PRIMARY KEY (backfill_id, run_id)
 ) WITH (fillfactor = 50);
 CREATE INDEX run_parked ON backfill_catalog.run (backfill_id, not_before)
@@ -106,7 +109,8 @@ CREATE TABLE backfill_catalog.tally (
     rows_updated   bigint NOT NULL DEFAULT 0,
     rows_deleted   bigint NOT NULL DEFAULT 0,
     rows_unchanged bigint NOT NULL DEFAULT 0,
-    pid            int                          -- the worker that keeps adding to this row, if any
+    pid            int,                         -- the worker that keeps adding to this row, if any
+    key_count      bigint NOT NULL DEFAULT 0    -- of the batches that have ended
 ) WITH (fillfactor = 50);
 CREATE INDEX tally_of_backfill ON backfill_catalog.tally (backfill_id, epoch);
 ALTER TABLE backfill_catalog.tally REPLICA IDENTITY FULL;

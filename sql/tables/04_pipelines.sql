@@ -29,7 +29,10 @@ CREATE TABLE backfill_catalog.pipeline (
     scheduled_at    timestamptz,        -- what was due by then is queued only if it is not covered
     queued_until    timestamptz,        -- the schedule's position
     tick_error      text,               -- why the last tick could not move it
-    created_at      timestamptz NOT NULL DEFAULT now()
+    created_at      timestamptz NOT NULL DEFAULT now(),
+    gentle          boolean,
+    on_success      text,
+    on_failure      text
 );
 
 -- As activation, for a pipeline's schedule.

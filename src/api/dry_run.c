@@ -186,9 +186,9 @@ return_part(ReturnSetInfo *set, const Part *part)
 					  Int64GetDatum(part->rows.unchanged),
 					  IntervalPGetDatum(&duration),
 					  CStringGetTextDatum(part->sqlstate ? part->sqlstate : ""),
-					  CStringGetTextDatum(part->error ? part->error : "")};
+					  CStringGetTextDatum(part->error ? part->error : ""), (Datum) 0};
 	bool nulls[] = {timeless, timeless, false, unknown,         unknown,
-					unknown,  unknown,  false, !part->sqlstate, !part->error};
+					unknown,  unknown,  false, !part->sqlstate, !part->error, true};
 
 	if (!part->excluded)
 		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);

@@ -28,6 +28,7 @@ typedef enum ClaimOutcome
 	CLAIM_MADE,
 	CLAIM_AGAIN,    /* a run was parked, ended or taken: commit and ask again */
 	CLAIM_NOTHING,  /* no run can start */
+	CLAIM_SOON,     /* none can, but another worker is drawing a batch and will leave the rest */
 	CLAIM_OVERLAPS, /* those that could are refused by the queue's "reserve" */
 } ClaimOutcome;
 

@@ -66,6 +66,7 @@ typedef struct Definition
 	TimestampTz careful_until; /* a worker was lost lately, so every claim is to be flushed */
 	bool suspected_of_crash;
 
+	bool is_gentle;
 	int64 timeout;
 	int64 sleep;
 	int64 max_replica_lag;

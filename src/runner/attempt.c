@@ -73,7 +73,7 @@ claim_next_run(WorkerState *worker, Claim *next)
 
 	return worker->queue.is_current && !ConfigReloadPending && definition->is_simple &&
 		   definition->sleep == 0 && definition->max_replica_lag == 0 &&
-		   definition->hold_while == NULL && worker->knows_reaches &&
+		   definition->hold_while == NULL && !definition->is_gentle && worker->knows_reaches &&
 		   !reaches_may_have_changed(worker) && worker_may_start(worker) &&
 		   !fairness_should_leave(definition->width, false) &&
 		   worker_claim(worker, true, next) == CLAIM_MADE;

@@ -34,6 +34,10 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 /* After a slow hold_while it stays empty so many times as long as the query took. */
 #define SLOW_HOLD_FACTOR 10
 
+/* How often, and for how long, a worker looks whether another has drawn its batch. */
+#define DRAWING_NAP MILLISECOND
+#define DRAWING_NAPS 200
+
 /* For a hold_while query of a backfill that has no timeout. */
 #define DEFAULT_TIMEOUT (60 * SECOND)
 
@@ -203,6 +207,7 @@ get_claim(WorkerState *worker, Claim *claim)
 {
 	ClaimOutcome outcome = CLAIM_AGAIN;
 	Hold hold = {0};
+	int drawing_naps = 0;
 
 	while (outcome != CLAIM_MADE)
 	{
@@ -221,7 +226,9 @@ get_claim(WorkerState *worker, Claim *claim)
 		}
 		else
 			set_hold(&hold, "", 0);
-		if (outcome == CLAIM_NOTHING)
+		if (outcome == CLAIM_SOON && ++drawing_naps <= DRAWING_NAPS)
+			worker_nap_until(GetCurrentTimestamp() + DRAWING_NAP);
+		else if (outcome == CLAIM_SOON || outcome == CLAIM_NOTHING)
 			worker_exit(0);
 	}
 

@@ -22,10 +22,10 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
                 CASE WHEN b.sleep IS NOT NULL AND b.started_at IS NOT NULL
                      THEN 'the end of its sleep' END) END AS waiting_on,
        b.warnings || b.sql_warnings AS warnings,
-       b.ranges, b.timezone, b.parallelism, b.total_runs,
+       CASE WHEN b.splitting IS NULL THEN b.ranges END AS ranges, b.timezone, b.parallelism, b.total_runs,
        t.queued + t.polling AS queued_runs, t.running AS running_runs, t.success AS success_runs,
        t.failed AS failed_runs, t.cancelled AS cancelled_runs,
-       coalesce(trunc(100.0 * done.runs / nullif(b.total_runs, 0), 1), 100.0) AS percent_done,
+       coalesce(trunc(100.0 * t.work_done / nullif(whole.work, 0), 1), 100.0) AS percent_done,
        clock_timestamp() + pace.time_left AS eta, pace.time_left,
        CASE WHEN t.counted > 0 THEN t.rows_inserted END AS rows_inserted,
        CASE WHEN t.counted > 0 THEN t.rows_updated END AS rows_updated,
@@ -34,19 +34,30 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        b.created_at, b.started_at, b.finished_at,
        b.split, b.newest_first, b.depends_on_past, b.skip_unchanged, b.retries, b.retry_delay,
        b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
-       b.idempotency_key, b.gentle
+       b.idempotency_key, b.gentle, b.on_success, b.on_failure,
+       b.splitting ->> 'table' AS over,
+       CASE WHEN b.estimated_keys IS NOT NULL THEN
+           ARRAY(SELECT jsonb_array_elements(b.splitting -> 'columns') ->> 'name') END AS key_columns,
+       b.estimated_keys AS estimated_rows, b.batch_size, b.batch_time,
+       b.splitting ->> 'query' AS for_each
 FROM backfill_catalog.backfill_state b
 CROSS JOIN LATERAL (
     SELECT queued, polling, running, success, failed, cancelled, counted,
-           rows_inserted, rows_updated, rows_deleted, rows_unchanged
+           rows_inserted, rows_updated, rows_deleted, rows_unchanged, work_done
     FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id OFFSET 0) t
-CROSS JOIN LATERAL (SELECT t.success + t.failed + t.cancelled) done (runs)
+CROSS JOIN LATERAL (
+    -- In the unit of work_done. An estimate may be too low, but only the end is 100%.
+    SELECT CASE WHEN b.estimated_keys IS NULL THEN b.total_runs + (
+                    b.on_success IS NOT NULL AND b.success_run IS NULL AND b.finished_at IS NULL)::int
+                WHEN b.state = 'success' THEN t.work_done
+                ELSE greatest(b.estimated_keys, t.work_done + 1) END
+) whole (work)
 CROSS JOIN LATERAL (
     -- Capped at a century, which keeps a very slow start from overflowing "eta".
-    SELECT CASE WHEN b.status = 'running' AND done.runs > b.runs_done_before THEN
+    SELECT CASE WHEN b.status = 'running' AND t.work_done > b.runs_done_before THEN
         make_interval(secs => least(3.2e9, greatest(0, round(
             extract(epoch FROM clock_timestamp() - greatest(b.activated_at, b.started_at))
-            * (b.total_runs - done.runs) / (done.runs - b.runs_done_before), 1)))) END
+            * (whole.work - t.work_done) / (t.work_done - b.runs_done_before), 1)))) END
 ) pace (time_left)
 -- A query's ORDER BY and LIMIT do not pass a security barrier, but the planner does use an order that
 -- the view has of itself. So the latest ten are read from the end of the index, and no others.
@@ -75,13 +86,19 @@ SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
        CASE WHEN r.status NOT IN ('queued', 'polling') THEN r.pid END AS pid,
        r.sqlstate, r.error,
        CASE WHEN coalesce(r.parked_for = 'turn', true) AND isfinite(r.not_before) THEN r.not_before END
-           AS next_attempt_at
+           AS next_attempt_at,
+       -- Keys and values are users' data, which a role that only monitors does not get to see.
+       CASE WHEN r.closes IS NOT NULL THEN r.closes
+            WHEN r.interval_start IS NULL AND NOT pg_has_role(b.owner::oid, 'USAGE')
+                THEN 'run ' || r.run_id
+            ELSE backfill_catalog.label(b.splitting, r.piece, r.interval_start, r.interval_end,
+                                        b.timezone) END AS label
 FROM backfill_catalog.backfill_state b
 LEFT JOIN LATERAL (SELECT parked_for IS NOT NULL FROM backfill_catalog.run
                    WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
                    ORDER BY not_before DESC LIMIT 1) parked (waits) ON true
 JOIN backfill_catalog.run r ON r.backfill_id = b.backfill_id;
-COMMENT ON VIEW @extschema@.backfill_runs IS 'A row per run, which is one interval of a backfill';
+COMMENT ON VIEW @extschema@.backfill_runs IS 'A row per run: one interval, batch or value of a backfill';
 
 CREATE OR REPLACE VIEW @extschema@.backfill_asset_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.status,
@@ -116,7 +133,8 @@ LEFT JOIN LATERAL (
     SELECT * FROM backfill_catalog.attempt
     WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset)
     ORDER BY attempt DESC LIMIT 1) last ON true
-LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true;
+LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true
+WHERE r.closes IS NULL;
 COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
 
 -- The planner takes a view apart, barrier and all, if UNION ALL is at its top.

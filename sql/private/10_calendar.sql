@@ -42,6 +42,11 @@ CREATE FUNCTION backfill_catalog.span(
     RETURNS tstzrange
     LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_span';
 
+-- Whether a bound is NULL, or no time passes between the two. One that cannot be read is refused.
+CREATE FUNCTION backfill_catalog.span_is_empty(start_at text, end_at text, timezone text)
+    RETURNS boolean
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_calendar_span_is_empty';
+
 -- A bound read as a start; NULL for NULL.
 CREATE FUNCTION backfill_catalog.instant(bound text DEFAULT NULL, timezone text DEFAULT NULL)
     RETURNS timestamptz

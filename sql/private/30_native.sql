@@ -27,12 +27,18 @@ CREATE FUNCTION backfill_catalog.can_become(member oid, role oid) RETURNS boolea
 CREATE FUNCTION backfill_catalog.clip(body text, most int) RETURNS text
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_clip';
 
+-- A run's interval, or else its keys or values, in words.
+CREATE FUNCTION backfill_catalog.label(
+    splitting jsonb, piece jsonb, interval_start timestamptz, interval_end timestamptz, timezone text)
+    RETURNS text LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_label';
+
 -- These act as "role", under the settings given, and give up the catalog's privileges first.
 CREATE FUNCTION backfill_catalog.validate_script(
     role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,
     pipeline text, asset text, after_upstream boolean, statement text, checks text[],
     allow text[], skip_unchanged boolean, runs bigint, sample tstzrange[], depends_on_past boolean,
     newest_first boolean, is_lenient boolean, longest_start timestamptz, longest_end timestamptz,
+    splitting jsonb, piece jsonb,
     OUT warnings text[], OUT doubts text[], OUT reach text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_validate_script';
 
@@ -44,12 +50,13 @@ CREATE FUNCTION backfill_catalog.validate_condition(
 
 CREATE FUNCTION backfill_catalog.markers(
     role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,
-    pipeline text, asset text) RETURNS jsonb
+    pipeline text, asset text, splitting jsonb, piece jsonb) RETURNS jsonb
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_markers';
 
 -- The keys of params that the SQL has as markers, in lower case.
-CREATE FUNCTION backfill_catalog.params_marked(role oid, settings jsonb, params jsonb, sql text[])
-    RETURNS text[] LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_params_marked';
+CREATE FUNCTION backfill_catalog.params_marked(
+    role oid, settings jsonb, params jsonb, splitting jsonb, sql text[])
+    RETURNS text[] LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_params_marked';
 
 CREATE FUNCTION backfill_catalog.execute_as(role oid, settings jsonb, command text) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_execute_as';

@@ -4,7 +4,10 @@
 -- through src/store/store.c, which pins it once for the whole call.
 
 CREATE VIEW backfill_catalog.totals AS
-SELECT b.backfill_id, t.*, coalesce(t.failed >= b.max_failures, false) AS reached_max_failures
+SELECT b.backfill_id, t.*, coalesce(t.failed >= b.max_failures, false) AS reached_max_failures,
+       -- What progress is measured in: runs, or by key the rows of their batches.
+       CASE WHEN b.estimated_keys IS NULL THEN t.success + t.failed + t.cancelled
+            ELSE t.key_count END AS work_done
 FROM backfill_catalog.backfill b
 CROSS JOIN LATERAL (
     SELECT sum(queued)::bigint AS queued, sum(polling)::bigint AS polling,
@@ -12,7 +15,8 @@ CROSS JOIN LATERAL (
            sum(failed)::bigint AS failed, sum(cancelled)::bigint AS cancelled,
            sum(counted)::bigint AS counted,
            sum(rows_inserted)::bigint AS rows_inserted, sum(rows_updated)::bigint AS rows_updated,
-           sum(rows_deleted)::bigint AS rows_deleted, sum(rows_unchanged)::bigint AS rows_unchanged
+           sum(rows_deleted)::bigint AS rows_deleted, sum(rows_unchanged)::bigint AS rows_unchanged,
+           sum(key_count)::bigint AS key_count
     FROM backfill_catalog.tally
     WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch) t;
 
@@ -41,9 +45,9 @@ DECLARE
 BEGIN
     INSERT INTO backfill_catalog.tally
         (backfill_id, epoch, queued, polling, running, success, failed, cancelled,
-         counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged)
+         counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged, key_count)
     SELECT backfill_id, b.tally_epoch + 1, queued, polling, running, success, failed, cancelled,
-           counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged
+           counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged, key_count
     FROM backfill_catalog.totals JOIN backfill_catalog.backfill b USING (backfill_id)
     WHERE backfill_id = id
     RETURNING epoch INTO new_epoch;

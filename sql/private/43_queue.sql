@@ -83,6 +83,10 @@ $$;
 CREATE FUNCTION backfill_catalog.ready_runs(b backfill_catalog.backfill, how_many int)
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 BEGIN
+    IF b.failure_run IS NOT NULL THEN
+        RETURN ARRAY(SELECT run_id FROM backfill_catalog.run
+                     WHERE run_id = b.failure_run AND not_before <= clock_timestamp());
+    END IF;
     RETURN backfill_catalog.next_runs(b, how_many, true,
         NOT backfill_catalog.head_is_blocked(b, backfill_catalog.queue_head(b), true));
 END

@@ -56,7 +56,7 @@ BEGIN
     PERFORM backfill_catalog.record_coverage(dataset_id, backfill_catalog.span_of(r),
                                              CASE outcome WHEN 'skipped' THEN outcome ELSE 'failed' END)
     FROM backfill_catalog.backfill_asset
-    WHERE backfill_id = r.backfill_id AND asset = name
+    WHERE backfill_id = r.backfill_id AND asset = name AND r.closes IS NULL
       AND (outcome IN ('failed', 'skipped') OR message IS NOT NULL);
 END
 $$;
@@ -153,7 +153,7 @@ DECLARE
 BEGIN
     SELECT s.* INTO worst
     FROM backfill_catalog.asset_run s
-    JOIN backfill_catalog.backfill_asset a USING (backfill_id, asset)
+    LEFT JOIN backfill_catalog.backfill_asset a USING (backfill_id, asset)
     WHERE s.backfill_id = r.backfill_id AND s.run_id = r.run_id
       AND s.status IN ('failed', 'upstream_failed', 'cancelled')
     ORDER BY s.status <> 'failed', s.status = 'cancelled', a.position LIMIT 1;
@@ -341,6 +341,9 @@ DECLARE
     t       backfill_catalog.turn;
     nothing backfill_catalog.task;
 BEGIN
+    IF r.closes IS NOT NULL THEN
+        RETURN backfill_catalog.advance_closing(r, may_claim);
+    END IF;
     LOOP
         p := backfill_catalog.look_ahead(r, first);
         -- Only all of its assets can show that a run must wait, has ended, or is at its last one.
@@ -392,7 +395,9 @@ BEGIN
     END IF;
 
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
-    IF r.not_before IS NULL AND backfill_catalog.head_is_blocked(b, id, false) THEN
+    IF r.closes IS NOT NULL THEN
+        RETURN backfill_catalog.advance_closing(r, true);
+    ELSIF r.not_before IS NULL AND backfill_catalog.head_is_blocked(b, id, false) THEN
         refusal.verdict := 'blocked';
     ELSIF b.depends_on_past AND b.kind = 'scheduled' AND r.started_at IS NULL
           AND (backfill_catalog.run_before(r.backfill_id, id)).run_id IS NULL

@@ -27,7 +27,8 @@ END
 $$;
 
 CREATE TYPE backfill_catalog.failure AS (
-    -- 'error' uses up a retry. 'transient' and 'lost' use up a requeue, and 'yield' nothing.
+    -- 'error' and 'timeout' use up a retry, the latter only if no batch can be halved instead.
+    -- 'transient' and 'lost' use up a requeue, and 'yield' nothing.
     kind     text,
     sqlstate text,
     message  text,
@@ -52,18 +53,23 @@ DECLARE
     used     int := coalesce((SELECT failures FROM backfill_catalog.asset_run
                               WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, r.asset)), 0);
     b        backfill_catalog.backfill;
+    halved   boolean;
     delay    interval;
     why      text;
 BEGIN
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
-    IF f.kind = 'yield' THEN
+    halved := CASE WHEN f.kind IN ('yield', 'timeout') THEN backfill_catalog.halve_batch(b, r) END;
+    IF halved AND f.kind = 'timeout' THEN
+        delay := '0';
+        why := 'another try at half its size, after: ' || f.message;
+    ELSIF f.kind = 'yield' THEN
         delay := backfill_catalog.back_off(interval '1 s', coalesce(r.yields, 0), interval '5 min');
         why := 'a delay, after it yielded a lock to another connection';
     ELSIF requeued THEN
         -- The random part keeps two runs that deadlocked from starting together again.
         delay := interval '50 ms' * 2 ^ coalesce(r.requeues, 0) * (1 + random());
         why := 'a retry, after: ' || f.message;
-    ELSIF f.kind <> 'lost' AND used < b.retries THEN
+    ELSIF f.kind <> 'lost' AND used < b.retries AND r.closes IS DISTINCT FROM 'on_failure' THEN
         delay := backfill_catalog.back_off(b.retry_delay, used, interval '10 min');
         used := used + 1;
         why := format('retry %s of %s, after: %s', used, b.retries, f.message);
@@ -79,7 +85,7 @@ BEGIN
     UPDATE backfill_catalog.run
     SET attempts = greatest(attempts, number), sqlstate = f.sqlstate, error = f.message,
         requeues = nullif(coalesce(requeues, 0) + requeued::int, 0),
-        yields = nullif(coalesce(yields, 0) + (f.kind = 'yield')::int, 0)
+        yields = nullif(coalesce(yields, 0) + (f.kind = 'yield' AND NOT halved)::int, 0)
     WHERE run_id = r.run_id;
 
     IF delay IS NULL THEN

@@ -20,7 +20,7 @@ BEGIN
         (backfill_id, home, server_started_at, activated_at, runs_done_before)
     SELECT id, backfill_catalog.home(),
            CASE WHEN running + polling = 0 THEN pg_postmaster_start_time() ELSE '-infinity' END,
-           clock_timestamp(), success + failed + cancelled
+           clock_timestamp(), work_done
     FROM backfill_catalog.totals WHERE backfill_id = id
     ON CONFLICT (backfill_id) DO UPDATE
     SET home = excluded.home, activated_at = excluded.activated_at,
@@ -39,6 +39,8 @@ BEGIN
     -- a later mark could make it active again, and its runs would start without a resume.
     IF t.running + t.polling > 0 OR b.state = 'paused' AND t.queued > 0 THEN
         RETURN false;
+    ELSIF b.failure_run IS NOT NULL THEN
+        RETURN (SELECT finished_at IS NOT NULL FROM backfill_catalog.run WHERE run_id = b.failure_run);
     ELSIF t.queued = 0 OR t.reached_max_failures OR b.abandoned AND t.failed > 0 THEN
         RETURN true;
     ELSIF NOT b.depends_on_past OR t.failed + t.cancelled = 0 THEN
@@ -50,16 +52,27 @@ BEGIN
 END
 $$;
 
--- This and the next need the backfill's lock, exclusively.
+-- End a backfill that is over, unless on_success or on_failure is yet to run. This and the next need
+-- the backfill's lock, exclusively.
 CREATE FUNCTION backfill_catalog.finish(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    told    boolean := backfill_catalog.end_on_failure(id);
+    b       backfill_catalog.backfill;
     t       backfill_catalog.totals;
     outcome text;
 BEGIN
     PERFORM backfill_catalog.fold_tally(id);
+    SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = id;
     SELECT * INTO t FROM backfill_catalog.totals WHERE backfill_id = id;
     outcome := CASE WHEN t.failed > 0 THEN 'failed' WHEN t.cancelled > 0 THEN 'cancelled'
                     ELSE 'success' END;
+
+    -- Runs may have been retried while on_failure was running.
+    IF told AND NOT backfill_catalog.is_over(b, t) THEN
+        RETURN;
+    ELSIF backfill_catalog.begin_closing(b, outcome, told) THEN
+        RETURN;
+    END IF;
 
     UPDATE backfill_catalog.backfill
     SET state = outcome, finished_at = clock_timestamp(), version = version + 1
@@ -76,6 +89,7 @@ $$;
 -- Bring a backfill's state into line with its runs, whichever way they have changed.
 CREATE FUNCTION backfill_catalog.reconsider(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM backfill_catalog.withdraw_on_success(id);
     IF (SELECT backfill_catalog.is_over(b, t)
         FROM backfill_catalog.backfill b JOIN backfill_catalog.totals t USING (backfill_id)
         WHERE backfill_id = id)
@@ -85,6 +99,44 @@ BEGIN
         UPDATE backfill_catalog.backfill SET state = 'active', finished_at = NULL, abandoned = false
         WHERE backfill_id = id AND finished_at IS NOT NULL;
     END IF;
+END
+$$;
+
+-- Remove a run as if it had never been. It has no row counts.
+CREATE FUNCTION backfill_catalog.remove_run(r backfill_catalog.run) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM backfill_catalog.attempt WHERE (backfill_id, run_id) = (r.backfill_id, r.run_id);
+    DELETE FROM backfill_catalog.asset_run WHERE (backfill_id, run_id) = (r.backfill_id, r.run_id);
+    DELETE FROM backfill_catalog.run WHERE run_id = r.run_id;
+    WITH shrunk AS (UPDATE backfill_catalog.backfill SET total_runs = total_runs - 1
+                    WHERE backfill_id = r.backfill_id RETURNING tally_epoch)
+    INSERT INTO backfill_catalog.tally (backfill_id, epoch, queued, running, success, failed, cancelled)
+    SELECT r.backfill_id, tally_epoch, -(r.status = 'queued')::int, -(r.status = 'running')::int,
+           -(r.status = 'success')::int, -(r.status = 'failed')::int, -(r.status = 'cancelled')::int
+    FROM shrunk;
+END
+$$;
+
+-- Queue one more run, and return its id. The lock on the backfill's row makes such ids commit in
+-- their order, so that a worker's cursor cannot pass one that is yet to appear.
+CREATE FUNCTION backfill_catalog.add_run(id bigint, piece jsonb, closes text) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    epoch bigint;
+    added bigint;
+BEGIN
+    PERFORM backfill_catalog.pass_over_run_ids();
+    UPDATE backfill_catalog.backfill SET total_runs = total_runs + 1 WHERE backfill_id = id
+    RETURNING tally_epoch INTO epoch;
+    INSERT INTO backfill_catalog.tally (backfill_id, epoch, queued) VALUES (id, epoch, 1);
+
+    -- A closing run is parked, since it has no place in the order of the others.
+    INSERT INTO backfill_catalog.run (backfill_id, run_id, piece, closes, not_before)
+    VALUES (id, nextval('backfill_catalog.run_id_seq'), piece, closes,
+            CASE WHEN closes IS NOT NULL THEN clock_timestamp() END)
+    RETURNING run_id INTO added;
+    RETURN added;
 END
 $$;
 

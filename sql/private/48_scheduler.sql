@@ -28,7 +28,8 @@ SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_fligh
        may_start AND (act.held_by IS NOT NULL OR parked.next_due IS NOT NULL
                       AND backfill_catalog.has_watched_poll(b.backfill_id)) AS needs_watcher,
        backfill_catalog.microseconds(b.yield_after) AS yield_after,
-       backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
+       CASE WHEN b.failure_run IS NULL THEN backfill_catalog.microseconds(b.max_replica_lag) END
+           AS max_replica_lag,
        NOT is_new AND backfill_catalog.is_over(b, t) AS is_over,
        act.server_started_at <> pg_postmaster_start_time() AS restarted,
        EXISTS (SELECT FROM backfill_catalog.tally
@@ -44,7 +45,7 @@ LEFT JOIN LATERAL (SELECT not_before AS next_due FROM backfill_catalog.run
                    WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
                    ORDER BY not_before LIMIT 1) parked ON true
 CROSS JOIN LATERAL (
-    SELECT b.state = 'active' AND t.queued > 0 AND NOT t.reached_max_failures,
+    SELECT b.state = 'active' AND t.queued > 0 AND (NOT t.reached_max_failures OR b.failure_run IS NOT NULL),
            t.queued > 0 AND t.queued = b.total_runs AND parked.next_due IS NULL) f (may_start, is_new)
 WHERE act.home = (SELECT backfill_catalog.home())
   AND b.state IN ('active', 'paused')
@@ -105,7 +106,7 @@ DECLARE
 BEGIN
     -- A statement that swallows the cancel of its timeout is ended with its worker.
     IF timed_out AND NOT crashed THEN
-        f := ROW('error', '57014', 'canceling attempt due to its timeout', NULL, NULL, NULL);
+        f := ROW('timeout', '57014', 'canceling attempt due to its timeout', NULL, NULL, NULL);
     ELSE
         f := ROW('lost', 'BF020', 'the worker was lost: ' ||
                      CASE WHEN crashed THEN 'the server crashed' ELSE 'it was terminated' END,

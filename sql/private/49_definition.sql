@@ -7,7 +7,8 @@ CREATE VIEW backfill_catalog.definition AS
 SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.skip_unchanged,
        b.depends_on_past, b.total_runs > 1 AS has_many_runs,
        b.state = 'active' AND act.home IS NOT NULL
-           AND (b.max_failures IS NULL OR NOT backfill_catalog.reached_max_failures(b.backfill_id))
+           AND (b.max_failures IS NULL OR b.failure_run IS NOT NULL
+                OR NOT backfill_catalog.reached_max_failures(b.backfill_id))
            AS may_start,
        b.pipeline IS NULL AND NOT b.depends_on_past AND NOT EXISTS (
            SELECT FROM backfill_catalog.backfill_asset WHERE backfill_id = b.backfill_id AND excluded)
@@ -17,9 +18,22 @@ SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.ski
        act.worker_lost_at + interval '1 min' AS careful_until, act.suspected_of_crash,
        backfill_catalog.microseconds(b.timeout) AS timeout,
        backfill_catalog.microseconds(b.sleep) AS sleep,
-       backfill_catalog.microseconds(b.max_replica_lag) AS max_replica_lag,
-       b.gentle, act.reach, b.hold_while, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings
+       -- Nothing holds on_failure back.
+       CASE WHEN b.failure_run IS NULL THEN backfill_catalog.microseconds(b.max_replica_lag) END
+           AS max_replica_lag,
+       CASE WHEN b.failure_run IS NULL THEN b.hold_while END AS hold_while,
+       b.gentle, act.reach, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings,
+       b.splitting, b.estimated_keys IS NOT NULL AS is_by_key, b.batch_size,
+       backfill_catalog.microseconds(b.batch_time) AS batch_time,
+       b.failure_run, closing,
+       -- The SQL may have been taken away while an attempt at it was running.
+       coalesce(CASE closing WHEN 'on_success' THEN b.on_success ELSE b.on_failure END, 'SELECT')
+           AS closing_sql,
+       backfill_catalog.in_zone(b.closing_settings -> closing, b.timezone) AS closing_settings,
+       backfill_catalog.closing_splitting(closing) AS closing_splitting
 FROM backfill_catalog.backfill b
+CROSS JOIN LATERAL (SELECT CASE WHEN b.failure_run IS NOT NULL THEN 'on_failure'
+                                WHEN b.success_run IS NOT NULL THEN 'on_success' END) due (closing)
 LEFT JOIN backfill_catalog.activation act
     ON act.backfill_id = b.backfill_id AND act.home = backfill_catalog.home();
 

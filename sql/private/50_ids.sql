@@ -17,6 +17,13 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION backfill_catalog.pass_over_run_ids() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.pass_over('backfill_catalog.run_id_seq'::regclass,
+                                       (SELECT max(run_id) FROM backfill_catalog.run));
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.pass_over_backfill_ids() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.pass_over('backfill_catalog.backfill_id_seq'::regclass, greatest(
@@ -27,8 +34,7 @@ BEGIN
                 (SELECT max(backfill_id) FROM backfill_catalog.attempt),
                 (SELECT max(backfill_id) FROM backfill_catalog.tally),
                 (SELECT max(backfill_id) FROM backfill_catalog.audit))),
-            backfill_catalog.pass_over('backfill_catalog.run_id_seq'::regclass,
-                (SELECT max(run_id) FROM backfill_catalog.run));
+            backfill_catalog.pass_over_run_ids();
 END
 $$;
 

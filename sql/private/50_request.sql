@@ -75,10 +75,11 @@ END
 $$;
 
 -- Whether a request changes what the owner's SQL says or means, or the guards that it must pass.
--- An empty hold_while only switches a limit off.
+-- An empty hold_while, on_success or on_failure only takes SQL away.
 CREATE FUNCTION backfill_catalog.supplies_sql(r backfill_catalog.request) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN num_nonnulls(r.work, r.checks, r.params, r.allow, r.timezone, nullif(r.hold_while, '')) > 0;
+RETURN num_nonnulls(r.work, r.checks, r.params, r.allow, r.timezone, nullif(r.hold_while, ''),
+                    nullif(r.on_success, ''), nullif(r.on_failure, '')) > 0;
 
 -- SQL runs as the owner, so whoever supplies it must be able to become the owner.
 CREATE FUNCTION backfill_catalog.require_author(caller oid, owner oid, what text) RETURNS void
@@ -133,7 +134,8 @@ BEGIN
         SELECT format('%s must be at least %s', name, low)
         FROM (VALUES ('parallelism', r.parallelism, 1), ('retries', r.retries, 0),
                      ('max_failures', r.max_failures, 1), ('lookback', r.lookback, 0),
-                     ('max_intervals', r.max_intervals, 1)) number (name, value, low)
+                     ('max_intervals', r.max_intervals, 1), ('batch_size', r.batch_size, 1))
+            number (name, value, low)
         WHERE value < low
         UNION ALL
         SELECT name || CASE WHEN value < '0' THEN ' must not be negative'
@@ -142,19 +144,25 @@ BEGIN
                      ('max_replica_lag', r.max_replica_lag), ('yield_after', r.yield_after),
                      ('wait_timeout', r.wait_timeout), ('start_delay', r.start_delay),
                      ('older_than', r.older_than), ('reads_back', r.reads_back),
-                     ('reads_ahead', r.reads_ahead)) duration (name, value)
+                     ('reads_ahead', r.reads_ahead), ('batch_time', r.batch_time)) duration (name, value)
         WHERE value NOT BETWEEN '0' AND '100 years'
         UNION ALL
         SELECT name || ' must be a list without nulls'
         FROM (VALUES ('allow', r.allow), ('checks', r.checks), ('exclude', r.exclude),
                      ('assets', r.assets), ('depends_on', r.depends_on),
-                     ('depends_on_uri', r.depends_on_uri)) list (name, value)
+                     ('depends_on_uri', r.depends_on_uri), ('key_columns', r.key_columns),
+                     ('dates', r.dates::text[])) list (name, value)
         WHERE array_ndims(value) > 1 OR EXISTS (SELECT FROM unnest(value) item WHERE item IS NULL)
         UNION ALL
         SELECT name || ' must be at most 1000 bytes long'
         FROM (VALUES ('name', r.name), ('idempotency_key', r.idempotency_key), ('uri', r.uri))
             label (name, value)
         WHERE octet_length(value) > 1000
+        UNION ALL
+        SELECT 'batch_time must be at least 1 ms' WHERE r.batch_time < '1 ms'
+        UNION ALL
+        SELECT 'batch_size cannot be combined with batch_time, which is for batches that size themselves'
+        WHERE r.batch_size IS NOT NULL AND r.batch_time IS NOT NULL
         UNION ALL
         SELECT 'params must be a JSON object' WHERE jsonb_typeof(r.params) <> 'object'
         UNION ALL

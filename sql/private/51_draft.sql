@@ -4,9 +4,11 @@ CREATE TYPE backfill_catalog.draft AS (
     backfill    backfill_catalog.backfill,          -- without an id; total_runs is before "reprocess"
     assets      backfill_catalog.backfill_asset[],  -- in the order of their positions
     schedule    text,                               -- the caller's, or else the pipeline's
-    sample      tstzrange[],                        -- the first intervals
+    sample      tstzrange[],                        -- the first intervals; NULL for each of the pieces
+    pieces      jsonb[],                            -- the first batches or values; NULL by time
     reach       jsonb,                              -- as in findings, once it is validated
     widened     boolean,
+    is_empty    boolean,                            -- it may have no runs at all
     range       text                                -- in words
 );
 
@@ -108,6 +110,8 @@ BEGIN
     b.settings := CASE WHEN r.hold_while <> '' THEN r.settings
                        ELSE coalesce(p.settings, r.settings) END;
     b.gentle := coalesce(r.gentle, p.gentle, current_setting('backfill.gentle')::boolean);
+    b := backfill_catalog.with_closings(b, p.on_success, p.on_failure, p.settings);
+    b := backfill_catalog.with_closings(b, r.on_success, r.on_failure, r.settings);
     b.sql_warnings := '{}';
     b.doubts := '{}';
 
@@ -134,7 +138,7 @@ BEGIN
 END
 $$;
 
--- The draft without its intervals.
+-- The draft without its runs.
 CREATE FUNCTION backfill_catalog.draft_work(r backfill_catalog.request)
 RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
 DECLARE
@@ -147,6 +151,7 @@ BEGIN
     END IF;
     PERFORM backfill_catalog.check_options(r);
 
+    PERFORM backfill_catalog.require_one_split(r);
     IF backfill_catalog.is_name(r.work) THEN
         p := backfill_catalog.find_pipeline(r.caller, r.work);
         IF backfill_catalog.supplies_sql(backfill_catalog.beyond_pipeline(r, p)) THEN
@@ -174,6 +179,32 @@ BEGIN
 END
 $$;
 
+-- A request whose dates, if it has any, have become ranges.
+CREATE FUNCTION backfill_catalog.with_dates_as_ranges(r backfill_catalog.request, zone text)
+RETURNS backfill_catalog.request LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF r.dates IS NOT NULL THEN
+        r.ranges := (SELECT coalesce(range_agg(backfill_catalog.span(day, day, zone)), '{}')
+                     FROM (SELECT to_jsonb(unnest(r.dates)) #>> '{}') days (day));
+        r.dates := NULL;
+    END IF;
+    RETURN r;
+END
+$$;
+
+-- Whether a request has no time in it, and allows that. A reversed range is still a mistake.
+CREATE FUNCTION backfill_catalog.is_allowed_empty(r backfill_catalog.request, zone text)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT coalesce('empty' = ANY (r.allow), false) THEN
+        RETURN false;
+    ELSIF r.ranges IS NOT NULL THEN
+        RETURN isempty(r.ranges) AND num_nonnulls(r.start_at, r.end_at) = 0;
+    END IF;
+    RETURN backfill_catalog.span_is_empty(r.start_at, r.end_at, zone);
+END
+$$;
+
 -- Add the intervals to a draft. There may be none that have begun.
 CREATE FUNCTION backfill_catalog.draft_intervals(
     r backfill_catalog.request, d backfill_catalog.draft)
@@ -182,6 +213,14 @@ DECLARE
     b backfill_catalog.backfill := d.backfill;
     s record;
 BEGIN
+    -- With no time in the range, the SQL and the other arguments are judged by those of yesterday.
+    d.is_empty := backfill_catalog.is_allowed_empty(r, b.timezone);
+    IF d.is_empty THEN
+        r.start_at := NULL;
+        r.end_at := NULL;
+        r.align := true;
+        r.ranges := multirange(tstzrange(now() - interval '1 day', now() - interval '1 day', '[]'));
+    END IF;
     SELECT * INTO s FROM backfill_catalog.survey(
         r.start_at, r.end_at, r.ranges, r.step, d.schedule, b.timezone, r.align,
         CASE WHEN 'future' = ANY (r.allow) THEN 'infinity' ELSE clock_timestamp() END,
@@ -193,13 +232,17 @@ BEGIN
     b.aligned_to := CASE WHEN s.whole_days THEN 'day' ELSE 'none' END;
     b.total_runs := s.runs;
     b.left_out := s.left_out;
+    IF d.is_empty THEN
+        b.ranges := '{}';
+        b.total_runs := 0;
+    END IF;
     d.backfill := b;
     d.sample := ARRAY(
         SELECT tstzrange((i).interval_start, (i).interval_end)
         FROM (SELECT backfill_catalog.intervals(r.start_at, r.end_at, r.ranges, r.step, d.schedule,
                                                 b.timezone, r.align)
               LIMIT least(s.runs, backfill_catalog.sample_size())) intervals (i));
-    d.widened := s.widened;
+    d.widened := s.widened AND NOT d.is_empty;
     d.range := s.range;
     RETURN d;
 END
@@ -222,6 +265,7 @@ LANGUAGE sql STABLE AS $$
     -- A function in FROM would run to its end first. In the select list, LIMIT stops it.
     FROM (SELECT backfill_catalog.intervals(r.start_at, r.end_at, r.ranges, r.step, d.schedule,
                                             (d.backfill).timezone, r.align)
+          WHERE how_many > 0
           LIMIT how_many) intervals (i)
 $$;
 
@@ -244,7 +288,7 @@ DECLARE
     max_workers int := current_setting('backfill.max_workers');
     max_runs    bigint := current_setting('backfill.max_runs');
     slots       int := current_setting('max_worker_processes')::int - 1;    -- less the scheduler's
-    wanted      bigint := least(b.parallelism, b.total_runs);
+    wanted      bigint := least(b.parallelism, CASE WHEN b.estimated_keys IS NULL THEN b.total_runs END);
 BEGIN
     RETURN array_remove(ARRAY[
         CASE WHEN b.left_out > 0 THEN

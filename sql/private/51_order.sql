@@ -33,7 +33,7 @@ CREATE TYPE backfill_catalog.meeting AS (
 );
 
 -- The one most worth telling, or NULL if no two runs of the sample meet. It has at least two.
-CREATE FUNCTION backfill_catalog.find_meeting(w backfill_catalog.work, sample tstzrange[])
+CREATE FUNCTION backfill_catalog.find_meeting(w backfill_catalog.work, sample tstzrange[], pieces jsonb[])
     RETURNS backfill_catalog.meeting LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_find_meeting';
 
 -- Where whole runs take turns, the first of these assets that reads an upstream in runs that come later
@@ -159,10 +159,11 @@ DECLARE
     m     backfill_catalog.meeting;
 BEGIN
     width := CASE WHEN b.depends_on_past THEN 1 ELSE b.parallelism END;
-    IF width = 1 OR b.total_runs < 2 THEN
+    IF width = 1 OR b.total_runs < 2 AND b.estimated_keys IS NULL THEN
         RETURN;
     END IF;
-    m := backfill_catalog.find_meeting(backfill_catalog.work_of(b, d.assets, d.reach), d.sample);
+    m := backfill_catalog.find_meeting(backfill_catalog.work_of(b, d.assets, d.reach), d.sample,
+                                       coalesce(d.pieces, '{}'));
     IF m.kind = 'refill' OR m.kind = 'serial' AND alone THEN
         width := 1;
     END IF;

@@ -26,6 +26,7 @@ CREATE FUNCTION backfill_catalog.params_warnings(
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     a      backfill_catalog.backfill_asset;
+    closing text;
     own    text[];
     sql    text[] := array_remove(ARRAY[b.hold_while], NULL);
     used   text[];
@@ -34,7 +35,14 @@ BEGIN
     IF coalesce(b.params, '{}') = '{}' THEN
         RETURN '{}';
     END IF;
-    used := backfill_catalog.params_marked(b.owner::oid, b.settings, b.params, sql);
+    used := backfill_catalog.params_marked(b.owner::oid, b.settings, b.params, NULL::jsonb, sql);
+    FOREACH closing IN ARRAY '{on_success, on_failure}'::text[] LOOP
+        own := array_remove(ARRAY[backfill_catalog.closing_sql(b, closing)], NULL);
+        CONTINUE WHEN own = '{}';
+        sql := sql || own;
+        used := used || backfill_catalog.params_marked(b.owner::oid, b.closing_settings -> closing,
+            b.params, backfill_catalog.closing_splitting(closing), own);
+    END LOOP;
     FOREACH a IN ARRAY assets LOOP
         own := array_remove(ARRAY[a.statement, a.wait_for] || a.checks, NULL);
         sql := sql || own;
@@ -42,7 +50,7 @@ BEGIN
         used := used || CASE
             WHEN a.excluded THEN regexp_split_to_array(
                 lower(array_to_string(own, ' ') COLLATE "C"), '(?=[[:ascii:]])\W')
-            ELSE backfill_catalog.params_marked(b.owner::oid, a.settings, b.params, own) END;
+            ELSE backfill_catalog.params_marked(b.owner::oid, a.settings, b.params, b.splitting, own) END;
     END LOOP;
 
     unused := ARRAY(SELECT lower(key COLLATE "C") FROM jsonb_object_keys(b.params) key

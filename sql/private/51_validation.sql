@@ -30,9 +30,9 @@ BEGIN
 END
 $$;
 
--- Check one asset's SQL as its owner, for a backfill whose first intervals are given.
+-- Check one asset's SQL as its owner, for a backfill whose first intervals, or first piece, are given.
 CREATE FUNCTION backfill_catalog.validate_asset(
-    b backfill_catalog.backfill, a backfill_catalog.backfill_asset, sample tstzrange[])
+    b backfill_catalog.backfill, a backfill_catalog.backfill_asset, sample tstzrange[], piece jsonb)
 RETURNS backfill_catalog.findings LANGUAGE plpgsql AS $$
 DECLARE
     settings jsonb := backfill_catalog.in_zone(a.settings, b.timezone);
@@ -55,9 +55,10 @@ BEGIN
     END IF;
     SELECT * INTO script FROM backfill_catalog.validate_script(b.owner::oid, settings, b.params,
         lower(sample[1]), upper(sample[1]), b.pipeline, a.asset, waits OR a.wait_for IS NOT NULL,
-        a.statement, a.checks, a.allow, b.skip_unchanged, b.total_runs, sample,
+        a.statement, a.checks, a.allow, b.skip_unchanged,
+        CASE WHEN b.estimated_keys IS NULL THEN b.total_runs ELSE greatest(b.total_runs, 2) END, sample,
         b.depends_on_past OR a.depends_on_past, coalesce(b.newest_first, false), is_old,
-        lower(b.longest), upper(b.longest));
+        lower(b.longest), upper(b.longest), b.splitting, piece);
 
     f.doubts := ARRAY(SELECT prefix || doubt FROM unnest(script.doubts) doubt);
     f.warnings := f.doubts
@@ -74,7 +75,8 @@ END
 $$;
 
 CREATE FUNCTION backfill_catalog.validate_assets(
-    b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[], sample tstzrange[])
+    b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[], sample tstzrange[],
+    piece jsonb)
 RETURNS backfill_catalog.findings LANGUAGE plpgsql AS $$
 DECLARE
     a     backfill_catalog.backfill_asset;
@@ -83,7 +85,7 @@ DECLARE
 BEGIN
     FOREACH a IN ARRAY assets LOOP
         CONTINUE WHEN a.excluded;
-        f := backfill_catalog.validate_asset(b, a, sample);
+        f := backfill_catalog.validate_asset(b, a, sample, piece);
         total := ROW(total.warnings || f.warnings, total.doubts || f.doubts, total.reach || f.reach);
     END LOOP;
     RETURN total;
@@ -99,6 +101,29 @@ BEGIN
             backfill_catalog.in_zone(b.settings, b.timezone), b.params, NULL::timestamptz,
             NULL::timestamptz, b.pipeline, NULL::text, false, 'hold_while'::text, b.hold_while);
     END IF;
+END
+$$;
+
+-- They may name what only the runs create. Returns the warnings.
+CREATE FUNCTION backfill_catalog.validate_closings(b backfill_catalog.backfill) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    closing  text;
+    warnings text[] := '{}';
+BEGIN
+    FOREACH closing IN ARRAY '{on_success, on_failure}'::text[] LOOP
+        CONTINUE WHEN backfill_catalog.closing_sql(b, closing) IS NULL;
+        PERFORM backfill_catalog.require_plain_session(b);
+        warnings := warnings || ARRAY(
+            SELECT closing || ': ' || unnest(script.doubts || script.warnings)
+            FROM backfill_catalog.validate_script(b.owner::oid,
+                backfill_catalog.in_zone(b.closing_settings -> closing, b.timezone), b.params,
+                NULL::timestamptz, NULL::timestamptz, b.pipeline, closing, true,
+                backfill_catalog.closing_sql(b, closing), '{}'::text[], '{}'::text[], true, 1::bigint,
+                '{NULL}'::tstzrange[], false, false, false, NULL::timestamptz, NULL::timestamptz,
+                backfill_catalog.closing_splitting(closing), NULL::jsonb) script);
+    END LOOP;
+    RETURN warnings;
 END
 $$;
 
@@ -119,13 +144,14 @@ DECLARE
     b backfill_catalog.backfill := d.backfill;
     f backfill_catalog.findings;
 BEGIN
-    IF b.total_runs = 0 THEN
+    IF b.total_runs = 0 AND d.is_empty IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = 'no interval of the range has begun',
             HINT = 'To run intervals that lie in the future, pass allow => ''{future}''.';
     END IF;
-    f := backfill_catalog.validate_assets(b, d.assets, d.sample);
+    f := backfill_catalog.validate_assets(b, d.assets, d.sample, d.pieces[1]);
     PERFORM backfill_catalog.validate_hold_while(b);
-    b.sql_warnings := f.warnings || backfill_catalog.params_warnings(b, d.assets);
+    b.sql_warnings := f.warnings || backfill_catalog.validate_closings(b)
+                      || backfill_catalog.params_warnings(b, d.assets);
     b.doubts := f.doubts;
     d.reach := f.reach;
     d.backfill := b;

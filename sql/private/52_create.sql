@@ -42,8 +42,10 @@ END
 $$;
 
 -- Store a draft with its runs, to start at commit. This neither plans nor runs its SQL. Returns
--- the row, which is all NULL if another transaction has just used the idempotency key.
-CREATE FUNCTION backfill_catalog.store_draft(r backfill_catalog.request, d backfill_catalog.draft)
+-- the row, which is all NULL if another transaction has just used the idempotency key. "pieces" are
+-- those of its runs, unless it goes by time.
+CREATE FUNCTION backfill_catalog.store_draft(
+    r backfill_catalog.request, d backfill_catalog.draft, pieces jsonb[])
 RETURNS backfill_catalog.backfill LANGUAGE plpgsql AS $$
 DECLARE
     b    backfill_catalog.backfill := d.backfill;
@@ -60,9 +62,14 @@ BEGIN
     END IF;
     PERFORM backfill_catalog.store_assets(b.backfill_id, d.assets);
 
-    INSERT INTO backfill_catalog.run (backfill_id, run_id, interval_start, interval_end)
-    SELECT b.backfill_id, nextval('backfill_catalog.run_id_seq'), interval_start, interval_end
-    FROM backfill_catalog.draft_runs(r, d, b.total_runs) WHERE wanted;
+    IF pieces IS NULL THEN
+        INSERT INTO backfill_catalog.run (backfill_id, run_id, interval_start, interval_end)
+        SELECT b.backfill_id, nextval('backfill_catalog.run_id_seq'), interval_start, interval_end
+        FROM backfill_catalog.draft_runs(r, d, b.total_runs) WHERE wanted;
+    ELSE
+        INSERT INTO backfill_catalog.run (backfill_id, run_id, piece)
+        SELECT b.backfill_id, nextval('backfill_catalog.run_id_seq'), piece FROM unnest(pieces) piece;
+    END IF;
     GET DIAGNOSTICS runs = ROW_COUNT;
     UPDATE backfill_catalog.backfill SET total_runs = runs
     WHERE backfill_id = b.backfill_id AND total_runs <> runs;
@@ -92,7 +99,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
     spans tstzmultirange := r.ranges;
 BEGIN
-    IF spans IS NULL THEN
+    IF NOT backfill_catalog.goes_by_time(r) OR backfill_catalog.is_allowed_empty(r, zone) THEN
+        spans := '{}';
+    ELSIF spans IS NULL THEN
         spans := multirange(backfill_catalog.span(r.start_at, r.end_at, zone));
     END IF;
     r.start_at := NULL;
@@ -168,6 +177,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     runs   record;
     notice text;
+    work   text;
 BEGIN
     IF d.widened THEN
         RAISE NOTICE 'range widened to whole intervals: % (%)', d.range, b.timezone
@@ -178,7 +188,11 @@ BEGIN
     END IF;
     PERFORM backfill_catalog.warn(b.warnings || b.sql_warnings);
 
-    IF b.total_runs = 0 THEN
+    IF b.total_runs = 0 AND d.is_empty THEN
+        RAISE NOTICE 'backfill % created with no runs: %', b.backfill_id,
+            CASE WHEN b.splitting IS NULL THEN 'the range is empty' ELSE 'for_each returned no rows' END;
+        RETURN;
+    ELSIF b.total_runs = 0 THEN
         RAISE NOTICE 'backfill % created with no runs: nothing %, % (%)', b.backfill_id,
             CASE r.reprocess WHEN 'missing' THEN 'is missing' ELSE 'has failed' END,
             d.range, b.timezone;
@@ -186,10 +200,12 @@ BEGIN
     END IF;
 
     runs := backfill_catalog.describe_order(b, d);
-    notice := format('backfill %s created: %s %s, %s (%s), %s at a time%s%s', b.backfill_id,
-        backfill_catalog.count_of(b.total_runs, 'run'::text),
-        format(CASE WHEN d.schedule IS NULL THEN 'of %s' ELSE 'on the schedule "%s"' END, b.split),
-        d.range, b.timezone, runs.width, CASE b.state WHEN 'paused' THEN ', paused' END,
+    work := CASE WHEN b.splitting IS NOT NULL THEN backfill_catalog.describe_pieces(b) ELSE
+        format('%s %s, %s (%s)', backfill_catalog.count_of(b.total_runs, 'run'::text),
+               format(CASE WHEN d.schedule IS NULL THEN 'of %s' ELSE 'on the schedule "%s"' END, b.split),
+               d.range, b.timezone) END;
+    notice := format('backfill %s created: %s, %s at a time%s%s%s', b.backfill_id, work, runs.width,
+        CASE WHEN b.gentle THEN ', gentle' END, CASE b.state WHEN 'paused' THEN ', paused' END,
         '; ' || runs.reason);
     IF runs.hint IS NULL THEN
         RAISE NOTICE '%', notice;
@@ -223,6 +239,8 @@ DECLARE
     d      backfill_catalog.draft;
     b      backfill_catalog.backfill;
     stored backfill_catalog.backfill;
+    split  record;
+    pieces jsonb[];
     repeat bigint;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
@@ -231,7 +249,10 @@ BEGIN
     b := d.backfill;
     PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
     r := backfill_catalog.with_bounds_as_stored(r, b.owner::oid);
-    d := backfill_catalog.draft_intervals(r, d);
+    r := backfill_catalog.with_dates_as_ranges(r, b.timezone);
+    IF backfill_catalog.goes_by_time(r) THEN
+        d := backfill_catalog.draft_intervals(r, d);
+    END IF;
     b := d.backfill;
     b.request := backfill_catalog.canonical(r, b.timezone);
     d.backfill := b;
@@ -241,8 +262,14 @@ BEGIN
         IF repeat IS NOT NULL THEN
             RETURN repeat;
         END IF;
+        IF pieces IS NULL AND NOT backfill_catalog.goes_by_time(r) THEN
+            SELECT * INTO split FROM backfill_catalog.draft_pieces(r, d, NULL::bigint);
+            d := split.draft;
+            -- All of a table's keys are one run, until workers draw batches from it.
+            pieces := CASE WHEN r.over IS NULL THEN split.pieces ELSE ARRAY['{}'::jsonb] END;
+        END IF;
         d := backfill_catalog.validate_draft(d);
-        stored := backfill_catalog.store_draft(r, d);
+        stored := backfill_catalog.store_draft(r, d, pieces);
         EXIT WHEN stored.backfill_id IS NOT NULL;
     END LOOP;
     PERFORM backfill_catalog.announce(r, d, stored);

@@ -5,17 +5,41 @@ RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz, w
                note text, params jsonb, label text)
 LANGUAGE plpgsql AS $$
 DECLARE
-    d        backfill_catalog.draft := backfill_catalog.draft_intervals(r, backfill_catalog.draft_work(r));
+    most     bigint := current_setting('backfill.max_runs');
+    d        backfill_catalog.draft := backfill_catalog.draft_work(r);
     b        backfill_catalog.backfill := d.backfill;
     now      timestamptz := clock_timestamp();
     settings jsonb := backfill_catalog.in_zone(r.settings, b.timezone);
+    split    record;
 BEGIN
-    IF b.total_runs > 0 THEN
+    r := backfill_catalog.with_dates_as_ranges(r, b.timezone);
+    IF backfill_catalog.goes_by_time(r) THEN
+        d := backfill_catalog.draft_intervals(r, d);
+    ELSE
+        -- Batches that size themselves cannot be foretold, so a few stand for them.
+        SELECT * INTO split FROM backfill_catalog.draft_pieces(
+            r, d, CASE WHEN r.batch_size IS NULL THEN 10 ELSE most END);
+        d := split.draft;
+    END IF;
+    b := d.backfill;
+    IF b.total_runs > 0 OR d.is_empty THEN
         d := backfill_catalog.validate_draft(d);
         PERFORM backfill_catalog.warn((d.backfill).sql_warnings);
     END IF;
     PERFORM backfill_catalog.warn(backfill_catalog.replication_warnings());
 
+    IF b.splitting IS NOT NULL THEN
+        RETURN QUERY
+        SELECT p.n, NULL::timestamptz, NULL::timestamptz, true,
+               CASE WHEN r.over IS NULL THEN NULL
+                    WHEN NOT piece ? 'first' THEN 'drawn into batches as the work goes'
+                    WHEN r.batch_size IS NULL THEN 'an example: batches size themselves' END,
+               backfill_catalog.markers(r.caller, settings, b.params, NULL::timestamptz,
+                                        NULL::timestamptz, NULL::text, 'main'::text, b.splitting, piece),
+               backfill_catalog.label(b.splitting, piece, NULL, NULL, NULL)
+        FROM unnest(split.pieces) WITH ORDINALITY p (piece, n);
+        RETURN;
+    END IF;
     RETURN QUERY
     SELECT i.n, i.interval_start, i.interval_end, i.wanted AND i.n <= b.total_runs,
            CASE WHEN i.n > b.total_runs THEN 'has not begun'
@@ -24,14 +48,16 @@ BEGIN
                 WHEN i.interval_start > now THEN 'in the future'
                 WHEN i.interval_end > now THEN 'in progress' END,
            backfill_catalog.markers(r.caller, settings, b.params, i.interval_start, i.interval_end,
-                                    b.pipeline, CASE WHEN b.pipeline IS NULL THEN 'main' END), NULL::text
-    FROM backfill_catalog.draft_runs(
-        r, d, least(b.total_runs + b.left_out, current_setting('backfill.max_runs')::bigint)) i;
+                                    b.pipeline, CASE WHEN b.pipeline IS NULL THEN 'main' END,
+                                    NULL::jsonb, NULL::jsonb),
+           backfill_catalog.label(NULL, NULL, i.interval_start, i.interval_end, b.timezone)
+    FROM backfill_catalog.draft_runs(r, d, least(b.total_runs + b.left_out, most)) i;
 END
 $$;
 
--- One asset of one interval, for the caller to execute or explain (src/api/dry_run.c).
+-- One asset of one run, for the caller to execute or explain (src/api/dry_run.c).
 CREATE TYPE backfill_catalog.dry_run_part AS (
+    n              bigint,              -- the run's place
     interval_start timestamptz,
     interval_end   timestamptz,
     pipeline       text,
@@ -44,11 +70,15 @@ CREATE TYPE backfill_catalog.dry_run_part AS (
     skip_unchanged boolean,
     settings       jsonb,
     depends_on_past boolean,            -- the backfill's
-    asset_depends_on_past boolean
+    asset_depends_on_past boolean,
+    splitting      jsonb,
+    piece          jsonb,
+    label          text
 );
 
+-- Either the spans or the pieces are NULL.
 CREATE FUNCTION backfill_catalog.dry_run_parts(
-    r backfill_catalog.request, d backfill_catalog.draft, spans tstzrange[])
+    r backfill_catalog.request, d backfill_catalog.draft, spans tstzrange[], pieces jsonb[])
 RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
 DECLARE
     b backfill_catalog.backfill := d.backfill;
@@ -61,30 +91,42 @@ BEGIN
             HINT = format('Connect as the role %I.', b.owner_name);
     END IF;
     RETURN QUERY
-    SELECT lower(span), upper(span), b.pipeline, a.asset, a.statement, a.checks, a.depends_on,
+    SELECT n, lower(span), upper(span), b.pipeline, a.asset, a.statement, a.checks, a.depends_on,
            a.excluded, b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone),
-           b.depends_on_past, a.depends_on_past
-    FROM unnest(spans) span, unnest(d.assets) a ORDER BY span, a.position;
+           b.depends_on_past, a.depends_on_past, b.splitting, piece,
+           backfill_catalog.label(b.splitting, piece, lower(span), upper(span), b.timezone)
+    FROM unnest(spans, pieces) WITH ORDINALITY runs (span, piece, n), unnest(d.assets) a
+    ORDER BY n, a.position;
 END
 $$;
 
 CREATE FUNCTION backfill_catalog.do_dry_run(r backfill_catalog.request)
 RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
 DECLARE
-    d     backfill_catalog.draft := backfill_catalog.validate_draft(
-              backfill_catalog.draft_intervals(r, backfill_catalog.draft_work(r)));
-    most  bigint := coalesce(r.max_intervals, 31);
-    spans tstzrange[] := ARRAY(
-              SELECT tstzrange(interval_start, interval_end)
-              FROM backfill_catalog.draft_runs(r, d, (d.backfill).total_runs)
-              WHERE wanted LIMIT most + 1);
+    d      backfill_catalog.draft := backfill_catalog.draft_work(r);
+    most   bigint := coalesce(r.max_intervals, 31);
+    split  record;
+    spans  tstzrange[];
+    pieces jsonb[];
 BEGIN
+    r := backfill_catalog.with_dates_as_ranges(r, (d.backfill).timezone);
+    IF backfill_catalog.goes_by_time(r) THEN
+        d := backfill_catalog.validate_draft(backfill_catalog.draft_intervals(r, d));
+        spans := ARRAY(SELECT tstzrange(interval_start, interval_end)
+                       FROM backfill_catalog.draft_runs(r, d, (d.backfill).total_runs)
+                       WHERE wanted LIMIT most + 1);
+    ELSE
+        SELECT * INTO split FROM backfill_catalog.draft_pieces(r, d, most);
+        d := backfill_catalog.validate_draft(split.draft);
+        pieces := split.pieces;
+    END IF;
     PERFORM backfill_catalog.warn((d.backfill).sql_warnings);
-    IF cardinality(spans) > most THEN
-        RAISE NOTICE 'executing only the first %', backfill_catalog.count_of(most, 'interval'::text)
+    IF coalesce(cardinality(spans), cardinality(pieces)) > most THEN
+        RAISE NOTICE 'executing only the first %',
+            backfill_catalog.count_of(most, CASE WHEN spans IS NULL THEN 'run' ELSE 'interval' END)
             USING HINT = 'Raise max_intervals to see more.';
     END IF;
-    RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, spans[:most]);
+    RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, spans[:most], pieces[:most]);
 END
 $$;
 
@@ -102,6 +144,7 @@ BEGIN
     -- A step that cannot be aligned is cut short where the range ends, so leave room for a whole one.
     r.ranges := multirange(tstzrange(at, at + greatest(r.step, '1 microsecond')));
     RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, ARRAY(
-        SELECT tstzrange(interval_start, interval_end) FROM backfill_catalog.draft_runs(r, d, 1::bigint)));
+        SELECT tstzrange(interval_start, interval_end) FROM backfill_catalog.draft_runs(r, d, 1::bigint)),
+        NULL::jsonb[]);
 END
 $$;

@@ -93,8 +93,7 @@ BEGIN
         WHERE backfill_id = s.id;
     ELSE
         UPDATE backfill_catalog.activation act
-        SET activated_at = clock_timestamp(), runs_done_before = t.success + t.failed + t.cancelled,
-            held_by = NULL
+        SET activated_at = clock_timestamp(), runs_done_before = t.work_done, held_by = NULL
         FROM backfill_catalog.totals t WHERE act.backfill_id = s.id AND t.backfill_id = s.id;
     END IF;
     RETURN backfill_catalog.acknowledge(r, s.backfill, action, runs);

@@ -17,14 +17,18 @@ DECLARE
         SELECT CASE WHEN interval_start IS NOT NULL THEN tstzrange(interval_start, interval_end) END
         FROM backfill_catalog.run
         WHERE backfill_id = b.backfill_id AND run_id >= backfill_catalog.first_run_id(b.backfill_id)
+          AND closes IS NULL
         ORDER BY run_id LIMIT backfill_catalog.sample_size());
+    piece  jsonb := (SELECT r.piece FROM backfill_catalog.run r
+                     WHERE run_id = backfill_catalog.first_run_id(b.backfill_id));
     f      backfill_catalog.findings;
 BEGIN
     IF cardinality(sample) > 0 THEN
-        f := backfill_catalog.validate_assets(b, assets, sample);
+        f := backfill_catalog.validate_assets(b, assets, sample, piece);
         PERFORM backfill_catalog.validate_hold_while(b);
         PERFORM backfill_catalog.require_order(b, assets, f.reach, sample);
-        f.warnings := f.warnings || backfill_catalog.params_warnings(b, assets);
+        f.warnings := f.warnings || backfill_catalog.validate_closings(b)
+                      || backfill_catalog.params_warnings(b, assets);
         PERFORM backfill_catalog.warn(f.warnings);
         b.sql_warnings := f.warnings;
         b.doubts := f.doubts || ARRAY(SELECT unnest(b.doubts) INTERSECT SELECT unnest(b.warnings));
@@ -57,7 +61,7 @@ BEGIN
     main.allow := coalesce(r.allow, main.allow);
     main.settings := CASE WHEN r.work IS NULL THEN main.settings ELSE r.settings END;
     b.params := coalesce(r.params, b.params);
-    PERFORM backfill_catalog.replace_assets(b, ARRAY[main]);
+    PERFORM backfill_catalog.replace_assets(b, ARRAY[backfill_catalog.confined_to_batch(b, main)]);
 END
 $$;
 
@@ -71,15 +75,23 @@ DECLARE
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
     checked.max_failures := nullif(r.max_failures, 0);
+    checked.batch_size := nullif(r.batch_size, 0);
     PERFORM backfill_catalog.check_options(checked);
     IF backfill_catalog.arguments(r) = '{}' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'backfill_alter was given nothing to change',
             HINT = 'NULL leaves an option as it is. To switch a limit off, pass 0, or '''' for hold_while.';
+    ELSIF b.estimated_keys IS NULL AND num_nonnulls(r.batch_size, r.batch_time) > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('backfill %s has no batches, since it does not go over a table', s.id);
     ELSIF backfill_catalog.supplies_sql(r) THEN
         PERFORM backfill_catalog.require_author(r.caller, b.owner::oid, 'backfill ' || s.id);
         PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
     END IF;
 
+    b := backfill_catalog.with_closings(b, r.on_success, r.on_failure, r.settings);
+    IF num_nonnulls(r.batch_size, r.batch_time) > 0 THEN
+        b := backfill_catalog.with_batch_size(b, checked.batch_size, r.batch_time);
+    END IF;
     UPDATE backfill_catalog.backfill
     SET parallelism = coalesce(r.parallelism, parallelism),
         retries = coalesce(r.retries, retries),
@@ -90,7 +102,8 @@ BEGIN
         max_replica_lag = nullif(coalesce(r.max_replica_lag, max_replica_lag), '0'),
         yield_after = nullif(coalesce(r.yield_after, yield_after), '0'),
         hold_while = nullif(coalesce(r.hold_while, hold_while), ''),
-        gentle = coalesce(r.gentle, gentle),
+        gentle = coalesce(r.gentle, gentle), batch_size = b.batch_size, batch_time = b.batch_time,
+        on_success = b.on_success, on_failure = b.on_failure, closing_settings = b.closing_settings,
         settings = CASE WHEN r.hold_while <> '' THEN r.settings ELSE settings END
     WHERE backfill_id = s.id
     RETURNING * INTO b;
@@ -99,6 +112,9 @@ BEGIN
         PERFORM backfill_catalog.mend(r, b);
     ELSIF r.hold_while IS NOT NULL THEN
         PERFORM backfill_catalog.validate_hold_while(b);
+    END IF;
+    IF NOT mends AND num_nonnulls(r.on_success, r.on_failure) > 0 THEN
+        PERFORM backfill_catalog.warn(backfill_catalog.validate_closings(b));
     END IF;
     IF r.parallelism IS NOT NULL THEN
         b.request := b.request || backfill_catalog.arguments(r);
@@ -150,7 +166,7 @@ BEGIN
     PERFORM backfill_catalog.require_assets(backfill_catalog.assets_of(s.id), r.assets);
 
     SELECT count(*) INTO runs FROM backfill_catalog.run
-    WHERE backfill_id = s.id AND status <> 'success' AND EXISTS (
+    WHERE backfill_id = s.id AND status <> 'success' AND closes IS NULL AND EXISTS (
         SELECT FROM backfill_catalog.backfill_asset a
         WHERE a.backfill_id = s.id AND a.asset = ANY (r.assets) AND NOT a.excluded
           AND NOT EXISTS (SELECT FROM backfill_catalog.asset_run done
@@ -181,6 +197,7 @@ BEGIN
     SELECT s.id, run_id, a.asset, mark, code, message
     FROM backfill_catalog.run JOIN backfill_catalog.backfill_asset a USING (backfill_id)
     WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last AND NOT a.excluded
+      AND closes IS NULL
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
     SET status = mark, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
         awaited_uri = NULL

@@ -9,9 +9,25 @@ DECLARE
     new    backfill_catalog.backfill_asset[] := backfill_catalog.assets_of_pipeline(
                b.pipeline_id, given.checks, given.allow,
                ARRAY(SELECT asset FROM unnest(old) WHERE excluded));
+    mended backfill_catalog.backfill;
     params jsonb := (SELECT coalesce(p.params || given.params, given.params, p.params)
                      FROM backfill_catalog.pipeline p WHERE pipeline_id = b.pipeline_id);
 BEGIN
+    -- on_success and on_failure follow the pipeline too, unless the backfill was given its own.
+    SELECT (backfill_catalog.with_closings(b,
+                CASE WHEN NOT backfill_catalog.has_own_closing(b, 'on_success'::text)
+                     THEN coalesce(p.on_success, '') END,
+                CASE WHEN NOT backfill_catalog.has_own_closing(b, 'on_failure'::text)
+                     THEN coalesce(p.on_failure, '') END,
+                p.settings)).*
+    INTO mended FROM backfill_catalog.pipeline p WHERE pipeline_id = b.pipeline_id;
+    IF FOUND THEN
+        b := mended;
+        UPDATE backfill_catalog.backfill
+        SET on_success = b.on_success, on_failure = b.on_failure, closing_settings = b.closing_settings
+        WHERE backfill_id = b.backfill_id;
+    END IF;
+
     IF new <> '{}' AND (params IS DISTINCT FROM b.params OR
            ARRAY(SELECT to_jsonb(a) - 'backfill_id' FROM unnest(new) a) <>
            ARRAY(SELECT to_jsonb(a) - 'backfill_id' FROM unnest(old) a))
@@ -158,6 +174,7 @@ BEGIN
         SELECT run_id FROM backfill_catalog.run
         WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
           AND (status IN ('failed', 'cancelled') OR status = 'success' AND again)
+          AND (closes IS NULL OR closes = 'on_success' AND chosen IS NULL)
           AND (chosen IS NULL OR again OR cardinality(chosen) > (
               SELECT count(*) FROM backfill_catalog.asset_run done
               WHERE done.backfill_id = s.id AND done.run_id = run.run_id

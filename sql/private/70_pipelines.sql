@@ -79,7 +79,7 @@ DECLARE
 BEGIN
     b.total_runs := cardinality(sample);
     b.longest := backfill_catalog.longest_of(p, upper(sample[b.total_runs]));
-    f := backfill_catalog.validate_assets(b, assets, sample);
+    f := backfill_catalog.validate_assets(b, assets, sample, NULL::jsonb);
     PERFORM backfill_catalog.validate_defined_order(p, assets, f.reach);
     PERFORM backfill_catalog.warn(f.warnings);
     FOR known IN SELECT * FROM jsonb_each_text(f.reach) LOOP
@@ -174,15 +174,16 @@ BEGIN
 END
 $$;
 
--- What depends on the pipeline's own options: its params, hold_while and parallelism.
+-- What depends on the pipeline's own options: its params, its SQL and its parallelism.
 CREATE FUNCTION backfill_catalog.validate_pipeline(p backfill_catalog.pipeline) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     b backfill_catalog.backfill := backfill_catalog.with_options(NULL, p);
 BEGIN
     PERFORM backfill_catalog.markers(p.owner::oid, backfill_catalog.in_zone(p.settings, p.timezone),
-        p.params, now(), now() + interval '1 day', p.name, NULL::text);
+        p.params, now(), now() + interval '1 day', p.name, NULL::text, NULL::jsonb, NULL::jsonb);
     PERFORM backfill_catalog.validate_hold_while(b);
+    PERFORM backfill_catalog.warn(backfill_catalog.validate_closings(b));
     b.total_runs := p.parallelism;
     b.request := '{}';
     IF p.parallelism IS NOT NULL THEN

@@ -149,7 +149,7 @@ BEGIN
     b.kind := 'scheduled';
     b.request := backfill_catalog.canonical(r, b.timezone);
     d.backfill := b;
-    RETURN (backfill_catalog.store_draft(r, d)).total_runs;
+    RETURN (backfill_catalog.store_draft(r, d, NULL::jsonb[])).total_runs;
 END
 $$;
 

@@ -122,7 +122,7 @@ CREATE TABLE backfill_catalog.activation (
     home              text NOT NULL,
     server_started_at timestamptz NOT NULL,     -- of the server under which runs were claimed
     activated_at      timestamptz NOT NULL,
-    runs_done_before  bigint NOT NULL,          -- with activated_at, gives the pace for "eta"
+    runs_done_before  bigint NOT NULL,          -- work_done of "totals" then, for the pace
     waiting_on        text,
     worker_lost_at    timestamptz,
     suspects          bigint[],                 -- runs that have lost a worker more than once

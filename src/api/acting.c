@@ -16,9 +16,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "api/acting.h"
 #include "api/arguments.h"
 #include "check/validate.h"
-#include "store/identity.h"
 #include "store/store.h"
 
 PG_FUNCTION_INFO_V1(backfill_validate_script);
@@ -41,13 +41,6 @@ enum
 	ARG_OWN
 };
 
-typedef struct Act
-{
-	Identity previous;
-	ErrorContextCallback *context;
-	ErrorContextCallback note;
-} Act;
-
 static List *
 texts_or_nil(FunctionCallInfo fcinfo, int number)
 {
@@ -69,9 +62,8 @@ name_asset(void *asset)
 		errcontext("asset \"%s\"", (const char *) asset);
 }
 
-/* Errors get the context of the user's SQL, and none of ours. */
-static void
-begin_act(Act *act, FunctionCallInfo fcinfo, const char *asset)
+void
+act_begin(Act *act, FunctionCallInfo fcinfo, const char *asset)
 {
 	/* A careless GRANT on all of the schema's functions must not let a role become any other. */
 	if (!superuser())
@@ -87,17 +79,11 @@ begin_act(Act *act, FunctionCallInfo fcinfo, const char *asset)
 	settings_apply(PG_GETARG_JSONB_P(ARG_SETTINGS), GUC_ACTION_SAVE);
 }
 
-static void
-end_act(const Act *act)
+void
+act_end(const Act *act)
 {
 	error_context_stack = act->context;
 	identity_restore(act->previous);
-}
-
-static Jsonb *
-params_of(FunctionCallInfo fcinfo)
-{
-	return PG_ARGISNULL(ARG_PARAMS) ? NULL : PG_GETARG_JSONB_P(ARG_PARAMS);
 }
 
 /* The argument after the start is the end. */
@@ -132,10 +118,13 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 		ARG_NEWEST_FIRST,
 		ARG_IS_LENIENT,
 		ARG_LONGEST_START,
-		ARG_LONGEST_END
+		ARG_LONGEST_END,
+		ARG_SPLITTING,
+		ARG_PIECE
 	};
 	ScriptSource source = {text_argument(fcinfo, ARG_STATEMENT), texts_or_nil(fcinfo, ARG_CHECKS),
-						   params_of(fcinfo), PG_GETARG_BOOL(ARG_SKIP_UNCHANGED)};
+						   jsonb_argument(fcinfo, ARG_PARAMS), PG_GETARG_BOOL(ARG_SKIP_UNCHANGED),
+						   jsonb_argument(fcinfo, ARG_SPLITTING)};
 	ScriptUse use = {.first = values_of(fcinfo),
 					 .runs = PG_GETARG_INT64(ARG_RUNS),
 					 .depends_on_past = PG_GETARG_BOOL(ARG_DEPENDS_ON_PAST),
@@ -149,11 +138,12 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 
 	require_argument(fcinfo, ARG_STATEMENT);
 	require_argument(fcinfo, ARG_SAMPLE);
-	begin_act(&act, fcinfo, use.first.pipeline ? use.first.asset : NULL);
+	act_begin(&act, fcinfo, use.first.pipeline ? use.first.asset : NULL);
 	use.sample = slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_SAMPLE));
+	use.first.piece = jsonb_argument(fcinfo, ARG_PIECE);
 	use.longest = slice_argument(fcinfo, ARG_LONGEST_START);
 	findings = script_validate(&source, &use);
-	end_act(&act);
+	act_end(&act);
 
 	get_call_result_type(fcinfo, NULL, &type);
 	return HeapTupleGetDatum(
@@ -178,11 +168,12 @@ backfill_validate_condition(PG_FUNCTION_ARGS)
 
 	/* hold_while belongs to no asset, and so has none of a run's markers. */
 	require_argument(fcinfo, ARG_QUERY);
-	begin_act(&act, fcinfo, values.asset);
+	act_begin(&act, fcinfo, values.asset);
 	warnings = condition_validate(text_argument(fcinfo, ARG_WHAT), text_argument(fcinfo, ARG_QUERY),
-								  params_of(fcinfo), values.asset == NULL ? NULL : &values,
+								  jsonb_argument(fcinfo, ARG_PARAMS),
+								  values.asset == NULL ? NULL : &values,
 								  PG_GETARG_BOOL(ARG_AFTER_UPSTREAM));
-	end_act(&act);
+	act_end(&act);
 	PG_RETURN_ARRAYTYPE_P(texts_to_array(warnings));
 }
 
@@ -193,9 +184,11 @@ backfill_markers(PG_FUNCTION_ARGS)
 	Jsonb *markers;
 	Act act;
 
-	begin_act(&act, fcinfo, NULL);
-	markers = markers_to_jsonb(params_of(fcinfo), &values);
-	end_act(&act);
+	act_begin(&act, fcinfo, NULL);
+	values.piece = jsonb_argument(fcinfo, ARG_ASSET + 2);
+	markers = markers_to_jsonb(jsonb_argument(fcinfo, ARG_PARAMS),
+							   jsonb_argument(fcinfo, ARG_ASSET + 1), &values);
+	act_end(&act);
 	PG_RETURN_JSONB_P(markers);
 }
 
@@ -205,9 +198,11 @@ backfill_params_marked(PG_FUNCTION_ARGS)
 	List *keys;
 	Act act;
 
-	begin_act(&act, fcinfo, NULL);
-	keys = markers_params_in(params_of(fcinfo), texts_or_nil(fcinfo, ARG_PARAMS + 1));
-	end_act(&act);
+	act_begin(&act, fcinfo, NULL);
+	keys = markers_params_in(jsonb_argument(fcinfo, ARG_PARAMS),
+							 jsonb_argument(fcinfo, ARG_PARAMS + 1),
+							 texts_or_nil(fcinfo, ARG_PARAMS + 2));
+	act_end(&act);
 	PG_RETURN_ARRAYTYPE_P(texts_to_array(keys));
 }
 
@@ -218,12 +213,12 @@ backfill_execute_as(PG_FUNCTION_ARGS)
 	int result;
 	Act act;
 
-	begin_act(&act, fcinfo, NULL);
+	act_begin(&act, fcinfo, NULL);
 	SPI_connect();
 	result = SPI_execute(command, false, 0);
 	if (result < 0)
 		elog(ERROR, "could not execute \"%s\": %s", command, SPI_result_code_string(result));
 	SPI_finish();
-	end_act(&act);
+	act_end(&act);
 	PG_RETURN_VOID();
 }

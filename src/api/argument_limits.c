@@ -34,6 +34,7 @@ static const ArgumentLimit limits[] = {
 	{.type = TSTZMULTIRANGEOID, .bytes = 32 * MEGABYTE},
 	{.type = TEXTARRAYOID, .name = "checks", .bytes = 16 * MEGABYTE, .entries = 100000},
 	{.type = TEXTARRAYOID, .bytes = 16 * MEGABYTE, .entries = 10000},
+	{.type = DATEARRAYOID, .bytes = 16 * MEGABYTE, .entries = 1000000},
 	{.type = InvalidOid, .bytes = MAX_SQL_BYTES},
 };
 

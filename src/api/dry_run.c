@@ -34,6 +34,7 @@ typedef struct Part
 {
 	ScriptSource source;
 	RunValues values;
+	const char *label;
 	Jsonb *settings;
 	List *depends_on;
 	bool excluded;
@@ -55,22 +56,19 @@ typedef struct Act
 	Action action;
 } Act;
 
-static bool
-is_same_run(const Slice *a, const Slice *b)
-{
-	return a->has_interval == b->has_interval && (!a->has_interval || a->start == b->start);
-}
-
 static Part *
 read_part(const Row *row)
 {
 	Part *part = palloc(sizeof(Part));
 
 	*part = (Part){.source = {row_text(row, "statement"), row_texts(row, "checks"),
-							  row_jsonb(row, "params"), row_bool(row, "skip_unchanged")},
+							  row_jsonb(row, "params"), row_bool(row, "skip_unchanged"),
+							  row_jsonb(row, "splitting")},
 				   .values = {.slice = row_slice(row),
 							  .pipeline = row_text(row, "pipeline"),
-							  .asset = row_text(row, "asset")},
+							  .asset = row_text(row, "asset"),
+							  .piece = row_jsonb(row, "piece")},
+				   .label = row_text(row, "label"),
 				   .settings = row_jsonb(row, "settings"),
 				   .depends_on = row_texts(row, "depends_on"),
 				   .excluded = row_bool(row, "excluded"),
@@ -186,9 +184,10 @@ return_part(ReturnSetInfo *set, const Part *part)
 					  Int64GetDatum(part->rows.unchanged),
 					  IntervalPGetDatum(&duration),
 					  CStringGetTextDatum(part->sqlstate ? part->sqlstate : ""),
-					  CStringGetTextDatum(part->error ? part->error : ""), (Datum) 0};
-	bool nulls[] = {timeless, timeless, false, unknown,         unknown,
-					unknown,  unknown,  false, !part->sqlstate, !part->error, true};
+					  CStringGetTextDatum(part->error ? part->error : ""),
+					  CStringGetTextDatum(part->label)};
+	bool nulls[] = {timeless, timeless, false,           unknown,      unknown, unknown,
+					unknown,  false,    !part->sqlstate, !part->error, false};
 
 	if (!part->excluded)
 		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
@@ -206,14 +205,12 @@ typedef struct DryRun
 static List *
 read_interval(DryRun *run)
 {
-	Slice slice = row_slice(list_nth(run->rows, run->next));
+	int64 n = row_int64(list_nth(run->rows, run->next), "n");
 	List *parts = NIL;
 
 	for (; run->next < list_length(run->rows); run->next++)
 	{
-		Slice its = row_slice(list_nth(run->rows, run->next));
-
-		if (!is_same_run(&slice, &its))
+		if (row_int64(list_nth(run->rows, run->next), "n") != n)
 			break;
 		parts = lappend(parts, read_part(list_nth(run->rows, run->next)));
 	}

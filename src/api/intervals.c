@@ -19,6 +19,7 @@ PG_FUNCTION_INFO_V1(backfill_intervals);
 PG_FUNCTION_INFO_V1(backfill_calendar_intervals);
 PG_FUNCTION_INFO_V1(backfill_calendar_survey);
 PG_FUNCTION_INFO_V1(backfill_calendar_span);
+PG_FUNCTION_INFO_V1(backfill_calendar_span_is_empty);
 PG_FUNCTION_INFO_V1(backfill_calendar_instant);
 PG_FUNCTION_INFO_V1(backfill_calendar_interval_at);
 PG_FUNCTION_INFO_V1(backfill_calendar_zone);
@@ -141,6 +142,13 @@ backfill_calendar_span(PG_FUNCTION_ARGS)
 
 	PG_RETURN_RANGE_P(span_to_range(
 		span_parse(text_argument(fcinfo, 0), text_argument(fcinfo, 1), zone, &start)));
+}
+
+Datum
+backfill_calendar_span_is_empty(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(span_is_empty(text_argument(fcinfo, 0), text_argument(fcinfo, 1),
+								 zone_lookup(text_argument(fcinfo, 2))));
 }
 
 Datum

@@ -14,6 +14,7 @@
 #include "check/access.h"
 #include "check/commands.h"
 #include "check/leniency.h"
+#include "check/own_table.h"
 #include "check/renumbering.h"
 #include "check/session_settings.h"
 #include "check/unfilled.h"
@@ -179,6 +180,8 @@ validate_script(void *arg)
 	review->text = ((KeptStatement *) linitial(script->statements))->statement->text;
 	review->flows = flows_of_script(script);
 	validation->reach = reach_to_text(reach_of_flows(review->flows));
+	foreach (cell, review->flows)
+		own_table_check(lfirst(cell));
 	review->flows = list_truncate(review->flows, list_length(script->statements));
 	if (list_length(script->statements) > MOST_ANALYZED)
 		review->doubts = messages_add(

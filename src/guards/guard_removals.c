@@ -81,8 +81,8 @@ may_be_bounded(const Review *review, const Flow *flow, const Removal *removal)
 }
 
 /* Does a later statement use the table's rows, as those of a staging table? Counting is no use. */
-static bool
-is_used_later(const Review *review, const Flow *refill, bool by_routines)
+bool
+removal_is_of_staging(const Review *review, const Flow *refill, bool by_routines)
 {
 	bool is_later = false;
 	bool only_counts = OidIsValid(refill->relid);
@@ -259,7 +259,7 @@ check_removal(Review *review, Flow *flow, const Removal *removal)
 	/* A staging table is emptied so that a later statement or asset finds one interval in it. */
 	if (refill == NULL || (removed->dimensions == NIL &&
 						   ((removal->is_command && review->use->first.pipeline != NULL) ||
-							is_used_later(review, refill, removal->is_command))))
+							removal_is_of_staging(review, refill, removal->is_command))))
 		return;
 	if (access_is_closed(removed, first)
 			? !scan_is_understood(removal->scan, first)

@@ -14,13 +14,14 @@
 /* Further ones would only bury the first. */
 #define MAX_MESSAGES 20
 
-/* The names in "allow", each once, as String nodes. The last two are applied elsewhere. */
+/* The names in "allow", each once, as String nodes. The last three are applied elsewhere. */
 List *
 guards_allowed(const List *allow)
 {
-	List *known =
-		list_make5(makeString(GUARD_UNBOUNDED_DELETE), makeString(GUARD_GRAIN),
-				   makeString(GUARD_END_BOUND), makeString("future"), makeString("unordered"));
+	List *known = lappend(list_make5(makeString(GUARD_UNBOUNDED_DELETE), makeString(GUARD_GRAIN),
+									 makeString(GUARD_END_BOUND), makeString("future"),
+									 makeString("unordered")),
+						  makeString("empty"));
 	List *allowed = NIL;
 	ListCell *cell;
 
@@ -28,11 +29,10 @@ guards_allowed(const List *allow)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (!list_member(known, makeString(lfirst(cell))))
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown guard \"%s\" in allow", (char *) lfirst(cell)),
-				errhint(
-					"The guards are unbounded_delete, grain, end_bound, future and unordered."));
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown guard \"%s\" in allow", (char *) lfirst(cell)),
+					errhint("The guards are unbounded_delete, grain, end_bound, future, unordered "
+							"and empty."));
 		allowed = list_append_unique(allowed, makeString(lfirst(cell)));
 	}
 	return allowed;
@@ -103,6 +103,8 @@ guards_apply(Review *review)
 	}
 	if (review->use->first.slice.has_interval)
 		guard_gaps(review);
+	else if (markers_splitting(review->text->set)->columns != NIL)
+		guard_pieces(review);
 	warnings_collect(review);
 	if (backfill_strict && review->doubts != NIL)
 		ereport(ERROR, errcode(ERRCODE_GUARD), errmsg("%s", (char *) linitial(review->doubts)),

@@ -113,6 +113,8 @@ extern void guard_end_bound(Review *review, Flow *flow);
 extern void guard_removals(Review *review, Flow *flow);
 extern void guard_overwrites(Review *review, Flow *flow);
 extern void guard_repeats(Review *review, Flow *flow);
+extern bool removal_is_of_staging(const Review *review, const Flow *refill, bool by_routines);
+extern void guard_pieces(Review *review);
 extern void guard_gaps(Review *review);
 extern void warnings_collect(Review *review);
 extern char *warn_of_newest_first(const Review *review, const Flow *flow);

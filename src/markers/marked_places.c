@@ -42,7 +42,8 @@ markers_need_analysis_per_run(const MarkedText *text, int start, int end)
 	{
 		const Marker *marker = markers_get(text->set, text->uses[i].number);
 
-		if (marker->type == UNKNOWNOID && marker->builtin != BUILTIN_NONE)
+		if (marker->type == UNKNOWNOID &&
+			(marker->builtin != BUILTIN_NONE || marker->field != FIELD_NONE))
 			return true;
 	}
 	return false;

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 
 #include "markers/builtins.h"
+#include "markers/fields.h"
 #include "markers/foreign_references.h"
 
 /* The keywords that may stand before a string as its type. Other type names are not keywords. */
@@ -44,7 +45,8 @@ typedef struct Found
 	int end;
 	const Marker *marker;
 	bool as_literal;
-	const char *type; /* of a typed literal */
+	const char *type;      /* of a typed literal */
+	const char *qualifier; /* of :in_batch(alias), with its dot */
 } Found;
 
 static int
@@ -99,6 +101,20 @@ colon_belongs_to_sql(const Replacer *replacer, int i)
 		   marker_names_find(replacer->names, token_at(tokens, i + 1)->value, false) == NULL;
 }
 
+/* REPLACE WHERE :in_batch (SELECT ...) has no alias. */
+static void
+find_alias(const Tokens *tokens, Found *found)
+{
+	int name = found->end + 1;
+	int end = name + (token_is_symbol(tokens, name + 1, ".") ? 3 : 1);
+
+	if (!token_is_symbol(tokens, name - 1, "(") || !token_is_name(tokens, name) ||
+		!token_is_name(tokens, end - 1) || !token_is_symbol(tokens, end, ")"))
+		return;
+	found->qualifier = psprintf("%s.", tokens_text(tokens, name, end));
+	found->end = end + 1;
+}
+
 static bool
 find_colon_marker(const Replacer *replacer, int i, Found *found)
 {
@@ -109,6 +125,8 @@ find_colon_marker(const Replacer *replacer, int i, Found *found)
 		return false;
 	found->marker = look_up(replacer, i, name->value, false);
 	found->end = i + 2;
+	if (found->marker->field == FIELD_IN_BATCH)
+		find_alias(replacer->tokens, found);
 	return true;
 }
 
@@ -292,7 +310,7 @@ find_marker(const Replacer *replacer, int i, Found *found)
 {
 	TokenKind kind = token_at(replacer->tokens, i)->kind;
 
-	*found = (Found){.first = i, .end = i + 1};
+	*found = (Found){.first = i, .end = i + 1, .qualifier = ""};
 	if (kind == TOKEN_STRING || kind == TOKEN_QUOTED_NAME)
 		return find_quoted_reference(replacer, i, found);
 	if (token_is_symbol(replacer->tokens, i, ":"))
@@ -317,19 +335,25 @@ replace(Replacer *replacer, const Found *found)
 	MarkedText *text = replacer->text;
 	StringInfo sql = &replacer->sql;
 	MarkerUse *use = &text->uses[text->use_count++];
+	FieldKind field = found->marker->field;
+	bool is_key = field != FIELD_NONE && field != FIELD_VALUE && !found->as_literal;
 
 	use->source_start = token_at(replacer->tokens, found->first)->start;
 	use->source_end = token_at(replacer->tokens, found->end - 1)->end;
-	if (!replacer->takes_markers)
+	if (!replacer->takes_markers || (field == FIELD_IN_BATCH && found->as_literal))
 		markers_refuse_place(text, use);
-	use->number = markers_number(text->set, found->marker, found->as_literal);
+	if (!is_key)
+		use->number = markers_number(text->set, found->marker, found->as_literal);
 
 	/* Spaces keep LIMIT:n from becoming the one word LIMIT$1. */
 	copy_up_to(replacer, use->source_start);
 	if (sql->len > 0 && is_word_character(sql->data[sql->len - 1]))
 		appendStringInfoChar(sql, ' ');
 	use->start = sql->len;
-	if (found->type != NULL)
+	if (is_key)
+		appendStringInfoString(sql,
+							   field_sql(text->set, found->marker, found->qualifier, &use->number));
+	else if (found->type != NULL)
 		appendStringInfo(sql, "CAST($%d AS %s)", use->number, found->type);
 	else
 		appendStringInfo(sql, "$%d", use->number);

@@ -1,6 +1,6 @@
 /*
  * marker_names.c
- *		The names that markers may have: the built-in ones and those that params define.
+ *		The names that markers may have: built-in ones, fields, and those that params define.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "utils/varlena.h"
 
 #include "markers/builtins.h"
+#include "markers/fields.h"
 #include "markers/marker_names.h"
 
 #define WHITE_SPACE " \t\r\n"
@@ -120,8 +121,8 @@ marker_names_find(const MarkerNames *names, const char *name, bool builtin_only)
 	const Marker *found = NULL;
 
 	if (!builtin_only)
-		found = bsearch(&key, names->markers, names->params_count, sizeof(Marker), compare_names);
-	for (int i = names->params_count; found == NULL && i < names->count; i++)
+		found = bsearch(&key, names->markers, names->own_count, sizeof(Marker), compare_names);
+	for (int i = names->own_count; found == NULL && i < names->count; i++)
 	{
 		if (strcmp(names->markers[i].name, name) == 0)
 			found = &names->markers[i];
@@ -169,7 +170,12 @@ errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope sc
 	for (int i = 0; i < (int) lengthof(airflow_names); i++)
 		nearest = strcmp(name, airflow_names[i][0]) == 0 ? airflow_names[i][1] : nearest;
 	errcode(ERRCODE_UNDEFINED_PARAMETER);
-	if (nearest != NULL)
+	if (strcmp(name, "in_batch") == 0)
+		errhint(
+			"It is for the SQL of a backfill that goes over a table, as with over => 'orders'.");
+	else if (strcmp(name, "key_start") == 0 || strcmp(name, "key_end") == 0)
+		errhint("It needs over, and a key of one column. For a key of several, write :in_batch.");
+	else if (nearest != NULL)
 		errhint("Perhaps you meant \":%s\". Further markers can be defined in params.", nearest);
 	else
 		errhint("Give it a value in params, as in params => '{\"%s\": 7}'.", name);
@@ -177,15 +183,16 @@ errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope sc
 }
 
 static MarkerNames *
-builtin_names(int room_for_params)
+builtin_names(int own_count, int hidden_count)
 {
 	MarkerNames *names = palloc(sizeof(MarkerNames));
 
-	names->params_count = room_for_params;
-	names->count = room_for_params + BUILTIN_NONE;
-	names->markers = palloc0(names->count * sizeof(Marker));
+	names->own_count = own_count;
+	names->hidden_count = hidden_count;
+	names->count = own_count + BUILTIN_NONE;
+	names->markers = palloc0((names->count + hidden_count) * sizeof(Marker));
 	for (int i = 0; i < BUILTIN_NONE; i++)
-		names->markers[room_for_params + i] =
+		names->markers[own_count + i] =
 			(Marker){.name = builtin_name(i), .builtin = i, .type = builtin_type(i)};
 	return names;
 }
@@ -290,12 +297,12 @@ define_value(Marker *marker, const MarkerNames *builtins, JsonbValue *value)
 static void
 define_params(MarkerNames *names, Jsonb *params)
 {
-	const MarkerNames *builtins = builtin_names(0);
+	const MarkerNames *builtins = builtin_names(0, 0);
 	JsonbIterator *iterator = JsonbIteratorInit(&params->root);
 	JsonbValue item;
 
 	JsonbIteratorNext(&iterator, &item, true);
-	for (int i = 0; i < names->params_count; i++)
+	for (int i = 0; i < (int) JB_ROOT_COUNT(params); i++)
 	{
 		Marker *marker = &names->markers[i];
 
@@ -310,27 +317,49 @@ define_params(MarkerNames *names, Jsonb *params)
 	}
 }
 
-MarkerNames *
-marker_names_create(Jsonb *params)
+static void
+refuse_twice(const Marker *a, const Marker *b)
 {
+	if (a->from_params && b->from_params)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("params define \"%s\" twice", a->name),
+						errdetail("The names of markers ignore letter case.")));
+	if (a->from_params || b->from_params)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("params define \"%s\", which each run has a value of its own for", a->name),
+				 errhint("Give the key of params another name.")));
+	ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("for_each has two columns named \"%s\"", a->name),
+					errhint("Give one of them another name with AS.")));
+}
+
+MarkerNames *
+marker_names_create(Jsonb *params, const Splitting *splitting)
+{
+	const List *named = fields_named(splitting);
+	const List *hidden = fields_hidden(splitting);
+	int params_count;
 	MarkerNames *names;
 
-	if (params == NULL)
-		return builtin_names(0);
-	if (!JB_ROOT_IS_OBJECT(params))
+	if (params != NULL && !JB_ROOT_IS_OBJECT(params))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("params must be a JSON object"),
 				 errhint("For example, '{\"shop\": 7}' defines the marker :shop.")));
 
-	names = builtin_names((int) JB_ROOT_COUNT(params));
-	define_params(names, params);
-	qsort(names->markers, names->params_count, sizeof(Marker), compare_names);
-	for (int i = 1; i < names->params_count; i++)
+	params_count = params != NULL ? (int) JB_ROOT_COUNT(params) : 0;
+	names = builtin_names(params_count + list_length(named), list_length(hidden));
+	if (params != NULL)
+		define_params(names, params);
+	for (int i = 0; i < list_length(named); i++)
+		names->markers[params_count + i] = *(const Marker *) list_nth(named, i);
+	for (int i = 0; i < list_length(hidden); i++)
+		names->markers[names->count + i] = *(const Marker *) list_nth(hidden, i);
+	qsort(names->markers, names->own_count, sizeof(Marker), compare_names);
+	for (int i = 1; i < names->own_count; i++)
 	{
 		if (compare_names(&names->markers[i - 1], &names->markers[i]) == 0)
-			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-							errmsg("params define \"%s\" twice", names->markers[i].name),
-							errdetail("The names of markers ignore letter case.")));
+			refuse_twice(&names->markers[i - 1], &names->markers[i]);
 	}
 	return names;
 }

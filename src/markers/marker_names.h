@@ -1,6 +1,6 @@
 /*
  * marker_names.h
- *		The names that markers may have: the built-in ones and those that params define.
+ *		The names that markers may have: built-in ones, fields, and those that params define.
  */
 #ifndef BACKFILL_MARKER_NAMES_H
 #define BACKFILL_MARKER_NAMES_H
@@ -10,8 +10,9 @@
 typedef struct MarkerNames
 {
 	int count;
-	int params_count;
-	Marker *markers; /* those of params, sorted by name, and then the built-in ones */
+	int own_count;    /* those of params and the fields, which come first, sorted by name */
+	int hidden_count; /* the fields without a name of their own, which follow all "count" others */
+	Marker *markers;
 } MarkerNames;
 
 /* A name in {{ }}, without its namespace. */
@@ -25,7 +26,7 @@ typedef struct Reference
 } Reference;
 
 /* Refuses bad params, which may be NULL. */
-extern MarkerNames *marker_names_create(Jsonb *params);
+extern MarkerNames *marker_names_create(Jsonb *params, const Splitting *splitting);
 
 /* The marker with that lower-case name, or NULL. */
 extern const Marker *marker_names_find(const MarkerNames *names, const char *name,

@@ -10,36 +10,50 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/jsonapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_coerce.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
+#include "utils/lsyscache.h"
 
 #include "markers/builtins.h"
+#include "markers/fields.h"
 #include "markers/marker_names.h"
+#include "split/exact_text.h"
 
 struct MarkerSet
 {
 	MemoryContext context;
+	Splitting splitting;
 	MarkerNames *names;
 	int (*numbers)[2]; /* for each name, its $n as itself and as a literal; 0 until it is used */
 	List *numbered;    /* of Marker *; $1 comes first */
 	bool bound;
 	BuiltinInputs inputs;
+	Piece piece;
 };
 
 static MarkerSet *current_set = NULL;
 
 MarkerSet *
-markers_create(Jsonb *params)
+markers_create(Jsonb *params, Jsonb *splitting)
 {
 	MarkerSet *set = palloc0(sizeof(MarkerSet));
 
 	set->context = CurrentMemoryContext;
-	set->names = marker_names_create(params);
-	set->numbers = palloc0(set->names->count * sizeof(*set->numbers));
+	set->splitting = splitting_from_jsonb(splitting);
+	set->names = marker_names_create(params, &set->splitting);
+	set->numbers = palloc0((set->names->count + set->names->hidden_count) * sizeof(*set->numbers));
 	return set;
+}
+
+const Splitting *
+markers_splitting(const MarkerSet *set)
+{
+	return &set->splitting;
 }
 
 const MarkerNames *
@@ -95,6 +109,7 @@ markers_bind(MarkerSet *set, const RunValues *values)
 	ListCell *cell;
 
 	set->inputs = (BuiltinInputs){.run = *values, .zone = session_timezone};
+	set->piece = piece_from_jsonb(values->piece);
 	set->bound = true;
 
 	/* Raise the error now, before any statement has run and where validation cannot excuse it. */
@@ -122,6 +137,8 @@ bound_inputs(const MarkerSet *set)
 static const char *
 marker_text(const MarkerSet *set, const Marker *marker)
 {
+	if (marker->field != FIELD_NONE)
+		return field_text(marker, &set->piece);
 	if (marker->builtin == BUILTIN_NONE)
 		return marker->text;
 	return builtin_text(marker->builtin, bound_inputs(set));
@@ -156,6 +173,7 @@ resolve_parameter(ParseState *pstate, ParamRef *reference)
 	param->paramid = reference->number;
 	param->paramtype = marker->type;
 	param->paramtypmod = -1;
+	param->paramcollid = marker->field != FIELD_NONE ? get_typcollation(marker->type) : InvalidOid;
 	param->location = reference->location;
 	return (Node *) param;
 }
@@ -175,7 +193,9 @@ parameter_value(const MarkerSet *set, const Marker *marker)
 	/* No plan refers to a text-valued marker. */
 	if (marker->type == UNKNOWNOID)
 		return (ParamExternData){.isnull = true, .ptype = TEXTOID};
-	if (marker->builtin != BUILTIN_NONE)
+	if (marker->field != FIELD_NONE)
+		datum = exact_text_read(marker_text(set, marker), marker->type);
+	else if (marker->builtin != BUILTIN_NONE)
 		datum = builtin_value(marker->builtin, bound_inputs(set));
 	return (ParamExternData){.value = datum.value,
 							 .isnull = datum.isnull,
@@ -187,11 +207,15 @@ ParamListInfo
 markers_param_list(MarkerSet *set)
 {
 	ParamListInfo list = makeParamList(list_length(set->numbered));
+	bool has_fields = set->splitting.columns != NIL;
+	int level = has_fields ? exact_text_begin() : 0;
 
 	list->parserSetup = markers_parser_setup;
 	list->parserSetupArg = set;
 	for (int i = 0; i < list->numParams; i++)
 		list->params[i] = parameter_value(set, list_nth(set->numbered, i));
+	if (has_fields)
+		exact_text_end(level);
 	return list;
 }
 
@@ -204,6 +228,12 @@ markers_make_current(MarkerSet *set)
 	return previous;
 }
 
+static bool
+has_value(const MarkerSet *set, const Marker *marker)
+{
+	return marker->field != FIELD_IN_BATCH && builtin_has_value(marker->builtin, &set->inputs);
+}
+
 const char *
 markers_current_value(const char *name, bool missing_ok)
 {
@@ -212,7 +242,7 @@ markers_current_value(const char *name, bool missing_ok)
 
 	if (current_set != NULL)
 		marker = marker_names_find(current_set->names, folded, false);
-	if (marker != NULL && missing_ok && !builtin_has_value(marker->builtin, &current_set->inputs))
+	if (marker != NULL && missing_ok && !has_value(current_set, marker))
 		return NULL;
 	if (marker != NULL && (current_set->bound || marker->builtin == BUILTIN_NONE))
 		return marker_text(current_set, marker);
@@ -231,22 +261,25 @@ append_json_member(StringInfo json, const MarkerSet *set, const Marker *marker)
 {
 	const char *text = marker_text(set, marker);
 
-	if (marker->type == TIMESTAMPTZOID)
+	if (marker->type == TIMESTAMPTZOID && marker->field == FIELD_NONE)
 		text = JsonEncodeDateTime(NULL, parameter_value(set, marker).value, TIMESTAMPTZOID, NULL);
 	appendStringInfoChar(json, json->len == 0 ? '{' : ',');
 	escape_json(json, marker->name);
 	appendStringInfoChar(json, ':');
-	if (text != NULL &&
-		(marker->type == UNKNOWNOID || marker->type == DATEOID || marker->type == TIMESTAMPTZOID))
+	if (text != NULL && marker->type == BOOLOID)
+		appendStringInfoString(json, text[0] == 't' ? "true" : "false");
+	else if (text != NULL && marker->type != JSONBOID &&
+			 (TypeCategory(marker->type) != TYPCATEGORY_NUMERIC ||
+			  !IsValidJsonNumber(text, (int) strlen(text))))
 		escape_json(json, text);
 	else
 		appendStringInfoString(json, text != NULL ? text : "null");
 }
 
 Jsonb *
-markers_to_jsonb(Jsonb *params, const RunValues *values)
+markers_to_jsonb(Jsonb *params, Jsonb *splitting, const RunValues *values)
 {
-	MarkerSet *set = markers_create(params);
+	MarkerSet *set = markers_create(params, splitting);
 	StringInfoData json;
 
 	markers_bind(set, values);
@@ -258,8 +291,7 @@ markers_to_jsonb(Jsonb *params, const RunValues *values)
 		const Marker *marker = &set->names->markers[i];
 
 		CHECK_FOR_INTERRUPTS();
-		if (builtin_scope(marker->builtin) <= MARKER_SCOPE_RUN &&
-			builtin_has_value(marker->builtin, &set->inputs))
+		if (builtin_scope(marker->builtin) <= MARKER_SCOPE_RUN && has_value(set, marker))
 			append_json_member(&json, set, marker);
 	}
 	appendStringInfoChar(&json, '}');
@@ -267,9 +299,9 @@ markers_to_jsonb(Jsonb *params, const RunValues *values)
 }
 
 List *
-markers_params_in(Jsonb *params, const List *texts)
+markers_params_in(Jsonb *params, Jsonb *splitting, const List *texts)
 {
-	MarkerSet *set = markers_create(params);
+	MarkerSet *set = markers_create(params, splitting);
 	List *keys = NIL;
 	ListCell *cell;
 

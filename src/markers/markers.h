@@ -4,7 +4,7 @@
  *
  * The order of use is:
  *
- *		set = markers_create(params);					once for a script
+ *		set = markers_create(params, splitting);		once for a script
  *		text = markers_replace(set, sql, scope);		once for its SQL and for each check
  *		... parse text->sql, analyse with markers_parser_setup and the set ...
  *
@@ -26,6 +26,7 @@
 #include "markers/position.h"
 #include "markers/tokens.h"
 #include "markers/values.h"
+#include "split/piece.h"
 
 /* The most SQL that an asset may have, in bytes. */
 #define MAX_SQL_BYTES ((size_t) 1024 * 1024)
@@ -62,8 +63,23 @@ typedef enum Builtin
 	BUILTIN_ROWS_UPDATED,
 	BUILTIN_ROWS_DELETED,
 	BUILTIN_ROWS_UNCHANGED,
-	BUILTIN_NONE /* a constant from params; also the number of built-in values */
+	BUILTIN_NONE /* a field, or a constant from params; also the number of built-in values */
 } Builtin;
+
+/* The markers that come from a run's keys or values (fields.c). */
+typedef enum FieldKind
+{
+	FIELD_NONE,
+	FIELD_VALUE, /* a column of for_each */
+	FIELD_KEY_START,
+	FIELD_KEY_END,
+	FIELD_IN_BATCH, /* has no $n, but is written with those that follow */
+	FIELD_AFTER,    /* a column of the batch's lower bound, which is exclusive */
+	FIELD_UNTIL,    /* of its upper one, which is inclusive */
+	FIELD_OPEN_START,
+	FIELD_OPEN_END,
+	FIELD_SAME /* both bounds have the same value in that column */
+} FieldKind;
 
 /* What a $n stands for. */
 typedef struct Marker
@@ -74,6 +90,8 @@ typedef struct Marker
 	Oid type;         /* UNKNOWNOID if text-valued: it takes the type that its place needs */
 	const char *text; /* a constant's value as text, or NULL for null */
 	Datum value;      /* a constant's value, unless it is text-valued */
+	FieldKind field;
+	int column; /* of a field, from 0 */
 } Marker;
 
 /* Which built-in markers a text may use. Each scope includes those before it. */
@@ -107,8 +125,9 @@ typedef struct MarkedText
 	MarkerUse *uses; /* in order */
 } MarkedText;
 
-/* Refuses bad params, which may be NULL. The set lives in the current memory context. */
-extern MarkerSet *markers_create(Jsonb *params);
+/* Refuses bad params. Either may be NULL. The set lives in the current memory context. */
+extern MarkerSet *markers_create(Jsonb *params, Jsonb *splitting);
+extern const Splitting *markers_splitting(const MarkerSet *set);
 
 /*
  * Replace each marker with $n, and DATE '{{ x }}' with CAST($n AS DATE). A marker has the same n

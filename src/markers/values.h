@@ -18,6 +18,7 @@ typedef struct RunValues
 	int64 run_id;         /* likewise */
 	const char *pipeline; /* NULL for bare SQL */
 	const char *asset;
+	Jsonb *piece; /* its keys or values, or NULL */
 } RunValues;
 
 typedef struct RowCounts
@@ -30,9 +31,9 @@ typedef struct RowCounts
 } RowCounts;
 
 /* The value of every marker that has one, for backfill_preview. Refuses bad params. */
-extern Jsonb *markers_to_jsonb(Jsonb *params, const RunValues *values);
+extern Jsonb *markers_to_jsonb(Jsonb *params, Jsonb *splitting, const RunValues *values);
 
 /* The keys of params that any of these SQL texts has as a marker. Both lists are of char *. */
-extern List *markers_params_in(Jsonb *params, const List *texts);
+extern List *markers_params_in(Jsonb *params, Jsonb *splitting, const List *texts);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "queue/claim.h"
@@ -24,6 +25,7 @@ typedef struct Search
 	bool only_directly;
 	Claim *claim;
 	int refused;
+	bool is_blocked; /* the first run may not start, nor any behind it */
 	ClaimOutcome outcome;
 } Search;
 
@@ -45,7 +47,8 @@ read_task(const Queue *queue, const Row *task, Claim *claim)
 	claim->token = row_int32(task, "claim");
 	claim->version = queue->definition->version;
 	claim->started_at = row_int64(task, "started_at");
-	claim->asset = definition_asset(queue->definition, row_text(task, "asset"));
+	claim->asset = claim->is_closing ? queue->definition->closing
+									 : definition_asset(queue->definition, row_text(task, "asset"));
 	claim->attempt = row_int32(task, "attempt");
 	claim->is_poll = strcmp(verdict, "poll") == 0;
 	claim->is_last = row_bool(task, "last");
@@ -117,7 +120,7 @@ queue_ask_turn(const Row *run, const char *asset, bool executes, bool *overlaps)
 				errmsg("only a worker that is claiming a run can ask for its turn"));
 	candidate = (Candidate){
 		.part = {advancing->definition, definition_asset(advancing->definition, asset),
-				 row_slice(run)},
+				 row_is_null(run, "piece") ? row_slice(run) : piece_slice(row_jsonb(run, "piece"))},
 		.run_id = row_int64(run, "run_id"),
 		.may_be_overtaken = advancing->definition->pipeline != NULL ||
 							row_int32(run, "claim") > 0 || !row_is_null(run, "not_before"),
@@ -158,7 +161,8 @@ is_direct(const Search *search, const Record *run, Candidate *candidate)
 {
 	Definition *definition = search->queue->definition;
 
-	if (!definition->is_simple || !record_is_null(run, COLUMN_not_before))
+	if (!definition->is_simple || search->claim->is_closing ||
+		!record_is_null(run, COLUMN_not_before))
 		return false;
 	*candidate =
 		(Candidate){.part = {definition, linitial(definition->assets), search->claim->slice, true},
@@ -166,6 +170,13 @@ is_direct(const Search *search, const Record *run, Candidate *candidate)
 					.may_be_overtaken = DatumGetInt32(record_get(run, COLUMN_claim)) > 0,
 					.may_read_tables = !search->only_directly};
 	return turn_find(search->queue, candidate).verdict == TURN_NOW;
+}
+
+static bool
+is_undrawn(const Queue *queue, const Record *run)
+{
+	return queue->definition->is_by_key && record_is_null(run, COLUMN_key_count) &&
+		   record_is_null(run, COLUMN_closes);
 }
 
 /* Returns false if the search should go on to the next run. */
@@ -180,7 +191,14 @@ try_run(Record *run, void *argument)
 	ClaimOutcome outcome = CLAIM_MADE;
 	bool directly;
 
-	*claim = (Claim){.run_id = record_int64(run, COLUMN_run_id), .slice = record_slice(run)};
+	*claim = (Claim){.run_id = record_int64(run, COLUMN_run_id),
+					 .slice = record_slice(run),
+					 .key_count = record_int64(run, COLUMN_key_count),
+					 .is_undrawn = is_undrawn(queue, run),
+					 .is_closing = !record_is_null(run, COLUMN_closes)};
+	if (queue->definition->only_run_id != 0 && claim->run_id != queue->definition->only_run_id)
+		return false;
+	queue_keep_piece(queue, record_piece(run));
 	reservation = queue->reserve(claim->run_id, &claim->slice, NULL, queue->reserve_argument);
 	if (reservation != RESERVED)
 		return reservation == RESERVATION_REFUSED && !pass_over(search, run);
@@ -201,6 +219,7 @@ try_run(Record *run, void *argument)
 	if (outcome == CLAIM_OVERLAPS)
 		return !pass_over(search, run);
 	search->outcome = outcome;
+	search->is_blocked = outcome == CLAIM_NOTHING && search->refused == 0;
 	return true;
 }
 
@@ -213,13 +232,25 @@ wake_waiters(Queue *queue)
 	queue->moved_run = 0;
 }
 
+/* Whether the keys that are left are being drawn from, or have just been left by a drawing. */
+static bool
+has_more_to_draw(Queue *queue)
+{
+	Record *run = &queue->run;
+	ScanKeyData key = record_id_key(run, COLUMN_backfill_id, queue->cursor.backfill_id);
+
+	record_scan(run, "run_pkey", GetLatestSnapshot(), &key, 1);
+	return record_next(run, BackwardScanDirection) && is_undrawn(queue, run) &&
+		   record_is_null(run, COLUMN_finished_at) && record_is_null(run, COLUMN_not_before);
+}
+
 ClaimOutcome
 queue_claim(Queue *queue, bool only_directly, Claim *claim)
 {
 	Search search = {
 		.queue = queue, .only_directly = only_directly, .claim = claim, .outcome = CLAIM_NOTHING};
 	TimestampTz now = GetCurrentTimestamp();
-	int which = ORDER_UNPARKED;
+	int which = queue->definition->only_run_id == 0 ? ORDER_UNPARKED : 0;
 
 	Assert(queue->is_current);
 	if (!only_directly)
@@ -230,7 +261,11 @@ queue_claim(Queue *queue, bool only_directly, Claim *claim)
 		queue->looked_at_parked = now;
 	}
 	order_visit(&queue->cursor, &queue->run, which, try_run, &search);
-	return search.outcome == CLAIM_NOTHING && search.refused > 0 ? CLAIM_OVERLAPS : search.outcome;
+	if (search.outcome != CLAIM_NOTHING || search.is_blocked)
+		return search.outcome;
+	if (search.refused > 0)
+		return CLAIM_OVERLAPS;
+	return queue->definition->is_by_key && has_more_to_draw(queue) ? CLAIM_SOON : CLAIM_NOTHING;
 }
 
 bool

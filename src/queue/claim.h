@@ -17,6 +17,9 @@ typedef struct Claim
 	TimestampTz started_at;
 	Asset *asset; /* of the queue's definition */
 	int32 attempt;
+	int64 key_count; /* of a batch */
+	bool is_undrawn; /* it is a batch that has to be drawn first */
+	bool is_closing; /* of on_success or on_failure */
 	bool is_poll;
 	bool is_last;             /* the asset's success is the run's */
 	bool has_asset_run;       /* made through SQL, which leaves a row in asset_run */

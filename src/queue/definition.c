@@ -17,7 +17,7 @@ read_asset(const Row *row, const Definition *definition, bool skip_unchanged)
 	*asset = (Asset){
 		.name = row_text(row, "asset"),
 		.source = {row_text(row, "statement"), row_texts(row, "checks"), definition->params,
-				   skip_unchanged},
+				   skip_unchanged, definition->splitting},
 		.wait_for = row_text(row, "wait_for"),
 		.settings = row_jsonb(row, "settings"),
 		.dataset_id = row_int64(row, "dataset_id"),
@@ -98,6 +98,19 @@ read_assets(Definition *definition, const Row *backfill, const List *rows)
 	}
 }
 
+/* It has no reach, and takes no turns: it starts when no other run is left to start. */
+static Asset *
+read_closing(const Row *row, Jsonb *params)
+{
+	Asset *asset = palloc(sizeof(Asset));
+
+	*asset = (Asset){.name = row_text(row, "closing"),
+					 .source = {row_text(row, "closing_sql"), NIL, params, true,
+								row_jsonb(row, "closing_splitting")},
+					 .settings = row_jsonb(row, "closing_settings")};
+	return asset;
+}
+
 static Definition *
 read_backfill(const Row *row)
 {
@@ -125,7 +138,14 @@ read_backfill(const Row *row)
 		.hold_while = row_text(row, "hold_while"),
 		.params = row_jsonb(row, "params"),
 		.settings = row_jsonb(row, "settings"),
+		.splitting = row_jsonb(row, "splitting"),
+		.is_by_key = row_bool(row, "is_by_key"),
+		.batch_size = row_int32(row, "batch_size"),
+		.batch_time = row_int64(row, "batch_time"),
+		.only_run_id = row_int64(row, "failure_run"),
 	};
+	if (!row_is_null(row, "closing"))
+		definition->closing = read_closing(row, definition->params);
 	return definition;
 }
 
@@ -165,6 +185,7 @@ definition_draft(const Row *backfill, const List *assets)
 		.newest_first = row_bool(backfill, "newest_first"),
 		.depends_on_past = row_bool(backfill, "depends_on_past"),
 		.params = row_jsonb(backfill, "params"),
+		.splitting = row_jsonb(backfill, "splitting"),
 	};
 	foreach (cell, assets)
 		definition->assets =
@@ -185,6 +206,8 @@ definition_free(Definition *definition)
 		if (asset->script != NULL)
 			script_free(asset->script);
 	}
+	if (definition->closing != NULL && definition->closing->script != NULL)
+		script_free(definition->closing->script);
 	MemoryContextDelete(definition->context);
 }
 

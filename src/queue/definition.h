@@ -74,6 +74,14 @@ typedef struct Definition
 	Jsonb *params;
 	Jsonb *settings; /* for hold_while */
 
+	Jsonb *splitting; /* NULL if it goes by time */
+	bool is_by_key;
+	int64 batch_size; /* 0 if batches size themselves */
+	int64 batch_time;
+
+	Asset *closing;    /* on_success or on_failure, whichever has a run that may start; or NULL */
+	int64 only_run_id; /* while on_failure has a run, no other may start */
+
 	/* If an asset refills a table for a later one, whole runs take turns (precedence.c). */
 	const char *refilled_table;
 	List *fillers; /* of Asset */

@@ -35,7 +35,7 @@ progress_of_status(const Record *record, Progress otherwise)
 	return otherwise;
 }
 
-/* An asset that has no final status of its own has its run's. */
+/* An asset that has no final status of its own has its run's. A closing run executes none. */
 static FoundRun
 read_run(const Record *run, const char *asset, Snapshot snapshot)
 {
@@ -44,7 +44,9 @@ read_run(const Record *run, const char *asset, Snapshot snapshot)
 					  progress_of_status(run, has_begun ? PROGRESS_UNDER_WAY : PROGRESS_NOT_BEGUN)};
 	Record asset_run;
 
-	if (asset == NULL || found.progress == PROGRESS_SUCCEEDED)
+	if (!record_is_null(run, COLUMN_closes))
+		found.progress = PROGRESS_SKIPPED;
+	if (asset == NULL || found.progress == PROGRESS_SKIPPED || found.progress == PROGRESS_SUCCEEDED)
 		return found;
 	record_open(&asset_run, TABLE_ASSET_RUN, AccessShareLock);
 	if (record_find_asset_run(&asset_run, snapshot, record_int64(run, COLUMN_backfill_id),

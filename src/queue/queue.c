@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -78,6 +79,16 @@ queue_reload(Queue *queue)
 		return;
 	queue->cursor.newest_first = queue->definition->newest_first;
 	queue->cursor.run_id = queue->definition->head_run_id;
+}
+
+void
+queue_keep_piece(Queue *queue, const Jsonb *piece)
+{
+	Jsonb *copy = piece != NULL ? MemoryContextAlloc(TopMemoryContext, VARSIZE(piece)) : NULL;
+
+	if (queue->piece != NULL)
+		pfree(queue->piece);
+	queue->piece = copy != NULL ? memcpy(copy, piece, VARSIZE(piece)) : NULL;
 }
 
 /* If another worker has the row locked, a later claim finds it done, or does it. */

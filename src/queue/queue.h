@@ -36,6 +36,7 @@ typedef struct Queue
 	Definition *definition;
 	TimestampTz looked_at_parked;
 	int64 moved_run; /* the last that this worker moved on, until its waiters are woken */
+	Jsonb *piece;    /* of the run that it claimed last, or NULL */
 	ItemPointerData backfill_location;
 	ItemPointerData tally_location;
 
@@ -53,6 +54,9 @@ extern void queue_leave(Queue *queue);
 
 /* Take up the latest definition. It is NULL afterwards if the backfill is gone. */
 extern void queue_reload(Queue *queue);
+
+/* Replace queue->piece by a copy of this one, which may be NULL. */
+extern void queue_keep_piece(Queue *queue, const Jsonb *piece);
 
 /* Record when the backfill's first run started, unless that has been done. */
 extern void queue_note_start(Queue *queue, TimestampTz started_at);

@@ -15,11 +15,12 @@
 static const char *const statuses[] = {"running", "queued", "success",
 									   "polling", "failed", "cancelled"};
 static const Column columns[TALLY_COLUMNS] = {
-	COLUMN_running,      COLUMN_queued,       COLUMN_success,       COLUMN_polling,
-	COLUMN_failed,       COLUMN_cancelled,    COLUMN_counted,       COLUMN_rows_inserted,
-	COLUMN_rows_updated, COLUMN_rows_deleted, COLUMN_rows_unchanged};
+	COLUMN_running,      COLUMN_queued,       COLUMN_success,        COLUMN_polling,
+	COLUMN_failed,       COLUMN_cancelled,    COLUMN_counted,        COLUMN_rows_inserted,
+	COLUMN_rows_updated, COLUMN_rows_deleted, COLUMN_rows_unchanged, COLUMN_key_count};
 
 #define COUNTED ((int) lengthof(statuses))
+#define KEYS (TALLY_COLUMNS - 1)
 
 void
 tally_count(Tally *tally, const Record *run, int sign)
@@ -34,11 +35,14 @@ tally_count(Tally *tally, const Record *run, int sign)
 		}
 	}
 
+	if (!record_is_null(run, COLUMN_finished_at))
+		tally->changes[KEYS] += sign * record_int64(run, COLUMN_key_count);
+
 	/* A run's four row counts are known together, or not at all. */
 	if (record_is_null(run, COLUMN_rows_inserted))
 		return;
 	tally->changes[COUNTED] += sign;
-	for (int i = COUNTED + 1; i < TALLY_COLUMNS; i++)
+	for (int i = COUNTED + 1; i < KEYS; i++)
 		tally->changes[i] += sign * record_int64(run, columns[i]);
 }
 

@@ -7,7 +7,7 @@
 
 #include "store/record.h"
 
-#define TALLY_COLUMNS 11
+#define TALLY_COLUMNS 12
 
 /* Changes that are yet to be written. It starts zeroed. */
 typedef struct Tally

@@ -45,11 +45,13 @@ make_param(const Marker *marker, int number, Oid type, int location)
 	Param *param = makeNode(Param);
 
 	param->paramkind = PARAM_EXTERN;
-	param->paramid = marker->builtin == BUILTIN_NONE ? ARGUMENT_PARAM + number
-					 : type == UNKNOWNOID            ? TEXT_PARAM_OF(marker->builtin)
-													 : PARAM_OF(marker->builtin);
+	param->paramid = marker->field != FIELD_NONE       ? FIELD_PARAM(marker->field, marker->column)
+					 : marker->builtin == BUILTIN_NONE ? ARGUMENT_PARAM + number
+					 : type == UNKNOWNOID              ? TEXT_PARAM_OF(marker->builtin)
+													   : PARAM_OF(marker->builtin);
 	param->paramtype = type;
 	param->paramtypmod = -1;
+	param->paramcollid = marker->field != FIELD_NONE ? get_typcollation(type) : InvalidOid;
 	param->location = location;
 	return param;
 }
@@ -62,6 +64,10 @@ resolve_parameter(ParseState *pstate, ParamRef *reference)
 
 	if (marker == NULL)
 		return NULL;
+
+	/* :in_batch is read as it is for a batch with two bounds. Its ends change no dimension. */
+	if (marker->field >= FIELD_OPEN_START)
+		return makeBoolConst(false, false);
 	return (Node *) make_param(marker, reference->number, marker->type,
 							   sql_text_origin(sql, reference->location));
 }
@@ -117,7 +123,8 @@ flow_resolve_marker(Flow *flow, Node *node)
 		param->paramtype = TEXTOID;
 		param->paramcollid = get_typcollation(TEXTOID);
 	}
-	if (param == NULL || param->paramid < ARGUMENT_PARAM)
+	if (param == NULL || param->paramid < ARGUMENT_PARAM ||
+		field_kind_of((Node *) param) != FIELD_NONE)
 		return (Node *) param;
 	flow->params = lappend(flow->params, makeString(pstrdup(marker->name)));
 	if (marker->text == NULL)

@@ -405,8 +405,12 @@ accesses_extent(const List *accesses, const Slice *slice)
 
 		for (int i = 0; i < count; i++)
 		{
+			const RowLimit *limit = ((Dimension *) list_nth(dimensions, i))->limit;
+
 			ranges[i] = RANGE_ALL;
-			is_plain &= ((Dimension *) list_nth(dimensions, i))->limit->is_plain;
+			if (limit->kind == LIMIT_MARK && limit->strategy < slice->mark_count)
+				ranges[i] = (Range){slice->marks[limit->strategy], slice->marks[limit->strategy]};
+			is_plain &= limit->is_plain;
 		}
 		limits += count;
 	}

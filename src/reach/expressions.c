@@ -70,8 +70,9 @@ is_unknown(Node *node, void *within)
 		case T_Const:
 			return false;
 		case T_Param:
-			return ((Param *) node)->paramid != ARGUMENT_PARAM &&
-				   !builtin_is_time(BUILTIN_OF(((Param *) node)->paramid));
+			return ((Param *) node)->paramid > ARGUMENT_PARAM ||
+				   (((Param *) node)->paramid < ARGUMENT_PARAM &&
+					!builtin_is_time(BUILTIN_OF(((Param *) node)->paramid)));
 		case T_CaseTestExpr:
 			return within == NULL;
 		case T_CaseExpr:

@@ -16,12 +16,13 @@
 typedef struct Fact
 {
 	Node *clause;
-	Node *sides[2];   /* of a comparison; their types have the same Line */
-	int strategy;     /* of the first side to the second, or 0 if it is no comparison */
-	bool is_equality; /* whatever the types */
-	bool nulls_match; /* it may also hold if a side is NULL */
-	List *arms;       /* of an OR: lists of Fact, of which one holds */
-	List *params;     /* the names of the constants from params in it, as String nodes */
+	Node *sides[2];        /* of a comparison; their types have the same Line */
+	int strategy;          /* of the first side to the second, or 0 if it is no comparison */
+	int operator_strategy; /* the same, whatever the types */
+	bool is_equality;      /* whatever the types */
+	bool nulls_match;      /* it may also hold if a side is NULL */
+	List *arms;            /* of an OR: lists of Fact, of which one holds */
+	List *params;          /* the names of the constants from params in it, as String nodes */
 } Fact;
 
 typedef struct TableScan
@@ -53,6 +54,14 @@ typedef struct Removal
 	bool closes_rows; /* an UPDATE that takes rows out of its own condition, as with valid_to */
 	bool marks_time;  /* and that writes a time marker's value */
 } Removal;
+
+/* Rows that a statement adds to a table, or changes there. */
+typedef struct RowWrite
+{
+	Oid relid;
+	bool inserts;
+	List *changed; /* the numbers of the columns that may get another value */
+} RowWrite;
 
 /* One statement. */
 typedef struct Flow
@@ -88,6 +97,7 @@ typedef struct Flow
 	bool accumulates; /* a matched row's new value depends on its old one */
 	bool adds_up;     /* and is a sum of it and something else */
 	List *removals;   /* of Removal */
+	List *writes;     /* of RowWrite */
 } Flow;
 
 /* A table that a script creates. Later statements are analysed as if it existed. */
@@ -153,6 +163,13 @@ extern List *dimensions_of(Flow *flow, Oid relid, const List *values, const List
 extern List *dimensions_add(List *dimensions, char *name, RowLimit *limit);
 extern List *dimensions_join(const List *first, const List *second);
 
+/* pieces.c */
+extern FieldKind field_kind_of(Node *node);
+extern bool expression_has_field(Node *node, void *unused);
+extern List *values_equal_to(Node *value, const List *facts);
+extern Node *value_bounded_by(const Fact *fact, FieldKind marker, int strategy);
+extern List *piece_dimensions(const Flow *flow, Oid relid, const List *values, const List *facts);
+
 /* writes.c */
 extern void flow_read_query(Flow *flow, Level *parent, Query *query, QueryRole role);
 extern Access *flow_add_access(Flow *flow, AccessKind kind, char *table, List *dimensions);
@@ -161,6 +178,7 @@ extern TableScan *flow_target(Flow *flow, Oid relid, const Rows *rows);
 extern List *flow_no_values(const TableScan *scan);
 extern void flow_assign(List *values, const TableScan *scan, const Rows *target, int number,
 						Node *value);
+extern void flow_add_write(Flow *flow, Oid relid, bool inserts, List *changed);
 extern Access *flow_add_rows(Flow *flow, List *values, const List *facts);
 extern List *flow_match_keys(Flow *flow, AccessKind kind, const List *keys);
 extern List *unique_keys_of(Oid relid);

@@ -42,6 +42,7 @@ fact_compare(Node *left, int strategy, Node *right)
 
 	*fact = (Fact){.clause = (Node *) list_make2(left, right),
 				   .sides = {expression_bare(left), expression_bare(right)},
+				   .operator_strategy = strategy,
 				   .is_equality = strategy == BTEqualStrategyNumber};
 	if (lines[0] != lines[1] && lines[coarser] >= LINE_DATE)
 		fact->sides[coarser] = coerce_to_target_type(
@@ -432,6 +433,8 @@ dimensions_of(Flow *flow, Oid relid, const List *values, const List *facts)
 	RowLimit *limit;
 	char *name;
 
+	if (markers_splitting(flow->statement->text->set)->columns != NIL)
+		return piece_dimensions(flow, relid, values, facts);
 	foreach (cell, values)
 	{
 		AttrNumber number = (AttrNumber) (foreach_current_index(cell) + 1);

@@ -21,6 +21,11 @@
 #define ARGUMENT_PARAM TEXT_PARAM_OF(BUILTIN_NONE)
 #define BUILTIN_OF(param) ((Builtin) (((param) -1) % BUILTIN_NONE))
 
+/* A field's Param is past them all, and past those of params (analysis.c). */
+#define FIELD_PARAM(kind, column) ((1 << 24) + ((int) (kind) << 12) + (column))
+#define FIELD_KIND_OF(param) ((FieldKind) (((param) >> 12) & 0xFFF))
+#define FIELD_COLUMN_OF(param) ((param) &0xFFF)
+
 /* Types whose values have positions. Those from LINE_INTEGER on can be had back from them. */
 typedef enum Line
 {
@@ -57,7 +62,9 @@ typedef enum LimitKind
 	LIMIT_ANY,      /* it is within some part */
 	LIMIT_IMAGE,    /* it is the monotonic function "expr" of something within the part */
 	LIMIT_PREIMAGE, /* that function of it is within the part */
-	LIMIT_SAMPLED   /* it is any function "expr" of something within a short part */
+	LIMIT_SAMPLED,  /* it is any function "expr" of something within a short part */
+	LIMIT_BATCH,    /* it is a key of the run's batch, and so of no other run's */
+	LIMIT_MARK      /* it is the run's value in the column of for_each that "strategy" numbers */
 } LimitKind;
 
 typedef struct RowLimit
@@ -73,7 +80,7 @@ typedef struct RowLimit
 	ExprState *state; /* once it has been evaluated */
 } RowLimit;
 
-/* A column, or an expression of columns, that is limited in time. */
+/* A column, or an expression of columns, that is limited in time, or by key or value. */
 typedef struct Dimension
 {
 	char *name; /* equal names are the same thing, in any backfill */

@@ -65,6 +65,26 @@ are_apart(const Extent *a, int i, const Extent *b, int j, Question question)
 	return false;
 }
 
+/* Extents of two runs are compared only within one backfill, whose batches share no key. */
+static bool
+keep_to_batches(const Access *a, const Access *b)
+{
+	ListCell *first;
+	ListCell *second;
+
+	foreach (first, a->dimensions)
+	{
+		const Dimension *dimension = lfirst(first);
+
+		foreach (second, dimension->limit->kind == LIMIT_BATCH ? b->dimensions : NIL)
+		{
+			if (strcmp(dimension->name, ((Dimension *) lfirst(second))->name) == 0)
+				return true;
+		}
+	}
+	return false;
+}
+
 /* Without ranges, an extent stands for any run. */
 static const char *
 find_meeting(const Extent *a, const Extent *b, Question question)
@@ -77,6 +97,7 @@ find_meeting(const Extent *a, const Extent *b, Question question)
 		for (int j = 0; j < list_length(b->accesses); j++)
 		{
 			if (kinds_conflict(access, list_nth(b->accesses, j), question) &&
+				!keep_to_batches(access, list_nth(b->accesses, j)) &&
 				(a->ranges == NULL || !are_apart(a, i, b, j, question)))
 				return access->table;
 		}

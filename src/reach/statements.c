@@ -54,6 +54,8 @@ read_query(Flow *flow, const SqlText *sql, Node *raw, const RangeVar *target, Qu
 	scan = flow_read_unanalyzed(flow, sql, raw);
 	accesses = list_copy(flow->accesses);
 	flow->table = target != NULL ? flow_table_name(InvalidOid, target) : flow->table;
+	if (IsA(raw, InsertStmt) && OidIsValid(table_find(target)))
+		flow_add_write(flow, table_find(target), true, NIL);
 	if (role.is_by_source || IsA(raw, DeleteStmt))
 	{
 		flow->scans = list_delete_ptr(flow->scans, scan);

@@ -107,9 +107,9 @@ substitute(Node *node, void *values)
 	return node;
 }
 
-/* Rows with these values, and with what generated columns make of them. */
-Access *
-flow_add_rows(Flow *flow, List *values, const List *facts)
+/* Put in what generated columns make of the other values. */
+static List *
+generate_columns(const Flow *flow, List *values)
 {
 	Relation relation = relation_open(flow->relid, NoLock);
 
@@ -120,8 +120,51 @@ flow_add_rows(Flow *flow, List *values, const List *facts)
 				flow_simplify(substitute(build_column_default(relation, i + 1), values));
 	}
 	relation_close(relation, NoLock);
+	return values;
+}
+
+void
+flow_add_write(Flow *flow, Oid relid, bool inserts, List *changed)
+{
+	RowWrite *write = palloc(sizeof(RowWrite));
+
+	*write = (RowWrite){relid, inserts, changed};
+	flow->writes = lappend(flow->writes, write);
+}
+
+static Access *
+add_access_to_rows(Flow *flow, List *values, const List *facts)
+{
 	return flow_add_access(flow, ACCESS_ADD, flow->table,
-						   dimensions_of(flow, flow->relid, values, facts));
+						   dimensions_of(flow, flow->relid, generate_columns(flow, values), facts));
+}
+
+/* New rows with these values. */
+Access *
+flow_add_rows(Flow *flow, List *values, const List *facts)
+{
+	flow_add_write(flow, flow->relid, true, NIL);
+	return add_access_to_rows(flow, values, facts);
+}
+
+/* Old rows get these values. UPDATE SET * leaves a column as it is if ON equates the two. */
+static void
+add_updated_rows(Flow *flow, const TableScan *scan, List *values, const List *facts)
+{
+	const List *old = generate_columns(flow, list_copy(scan->columns));
+	List *changed = NIL;
+
+	add_access_to_rows(flow, values, facts);
+	for (int i = 0; i < list_length(values); i++)
+	{
+		Node *before = list_nth(old, i);
+		Node *after = list_nth(values, i);
+
+		if (before != NULL && !equal(before, after) &&
+			(after == NULL || !list_member(values_equal_to(after, facts), before)))
+			changed = lappend_int(changed, i + 1);
+	}
+	flow_add_write(flow, flow->relid, false, changed);
 }
 
 /* Of a new row's values, just those of the key: they are all that an old row is known to share. */
@@ -166,7 +209,7 @@ read_update(Level *level, const TableScan *scan, const List *assignments, const 
 	List *changed = NIL;
 
 	flow->accumulates |= reads_what_it_sets((Node *) values, scan, values);
-	flow_add_rows(flow, list_copy(values), facts);
+	add_updated_rows(flow, scan, list_copy(values), facts);
 	for (int i = 0; i < list_length(values); i++)
 	{
 		Node *value = list_nth(values, i);

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "runner/attempt.h"
+#include "runner/batches.h"
 #include "runner/fairness.h"
 #include "runner/gates.h"
 #include "runner/reaches.h"
@@ -39,7 +40,8 @@ values_of(const WorkerState *worker, const Claim *claim)
 					   .backfill_id = worker->queue.cursor.backfill_id,
 					   .run_id = claim->run_id,
 					   .pipeline = worker->queue.definition->pipeline,
-					   .asset = claim->asset->name};
+					   .asset = claim->asset->name,
+					   .piece = worker->queue.piece};
 }
 
 static void
@@ -79,8 +81,17 @@ claim_next_run(WorkerState *worker, Claim *next)
 		   worker_claim(worker, true, next) == CLAIM_MADE;
 }
 
+/* If another transaction took the claim away, nobody will see this error. */
 static void
-record_success(WorkerState *worker, const Claim *claim, const RowCounts *rows, int64 wal_bytes)
+refuse_void_claim(void)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a run cannot cancel or mark itself"));
+}
+
+/* Go from users' SQL to our tables, in the same transaction. */
+static void
+enter_queue(WorkerState *worker)
 {
 	LockOutcome outcome = queue_enter(&worker->queue, true);
 
@@ -88,11 +99,31 @@ record_success(WorkerState *worker, const Claim *claim, const RowCounts *rows, i
 	if (worker->gave_way)
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("the attempt gave way to a transaction that is controlling its backfill"));
+	if (outcome == LOCK_GONE)
+		refuse_void_claim();
+}
 
-	/* If another transaction took the claim away, nobody will see this error. */
-	if (outcome == LOCK_GONE || !queue_succeed(&worker->queue, claim, rows, wal_bytes))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("a run cannot cancel or mark itself"));
+/* In a transaction of its own. Returns false if the table is empty, and so the run is gone. */
+static bool
+draw(WorkerState *worker, Claim *claim)
+{
+	bool is_first = worker->pace.last.rows == 0;
+	Drawing drawing;
+
+	sandbox_begin(claim->asset->settings, worker->queue.definition->timeout);
+	report_activity(worker, claim);
+	drawing = batch_draw(worker);
+	sandbox_seal();
+	enter_queue(worker);
+	if (!batch_record(worker, claim, &drawing))
+		refuse_void_claim();
+	worker_commit(worker, drawing_is_of_empty_table(&drawing) ? NULL : claim);
+	sandbox_tidy();
+
+	/* The scheduler sees only one queued run, and so starts workers one after the other. */
+	if (is_first)
+		service_nudge();
+	return !drawing_is_of_empty_table(&drawing);
 }
 
 static Outcome
@@ -102,14 +133,21 @@ execute(WorkerState *worker, const Claim *claim, Claim *next)
 	uint64 wal_before = pgWalUsage.wal_bytes;
 	RowCounts rows = script_execute(worker_script(worker, claim->asset), &values);
 	int synchronous_commit_level = synchronous_commit;
+	int64 wal_bytes;
 	bool has_next;
 
+	/* What on_success and on_failure write is not among the backfill's rows. */
+	rows.known &= !claim->is_closing;
 	sandbox_seal();
-	record_success(worker, claim, &rows, (int64) (pgWalUsage.wal_bytes - wal_before));
+	wal_bytes = (int64) (pgWalUsage.wal_bytes - wal_before);
+	enter_queue(worker);
+	if (!queue_succeed(&worker->queue, claim, &rows, wal_bytes))
+		refuse_void_claim();
 
 	has_next = claim->is_last && claim_next_run(worker, next);
 	worker_wait_for_standbys(worker, synchronous_commit_level);
 	worker_commit(worker, has_next ? next : NULL);
+	batch_note_end(worker, claim, false);
 	if (claim->asset->is_awaited)
 		service_wake();
 	if (!claim->is_last)
@@ -154,6 +192,8 @@ classify(const WorkerState *worker, Failure failure)
 
 	if (failure.interruption == INTERRUPTION_YIELD || worker->gave_way)
 		return "yield";
+	if (failure.interruption == INTERRUPTION_TIMEOUT)
+		return "timeout";
 	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
 		error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
 		return "transient";
@@ -259,7 +299,7 @@ follow_up_patiently(WorkerState *worker, Claim *claim, const AttemptResult *resu
 }
 
 static AttemptResult
-try_claimed(WorkerState *worker, const Claim *claim, Claim *next)
+try_claimed(WorkerState *worker, Claim *claim, Claim *next)
 {
 	volatile Outcome outcome = OUTCOME_FAILED;
 	Failure failure = {0};
@@ -268,10 +308,15 @@ try_claimed(WorkerState *worker, const Claim *claim, Claim *next)
 	worker->reaches.was_used = worker->reaches.has_executed = true;
 	PG_TRY();
 	{
-		sandbox_begin(claim->asset->settings, worker->queue.definition->timeout);
-		report_activity(worker, claim);
-		outcome = claim->is_poll ? poll_once(worker, claim) : execute(worker, claim, next);
-		sandbox_tidy();
+		if (claim->is_undrawn && !draw(worker, claim))
+			outcome = OUTCOME_RUN_DONE;
+		else
+		{
+			sandbox_begin(claim->asset->settings, worker->queue.definition->timeout);
+			report_activity(worker, claim);
+			outcome = claim->is_poll ? poll_once(worker, claim) : execute(worker, claim, next);
+			sandbox_tidy();
+		}
 	}
 	PG_CATCH();
 	{
@@ -280,6 +325,8 @@ try_claimed(WorkerState *worker, const Claim *claim, Claim *next)
 	PG_END_TRY();
 	MemoryContextSwitchTo(worker->scratch);
 
+	if (failure.interruption == INTERRUPTION_TIMEOUT)
+		batch_note_end(worker, claim, true);
 	if (claim->is_poll && gate_met_lock(failure))
 		return (AttemptResult){OUTCOME_POLLED_FALSE, .was_quick = true};
 	if (failure.error != NULL)

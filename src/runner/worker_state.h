@@ -7,6 +7,7 @@
 
 #include "queue/claim.h"
 #include "runner/overlap.h"
+#include "split/batch_size.h"
 
 /* Since the assets' reaches were last read (reaches.c). */
 typedef struct ReachState
@@ -26,6 +27,8 @@ typedef struct WorkerState
 	bool knows_targets;    /* of the current definition */
 	bool knows_reaches;    /* likewise, and as well as they can be known */
 	ReachState reaches;
+	BatchPace pace;
+	bool has_timed_out;     /* a batch of this worker's has */
 	TimestampTz flushed_at; /* 0 until a claim has been flushed */
 	Obstacle obstacle;      /* what kept the last claim from the first run that it tried */
 	bool must_flush;        /* the transaction at hand */

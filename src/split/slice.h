@@ -10,11 +10,16 @@
 
 #include "datatype/timestamp.h"
 
+/* Runs of for_each are told apart by so many of its first columns. */
+#define SLICE_MARKS 8
+
 typedef struct Slice
 {
 	bool has_interval; /* false for a run that is not a span of time */
 	TimestampTz start; /* inclusive */
 	TimestampTz end;   /* exclusive */
+	int mark_count;
+	int32 marks[SLICE_MARKS]; /* a hash of each of its values: if two differ, so do the values */
 } Slice;
 
 static inline Slice

@@ -22,7 +22,7 @@ typedef struct Answer
 const Statement *
 condition_parse(const char *what, const char *sql, Jsonb *params, const RunValues *values)
 {
-	MarkerSet *set = markers_create(params);
+	MarkerSet *set = markers_create(params, NULL);
 	MarkerScope scope = values != NULL ? MARKER_SCOPE_RUN : MARKER_SCOPE_NO_RUN;
 	const MarkedText *text = markers_replace(set, sql, scope);
 

@@ -34,7 +34,7 @@ script_parse(const ScriptSource *source)
 
 	script->context = context;
 	script->skip_unchanged = source->skip_unchanged;
-	script->markers = markers_create(source->params);
+	script->markers = markers_create(source->params, source->splitting);
 	statements = statements_parse(markers_replace(script->markers, source->sql, MARKER_SCOPE_RUN));
 	foreach (cell, statements)
 		script->statements = lappend(script->statements, statement_keep(lfirst(cell)));

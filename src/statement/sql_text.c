@@ -8,12 +8,12 @@
 
 #include "statement/sql_text.h"
 
-typedef struct Piece
+typedef struct UserWords
 {
 	int start;  /* in the buffer */
 	int origin; /* in text->sql */
 	int length;
-} Piece;
+} UserWords;
 
 SqlText *
 sql_text_create(const MarkedText *text)
@@ -54,9 +54,9 @@ sql_add(SqlText *sql, const char *format, ...)
 static void
 note_piece(SqlText *sql, int start, int origin, int length)
 {
-	Piece *piece = palloc(sizeof(Piece));
+	UserWords *piece = palloc(sizeof(UserWords));
 
-	*piece = (Piece){.start = start, .origin = origin, .length = length};
+	*piece = (UserWords){.start = start, .origin = origin, .length = length};
 	sql->pieces = lappend(sql->pieces, piece);
 }
 
@@ -82,7 +82,7 @@ sql_add_text(SqlText *sql, const SqlText *other)
 
 	foreach (cell, other->pieces)
 	{
-		const Piece *piece = lfirst(cell);
+		const UserWords *piece = lfirst(cell);
 
 		note_piece(sql, sql->buffer.len + piece->start, piece->origin, piece->length);
 	}
@@ -96,7 +96,7 @@ sql_text_needs_analysis_per_run(const SqlText *sql)
 
 	foreach (cell, sql->pieces)
 	{
-		const Piece *piece = lfirst(cell);
+		const UserWords *piece = lfirst(cell);
 
 		if (markers_need_analysis_per_run(sql->text, piece->origin, piece->origin + piece->length))
 			return true;
@@ -111,7 +111,7 @@ sql_text_origin(const void *sql, int offset)
 
 	foreach (cell, ((const SqlText *) sql)->pieces)
 	{
-		const Piece *piece = lfirst(cell);
+		const UserWords *piece = lfirst(cell);
 
 		/* Just past a piece is where "syntax error at end of input" points. */
 		if (offset >= piece->start && offset <= piece->start + piece->length)

@@ -21,6 +21,7 @@ typedef struct ScriptSource
 	List *checks;  /* of char * */
 	Jsonb *params; /* or NULL */
 	bool skip_unchanged;
+	Jsonb *splitting; /* NULL if the work goes by time */
 } ScriptSource;
 
 /* Parsed statements and checks, with their plans. It lasts across transactions. */

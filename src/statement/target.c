@@ -23,6 +23,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/varlena.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -280,6 +281,21 @@ table_root(Oid relid)
 	List *ancestors = OidIsValid(relid) ? get_partition_ancestors(relid) : NIL;
 
 	return ancestors != NIL ? llast_oid(ancestors) : relid;
+}
+
+bool
+tables_share_rows(Oid a, Oid b)
+{
+	return a == b || list_member_oid(get_partition_ancestors(a), b) ||
+		   list_member_oid(get_partition_ancestors(b), a);
+}
+
+Oid
+table_of_splitting(const Splitting *splitting)
+{
+	return RangeVarGetRelid(
+		makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(splitting->table))),
+		NoLock, false);
 }
 
 const RangeVar *

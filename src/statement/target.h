@@ -9,6 +9,8 @@
 #include "nodes/bitmapset.h"
 #include "nodes/primnodes.h"
 
+#include "split/piece.h"
+
 typedef struct Target
 {
 	Oid relid;
@@ -42,6 +44,12 @@ extern Oid table_find(const RangeVar *name);
 
 /* The table at the top of a partition's or a child's ancestors; any other table itself. */
 extern Oid table_root(Oid relid);
+
+/* Are they the same, or is one a partition or a child of the other, at any depth? */
+extern bool tables_share_rows(Oid a, Oid b);
+
+/* The table that work is split by the keys of. It takes no lock, and must exist. */
+extern Oid table_of_splitting(const Splitting *splitting);
 
 /* What a raw INSERT, UPDATE, DELETE or MERGE writes; NULL for any other statement. */
 extern const RangeVar *target_of_command(const Node *raw);

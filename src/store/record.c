@@ -237,11 +237,18 @@ record_find_asset_run(Record *record, Snapshot snapshot, int64 backfill_id, int6
 	return record_next(record, ForwardScanDirection);
 }
 
+Jsonb *
+record_piece(const Record *record)
+{
+	return record_is_null(record, COLUMN_piece) ? NULL
+												: DatumGetJsonbP(record_get(record, COLUMN_piece));
+}
+
 Slice
 record_slice(const Record *record)
 {
 	if (record_is_null(record, COLUMN_interval_start))
-		return (Slice){.has_interval = false};
+		return piece_slice(record_piece(record));
 	return slice_of_interval(record_int64(record, COLUMN_interval_start),
 							 record_int64(record, COLUMN_interval_end));
 }

@@ -8,7 +8,7 @@
 #include "access/genam.h"
 #include "nodes/execnodes.h"
 
-#include "split/slice.h"
+#include "split/piece.h"
 
 typedef enum Table
 {
@@ -29,7 +29,7 @@ typedef enum Table
 	X(finished_at) X(interval_end) X(interval_start) X(not_before) X(outcome) X(pid) X(polling) \
 	X(queued) X(rows_deleted) X(rows_inserted) X(rows_unchanged) X(rows_updated) X(run_id) \
 	X(running) X(span_end) X(span_start) X(sqlstate) X(started_at) X(status) X(success) \
-	X(tally_epoch) X(version) X(wal_bytes)
+	X(tally_epoch) X(version) X(wal_bytes) X(closes) X(key_count) X(piece)
 /* clang-format on */
 
 #define COLUMN_ENUM(name) COLUMN_##name,
@@ -90,6 +90,7 @@ extern bool record_find_asset_run(Record *record, Snapshot snapshot, int64 backf
 
 /* Of a row of "run". */
 extern Slice record_slice(const Record *record);
+extern Jsonb *record_piece(const Record *record);
 
 extern bool record_is_null(const Record *record, Column column);
 extern Datum record_get(const Record *record, Column column);

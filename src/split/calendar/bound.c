@@ -323,3 +323,18 @@ span_parse(const char *start_at, const char *end_at, Zone *zone, Bound *start)
 					: errhint("A time is exclusive as an end. A date alone means that whole day."));
 	return (Span){start->at, end.at};
 }
+
+/* The 9th to the 8th has no days, as max(day) + 1 to today gives when nothing is missing. */
+bool
+span_is_empty(const char *start_at, const char *end_at, Zone *zone)
+{
+	Bound start = start_at != NULL ? bound_parse_start(start_at, zone) : (Bound){0};
+	Bound end = {0};
+	bool ends_with_date = false;
+
+	if (end_at != NULL)
+		end = parse_bound(end_at, zone, &ends_with_date);
+	if (ends_with_date)
+		end = bound_at_local(end.local + USECS_PER_DAY, zone);
+	return start_at == NULL || end_at == NULL || start.at == end.at;
+}

@@ -17,5 +17,6 @@ typedef struct Bound
 extern Bound bound_at(TimestampTz at, Zone *zone);
 extern Bound bound_parse_start(const char *text, Zone *zone);
 extern Span span_parse(const char *start_at, const char *end_at, Zone *zone, Bound *start);
+extern bool span_is_empty(const char *start_at, const char *end_at, Zone *zone);
 
 #endif

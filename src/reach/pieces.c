@@ -1,0 +1,189 @@
+/*
+ * pieces.c
+ *		The limits that a run's keys or values put on rows.
+ *
+ * Keys may be of any type, so nothing is evaluated. What counts is which columns are known to hold
+ * the key of a row in the batch, or one of the run's values, directly or through equalities.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "reach/flow.h"
+
+/* Without what cannot make two different values equal. */
+static Node *
+bare(Node *node)
+{
+	const FuncExpr *cast = (const FuncExpr *) (node = expression_bare(node));
+
+	if (IsA(node, FuncExpr) && cast->funcformat != COERCE_EXPLICIT_CALL &&
+		line_of(cast->funcresulttype) == LINE_INTEGER && list_length(cast->args) == 1 &&
+		line_of(exprType(linitial(cast->args))) == LINE_INTEGER)
+		return bare(linitial(cast->args));
+	return node;
+}
+
+FieldKind
+field_kind_of(Node *node)
+{
+	const Param *param = (const Param *) bare(node);
+
+	return IsA(param, Param) && param->paramid >= FIELD_PARAM(FIELD_NONE, 0)
+			   ? FIELD_KIND_OF(param->paramid)
+			   : FIELD_NONE;
+}
+
+/* An equality that holds between different values, as of 'a' and 'A', ties nothing. */
+static bool
+ties(const Fact *fact)
+{
+	const OpExpr *operation = (const OpExpr *) fact->clause;
+	Oid types[2];
+
+	if (!fact->is_equality || (IsA(operation, OpExpr) && OidIsValid(operation->inputcollid) &&
+							   !get_collation_isdeterministic(operation->inputcollid)))
+		return false;
+	for (int side = 0; side < 2; side++)
+		types[side] = getBaseType(exprType(fact->sides[side]));
+	return types[0] == types[1] ||
+		   (line_of(types[0]) != LINE_NONE && line_of(types[0]) == line_of(types[1]));
+}
+
+/* The value, and all that the facts make equal to it. */
+List *
+values_equal_to(Node *value, const List *facts)
+{
+	List *found = list_make1(bare(value));
+
+	for (int i = 0; i < list_length(found); i++)
+	{
+		for (int j = 0; j < 2 * list_length(facts); j++)
+		{
+			const Fact *fact = list_nth(facts, j / 2);
+
+			if (fact->is_equality && equal(bare(fact->sides[j % 2]), list_nth(found, i)) &&
+				ties(fact))
+				found = list_append_unique(found, bare(fact->sides[1 - j % 2]));
+		}
+	}
+	return found;
+}
+
+/* The value that a fact puts at or on one side of a key marker, or NULL. */
+Node *
+value_bounded_by(const Fact *fact, FieldKind marker, int strategy)
+{
+	if (fact->operator_strategy == 0)
+		return NULL;
+	if (field_kind_of(fact->sides[1]) == marker && fact->operator_strategy == strategy)
+		return bare(fact->sides[0]);
+	if (field_kind_of(fact->sides[0]) == marker &&
+		fact->operator_strategy == BTMaxStrategyNumber + 1 - strategy)
+		return bare(fact->sides[1]);
+	return NULL;
+}
+
+/*
+ * The values that this fact, with the others, shows to be the key of a row in the batch; or NIL.
+ * The markers of :in_batch come only with all of its conditions, so the one on the end stands for
+ * them.
+ */
+static List *
+key_in_batch(const Fact *fact, const List *facts, int key_columns)
+{
+	const RowCompareExpr *rows = (const RowCompareExpr *) fact->clause;
+	const OpExpr *operation = (const OpExpr *) fact->clause;
+	Node *value = value_bounded_by(fact, FIELD_KEY_END, BTLessEqualStrategyNumber);
+	ListCell *cell;
+
+	if (IsA(rows, RowCompareExpr) && field_kind_of(linitial(rows->rargs)) == FIELD_UNTIL)
+		return rows->largs;
+	if (key_columns == 1 && IsA(operation, OpExpr) &&
+		field_kind_of(llast(operation->args)) == FIELD_UNTIL &&
+		strcmp(get_opname(operation->opno), "<=") == 0)
+		return list_make1(linitial(operation->args));
+	foreach (cell, value != NULL ? facts : NIL)
+	{
+		if (equal(value_bounded_by(lfirst(cell), FIELD_KEY_START, BTGreaterEqualStrategyNumber),
+				  value))
+			return list_make1(value);
+	}
+	return NIL;
+}
+
+static const char *
+column_name(Oid relid, int index)
+{
+	return OidIsValid(relid) ? quote_identifier(get_attname(relid, (AttrNumber) (index + 1), false))
+							 : psprintf("%d", index + 1);
+}
+
+/* "equals" has the result of values_equal_to for each column. A row may hold the key twice. */
+static List *
+add_batch_dimensions(List *dimensions, Oid relid, const List *equals, const List *key, int next,
+					 const char *name)
+{
+	ListCell *cell;
+
+	if (next == list_length(key))
+		return dimensions_add(dimensions, pstrdup(name),
+							  limit_create(LIMIT_BATCH, INT4OID, 0, NULL, NIL));
+	foreach (cell, equals)
+	{
+		if (list_member(lfirst(cell), bare(list_nth(key, next))) &&
+			list_length(dimensions) < list_length(equals))
+			dimensions = add_batch_dimensions(
+				dimensions, relid, equals, key, next + 1,
+				psprintf("%s:%s", name, column_name(relid, foreach_current_index(cell))));
+	}
+	return dimensions;
+}
+
+/* What dimensions_of gives for work that does not go by time. */
+List *
+piece_dimensions(const Flow *flow, Oid relid, const List *values, const List *facts)
+{
+	const Splitting *splitting = markers_splitting(flow->statement->text->set);
+	List *dimensions = NIL;
+	List *equals = NIL;
+	ListCell *cell;
+	ListCell *other;
+
+	foreach (cell, values)
+		equals = lappend(equals, lfirst(cell) != NULL ? values_equal_to(lfirst(cell), facts) : NIL);
+	foreach (cell, splitting->table != NULL ? facts : NIL)
+	{
+		const List *key = key_in_batch(lfirst(cell), facts, list_length(splitting->columns));
+
+		if (key != NIL)
+			dimensions = add_batch_dimensions(dimensions, relid, equals, key, 0, "batch");
+	}
+	foreach (cell, equals)
+	{
+		foreach (other, (List *) lfirst(cell))
+		{
+			int mark;
+
+			if (field_kind_of(lfirst(other)) != FIELD_VALUE)
+				continue;
+			mark = FIELD_COLUMN_OF(((const Param *) lfirst(other))->paramid);
+			dimensions = dimensions_add(
+				dimensions,
+				psprintf("value %d:%s", mark, column_name(relid, foreach_current_index(cell))),
+				limit_create(LIMIT_MARK, INT4OID, mark, NULL, NIL));
+		}
+	}
+	return dimensions;
+}
+
+bool
+expression_has_field(Node *node, void *unused)
+{
+	return node != NULL &&
+		   (IsA(node, Param) ? field_kind_of(node) != FIELD_NONE
+							 : expression_tree_walker(node, expression_has_field, NULL));
+}

@@ -28,7 +28,7 @@ DECLARE
     a      backfill_catalog.backfill_asset;
     closing text;
     own    text[];
-    sql    text[] := array_remove(ARRAY[b.hold_while], NULL);
+    sql    text[] := array_remove(ARRAY[b.hold_while, b.splitting ->> 'query'], NULL);
     used   text[];
     unused text[];
 BEGIN

@@ -54,7 +54,8 @@ typedef struct Reading
 
 typedef struct Search
 {
-	List *compared; /* the names of the columns that the SQL compares with time markers */
+	bool is_by_time;
+	List *compared; /* the names of the columns that the SQL compares with markers */
 	List *joined;   /* and of those that it joins by */
 	List *readings;
 	Oid table; /* of the scan at hand */
@@ -72,7 +73,7 @@ add_column(List *names, Oid relid, int number)
 static Search
 begin_search(const Flow *flow)
 {
-	Search search = {0};
+	Search search = {.is_by_time = markers_splitting(flow->statement->text->set)->columns == NIL};
 	ListCell *cell;
 	ListCell *item;
 
@@ -81,8 +82,13 @@ begin_search(const Flow *flow)
 	foreach (cell, flow->accesses)
 	{
 		foreach (item, ((Access *) lfirst(cell))->dimensions)
-			search.compared =
-				lappend(search.compared, makeString(((Dimension *) lfirst(item))->name));
+		{
+			const Dimension *dimension = lfirst(item);
+
+			search.compared = list_concat(
+				search.compared,
+				search.is_by_time ? list_make1(makeString(dimension->name)) : dimension->columns);
+		}
 	}
 	foreach (cell, flow->scans)
 	{
@@ -98,6 +104,10 @@ begin_search(const Flow *flow)
 				search.joined = add_column(search.joined, scan->relid, column->varattno);
 		}
 	}
+
+	/* The planner carries no range across a join, so a scan may be limited and have no filter. */
+	if (!search.is_by_time)
+		search.joined = list_concat(search.joined, search.compared);
 	return search;
 }
 
@@ -112,7 +122,8 @@ note_operands(Search *search, Node *subject, Node *bound)
 	if (column == NULL || column->varattno <= 0 || contain_var_clause(bound))
 		return;
 	name = makeString(get_attname(search->table, column->varattno, false));
-	fitness = line_of(getBaseType(column->vartype)) >= LINE_DATE ? FIT_TIME : FIT_NONE;
+	fitness = search->is_by_time && line_of(getBaseType(column->vartype)) >= LINE_DATE ? FIT_TIME
+																					   : FIT_NONE;
 	if (!IsA(strip_implicit_coercions(subject), Var))
 		fitness = Min(fitness, FIT_WRAPPED);
 	else if (list_member(search->compared, name))
@@ -284,7 +295,8 @@ remedy(const Search *search, const Reading *reading)
 	if (columns == NIL)
 		columns = join_columns(search, reading->table);
 	if (columns == NIL)
-		return "it has no condition on a time that an index could serve";
+		return psprintf("it has no condition on %s that an index could serve",
+						search->is_by_time ? "a time" : "the run's keys or values");
 	indexed = columns_are_indexed(linitial_oid(reading->scanned), columns);
 	if (reading->filter.fitness != FIT_WRAPPED)
 		return indexed ? NULL

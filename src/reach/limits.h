@@ -85,6 +85,7 @@ typedef struct Dimension
 {
 	char *name; /* equal names are the same thing, in any backfill */
 	RowLimit *limit;
+	List *columns; /* by key or value, their names as String nodes. Only a flow has them */
 } Dimension;
 
 typedef enum AccessKind

@@ -115,30 +115,48 @@ key_in_batch(const Fact *fact, const List *facts, int key_columns)
 	return NIL;
 }
 
-static const char *
-column_name(Oid relid, int index)
+/* "numbers" are those of the columns that hold the key or the value. */
+static List *
+add_dimension(List *dimensions, Oid relid, const List *numbers, LimitKind kind, int mark)
 {
-	return OidIsValid(relid) ? quote_identifier(get_attname(relid, (AttrNumber) (index + 1), false))
-							 : psprintf("%d", index + 1);
+	char *name = kind == LIMIT_BATCH ? "batch" : psprintf("value %d", mark);
+	int count = list_length(dimensions);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach (cell, numbers)
+	{
+		char *column = OidIsValid(relid) ? get_attname(relid, (AttrNumber) lfirst_int(cell), false)
+										 : psprintf("%d", lfirst_int(cell));
+
+		columns = lappend(columns, makeString(column));
+		name = psprintf("%s:%s", name, quote_identifier(column));
+	}
+	dimensions = dimensions_add(dimensions, name, limit_create(kind, INT4OID, mark, NULL, NIL));
+	if (list_length(dimensions) > count)
+		((Dimension *) llast(dimensions))->columns = columns;
+	return dimensions;
 }
 
-/* "equals" has the result of values_equal_to for each column. A row may hold the key twice. */
+/*
+ * "equals" has the result of values_equal_to for each column, and "chosen" the numbers of those
+ * that hold the key's first columns. A row may hold the key in several ways.
+ */
 static List *
-add_batch_dimensions(List *dimensions, Oid relid, const List *equals, const List *key, int next,
-					 const char *name)
+add_batch_dimensions(List *dimensions, Oid relid, const List *equals, const List *key,
+					 const List *chosen)
 {
 	ListCell *cell;
 
-	if (next == list_length(key))
-		return dimensions_add(dimensions, pstrdup(name),
-							  limit_create(LIMIT_BATCH, INT4OID, 0, NULL, NIL));
+	if (list_length(chosen) == list_length(key))
+		return add_dimension(dimensions, relid, chosen, LIMIT_BATCH, 0);
 	foreach (cell, equals)
 	{
-		if (list_member(lfirst(cell), bare(list_nth(key, next))) &&
+		if (list_member(lfirst(cell), bare(list_nth(key, list_length(chosen)))) &&
 			list_length(dimensions) < list_length(equals))
 			dimensions = add_batch_dimensions(
-				dimensions, relid, equals, key, next + 1,
-				psprintf("%s:%s", name, column_name(relid, foreach_current_index(cell))));
+				dimensions, relid, equals, key,
+				lappend_int(list_copy(chosen), foreach_current_index(cell) + 1));
 	}
 	return dimensions;
 }
@@ -160,21 +178,16 @@ piece_dimensions(const Flow *flow, Oid relid, const List *values, const List *fa
 		const List *key = key_in_batch(lfirst(cell), facts, list_length(splitting->columns));
 
 		if (key != NIL)
-			dimensions = add_batch_dimensions(dimensions, relid, equals, key, 0, "batch");
+			dimensions = add_batch_dimensions(dimensions, relid, equals, key, NIL);
 	}
 	foreach (cell, equals)
 	{
 		foreach (other, (List *) lfirst(cell))
 		{
-			int mark;
-
-			if (field_kind_of(lfirst(other)) != FIELD_VALUE)
-				continue;
-			mark = FIELD_COLUMN_OF(((const Param *) lfirst(other))->paramid);
-			dimensions = dimensions_add(
-				dimensions,
-				psprintf("value %d:%s", mark, column_name(relid, foreach_current_index(cell))),
-				limit_create(LIMIT_MARK, INT4OID, mark, NULL, NIL));
+			if (field_kind_of(lfirst(other)) == FIELD_VALUE)
+				dimensions = add_dimension(
+					dimensions, relid, list_make1_int(foreach_current_index(cell) + 1), LIMIT_MARK,
+					FIELD_COLUMN_OF(((const Param *) lfirst(other))->paramid));
 		}
 	}
 	return dimensions;

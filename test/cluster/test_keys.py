@@ -230,6 +230,18 @@ def test_sums_that_each_batch_would_overwrite_are_warned_of(db):
     assert "with a part of its sum" in db.notices[-2]
 
 
+def test_a_large_table_that_each_batch_would_read_whole_is_warned_of(db):
+    db.run("CREATE TABLE lines AS SELECT i AS order_id, 0 AS n FROM generate_series(1, 60000) i;"
+           "ANALYZE lines")
+    work = "UPDATE lines SET n = 1 FROM orders o WHERE o.id = order_id AND :in_batch(o)"
+    call(db, "create", work, over="orders", paused=True)
+    db.run("CREATE INDEX ON lines (order_id)")
+    call(db, "create", work, over="orders", paused=True)
+    assert db.column("SELECT warnings FROM backfill_status") == [[], [
+        'every run reads all of the large table "lines"; this would help:'
+        " CREATE INDEX ON lines (order_id)"]]
+
+
 def test_keys_are_read_as_the_owner_and_hidden_from_monitors(db):
     owner = make_role(db, "key_owner")
     monitor = make_role(db, "key_monitor", "IN ROLE pg_monitor")

@@ -49,7 +49,8 @@ FROM (VALUES
     ('backfill_retry', '{backfill_id, run_id, asset, downstream, reason}'),
     ('backfill_mark', '{backfill_id, status, run_id, reason}'),
     ('backfill_alter', '{backfill_id, parallelism, retries, retry_delay, timeout, max_failures, sleep,
-        max_replica_lag, yield_after, hold_while, work, params, checks, allow, reason}'),
+        max_replica_lag, yield_after, hold_while, work, params, checks, allow, reason, batch_size,
+        batch_time, gentle, on_success, on_failure}'),
     ('backfill_delete', '{backfill_id, reason}'),
     ('backfill_purge', '{older_than, reason}')
 ) expected (name, arguments);

@@ -120,6 +120,12 @@ compat_find_setting(const char *name)
 /* Store and runner */
 
 #if PG_VERSION_NUM >= 170000
+#define compat_local_transaction(process) ((process)->vxid.lxid)
+#else
+#define compat_local_transaction(process) ((process)->lxid)
+#endif
+
+#if PG_VERSION_NUM >= 170000
 #define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
 #else
 #define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode)

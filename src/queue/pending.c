@@ -23,6 +23,7 @@ read_item(const Row *row)
 		.next_due = row_int64(row, "next_due"),
 		.yield_after = row_int64(row, "yield_after"),
 		.max_replica_lag = row_int64(row, "max_replica_lag"),
+		.is_gentle = row_bool(row, "gentle"),
 		.needs_watcher = row_bool(row, "needs_watcher"),
 		.is_over = row_bool(row, "is_over"),
 		.restarted = row_bool(row, "restarted"),

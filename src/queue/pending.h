@@ -20,6 +20,7 @@ typedef struct PendingBackfill
 	TimestampTz next_due;  /* of its parked runs, or 0 if there are none */
 	int64 yield_after;     /* in microseconds, or 0 */
 	int64 max_replica_lag; /* likewise */
+	bool is_gentle;
 	bool needs_watcher;
 	bool is_over;
 	bool restarted; /* its claims were made under another server */

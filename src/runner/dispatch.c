@@ -36,6 +36,13 @@ static struct
 	bool has_looked; /* one has started and left again in the life of this scheduler */
 } watcher;
 
+/* This database's gentle backfills that have runs to do, as of the last pass. */
+static struct
+{
+	int count;
+	Pace pace;
+} gentle;
+
 BackfillEntry *
 dispatch_find(int64 backfill_id)
 {
@@ -123,6 +130,8 @@ enter(const PendingBackfill *item, bool is_first_look)
 	/* The limit that a worker was resting for may have been lifted. */
 	if (entry->has_changed && entry->failed_starts == 0)
 		entry->not_before = 0;
+	if (entry->has_changed)
+		entry->stint = (Stint){0};
 	keep_item(entry, *item);
 	entry->was_read = true;
 	entry->must_read = false;
@@ -206,6 +215,8 @@ note_exit(const List *entries, BackfillEntry *entry, const WorkerView *worker)
 	TimestampTz not_before = worker->not_before;
 
 	entry->must_read = true;
+	if (worker->stint.length > 0)
+		entry->stint = worker->stint;
 	entry->may_have_lost_claims |= !worker->left_cleanly;
 	if (!worker->left_cleanly)
 		entry->worker_lost_at = Max(entry->worker_lost_at, worker->exited_at);
@@ -326,10 +337,58 @@ dispatch_count_workers(const List *entries, const List *workers)
 	release_overlapped(entries, workers);
 }
 
+/* Returns when a backfill that rests without a worker is to have one again, or DT_NOEND. */
+static TimestampTz
+apply_pace(BackfillEntry *entry, TimestampTz now)
+{
+	const Pace *pace = &gentle.pace;
+	TimestampTz rest_end = gentle_rest_end(*pace, entry->stint);
+
+	if (entry->waiting_on[0] == '\0' && pace->is_for_load &&
+		(pace->rest_factor > 0 || pace->workers < entry->item.workers_wanted))
+		strlcpy(entry->waiting_on, "other connections to be idle (gentle)", MAX_REASON_BYTES);
+	entry->most_workers = now < rest_end ? 0 : Min(entry->most_workers, pace->workers);
+	return now < rest_end ? rest_end : DT_NOEND;
+}
+
+static bool
+is_paced(const BackfillEntry *entry)
+{
+	return entry->item.is_gentle && entry->item.workers_wanted > 0;
+}
+
+/* Gentle backfills must not ask for workers that would only wait: others would make room. */
+static TimestampTz
+limit_workers(const List *entries, TimestampTz now)
+{
+	TimestampTz try_again = DT_NOEND;
+	ListCell *cell;
+
+	gentle.count = 0;
+	foreach (cell, entries)
+		gentle.count += is_paced(lfirst(cell));
+	gentle_note_backfills(gentle.count);
+	gentle.pace = gentle_pace();
+
+	foreach (cell, entries)
+	{
+		BackfillEntry *entry = lfirst(cell);
+
+		entry->most_workers = entry->item.workers_wanted;
+		if (is_paced(entry))
+		{
+			TimestampTz rest_end = apply_pace(entry, now);
+
+			try_again = Min(try_again, rest_end);
+		}
+	}
+	return try_again;
+}
+
 static bool
 lacks_worker(const BackfillEntry *entry)
 {
-	return entry->workers < entry->item.workers_wanted && !entry->has_held_worker &&
+	return entry->workers < entry->most_workers && !entry->has_held_worker &&
 		   !entry->may_have_lost_claims && !entry->item.restarted &&
 		   entry->item.owner_problem == NULL;
 }
@@ -381,7 +440,7 @@ start_watcher(const List *entries, TimestampTz now, TimestampTz *try_again)
 		if (now >= watcher.not_before)
 			refusal = fairness_start_worker(0, owner, watcher.started_at);
 		if (now < watcher.not_before || refusal != REFUSAL_NONE)
-			*try_again = Max(watcher.not_before, now + RETRY_AFTER);
+			*try_again = Min(*try_again, Max(watcher.not_before, now + RETRY_AFTER));
 		else
 		{
 			watcher.exists = true;
@@ -398,7 +457,7 @@ TimestampTz
 dispatch_start_workers(const List *entries)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz try_again = DT_NOEND;
+	TimestampTz try_again = limit_workers(entries, now);
 	Refusal refusal = start_watcher(entries, now, &try_again);
 	BackfillEntry *entry;
 	ListCell *cell;
@@ -441,6 +500,15 @@ dispatch_start_workers(const List *entries)
 									   : now + (entry->replica_lags ? LAG_NAP : RETRY_AFTER));
 	}
 	return try_again;
+}
+
+void
+dispatch_nap(int64 duration)
+{
+	if (gentle.count > 0)
+		gentle_nap(duration, gentle.pace);
+	else
+		process_nap(duration);
 }
 
 TimestampTz

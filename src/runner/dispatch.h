@@ -27,6 +27,8 @@ typedef struct BackfillEntry
 	TimestampTz not_before;     /* of its next worker */
 	int64 held_by_run;          /* if set, not_before lasts only while this run is in flight */
 	bool replica_lags;
+	Stint stint;      /* if it is gentle: of the worker that last left without its rest */
+	int most_workers; /* that it is to be given now, which is fewer than it wants if it is gentle */
 	TimestampTz got_worker_at;
 	TimestampTz compacted_at;
 	TimestampTz wake_at; /* while it has workers, its parked runs are not looked at before then */
@@ -50,6 +52,9 @@ extern void dispatch_count_workers(const List *entries, const List *workers);
 
 /* Start the workers and the watcher that can be had. Returns when to try for more, or DT_NOEND. */
 extern TimestampTz dispatch_start_workers(const List *entries);
+
+/* Like process_nap. While a gentle backfill has runs to do, it measures the load meanwhile. */
+extern void dispatch_nap(int64 duration);
 
 /* Until when there is nothing to start but the watcher. The present if there is something. */
 extern TimestampTz dispatch_idle_until(const List *entries);

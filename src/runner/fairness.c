@@ -200,6 +200,25 @@ fairness_has_held_sibling(void)
 	return found;
 }
 
+int
+fairness_count_seniors(void)
+{
+	const Slot *mine = slot_own();
+	Registry *registry = registry_lock();
+	int count = 0;
+
+	for (int i = 0; i < registry->slot_count; i++)
+	{
+		const Slot *slot = &registry->slots[i];
+
+		count += works_for(slot, mine->worker.backfill_id) &&
+				 (slot->requested_at < mine->requested_at ||
+				  (slot->requested_at == mine->requested_at && slot < mine));
+	}
+	registry_unlock();
+	return count;
+}
+
 /*
  * It leaves for another owner's watcher, and for any process that lacks a slot. A backfill that
  * backfill.max_workers keeps waiting would gain nothing, as that does not count watchers.

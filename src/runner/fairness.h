@@ -34,6 +34,9 @@ extern bool fairness_should_leave(int width, bool is_idle);
 /* Whether an earlier worker of this backfill is held too. */
 extern bool fairness_has_held_sibling(void);
 
+/* How many workers of this backfill have been there longer than this one. */
+extern int fairness_count_seniors(void);
+
 /* Whether somebody needs the watcher's place. */
 extern bool fairness_watcher_should_leave(void);
 

@@ -2,8 +2,8 @@
  * registry.h
  *		What our processes share: which databases have work, and what each worker is doing.
  *
- * Only service.c, slots.c, fairness.c, overlap.c and gates.c look inside. A crash or a restart
- * empties it, so it holds nothing that the tables cannot give back.
+ * Only service.c, slots.c, fairness.c, overlap.c, gates.c, load.c and gentle.c look inside. A crash
+ * or a restart empties it, so it holds nothing that the tables cannot give back.
  */
 #ifndef BACKFILL_REGISTRY_H
 #define BACKFILL_REGISTRY_H
@@ -45,6 +45,7 @@ typedef struct Service
 	bool only_waits;        /* it gave its slot up with nothing to run, so a commit calls it back */
 	bool has_looked;        /* a scheduler has read its tables since this entry was made */
 	bool has_other_owners;  /* than the one whom its watcher serves */
+	int gentle_backfills;   /* that have runs to do now */
 	TimestampTz had_worker_at;
 	Need need;
 } Service;
@@ -76,6 +77,7 @@ typedef struct Slot
 	TimestampTz requested_at;
 	WorkerView worker;
 	volatile sig_atomic_t interruption;
+	bool counts_as_load;
 
 	bool suspected_of_crash;
 	int target_count; /* above MAX_TARGETS, it is taken to write every table */
@@ -86,6 +88,25 @@ typedef struct Slot
 	TimestampTz refused_since; /* 0 unless it is waiting for that */
 } Slot;
 
+/* The samples of the load (load.c) in a tenth of a second. */
+typedef struct LoadPeriod
+{
+	int64 number; /* since the epoch */
+	int samples;
+	int working; /* the sum of what they found */
+} LoadPeriod;
+
+#define LOAD_PERIODS 10
+
+/* A connection that has read a backfill's status. The earliest makes room for another. */
+typedef struct Reader
+{
+	int pid;
+	int excused_samples;
+} Reader;
+
+#define MAX_READERS 64
+
 typedef struct Registry
 {
 	LWLock lock; /* for everything here. Nothing that can raise an error is done under it */
@@ -95,6 +116,9 @@ typedef struct Registry
 	bool swept;          /* the launcher has asked for a scheduler in every database */
 	XLogRecPtr replayed; /* by the standby that was last seen to be furthest behind */
 	TimestampTz replayed_since;
+	LoadPeriod load[LOAD_PERIODS];
+	Reader readers[MAX_READERS];
+	uint32 readers_seen;
 	int service_count;
 	Service services[MAX_DATABASES];
 	int slot_count;

@@ -365,13 +365,13 @@ rest(const Pass *pass)
 
 	pgstat_report_activity(STATE_IDLE, NULL);
 	pgstat_report_stat(false);
-	process_nap(pass->next_at - now);
+	dispatch_nap(pass->next_at - now);
 
 	/* A scheduler's first passes are slow only because nothing is cached yet. */
 	if (now - MyStartTimestamp > SECOND)
 	{
 		while ((now = GetCurrentTimestamp()) < earliest)
-			process_nap(earliest - now);
+			dispatch_nap(earliest - now);
 	}
 }
 

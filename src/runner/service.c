@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "runner/fairness.h"
+#include "runner/load.h"
 #include "runner/process.h"
 #include "runner/registry.h"
 #include "runner/service.h"
@@ -199,6 +200,7 @@ service_state(void)
 	if (RecoveryInProgress())
 		return state;
 
+	load_excuse_reader();
 	registry = registry_lock();
 	service = registry_service(registry, MyDatabaseId, false);
 	if (service == NULL && (registry->swept || !registry->has_launcher))
@@ -259,6 +261,7 @@ step_down(Registry *registry, bool for_good)
 {
 	mine->latch = NULL;
 	mine->need.stated_at = 0;
+	mine->gentle_backfills = 0;
 	mine->served = !for_good;
 	release_if_unused(registry, mine);
 	mine = NULL;

@@ -223,6 +223,14 @@ slot_set_held(const char *reason, int64 by_run)
 	registry_unlock();
 }
 
+void
+slot_set_stint(Stint stint)
+{
+	registry_lock();
+	mine->worker.stint = stint;
+	registry_unlock();
+}
+
 Interruption
 slot_interruption(void)
 {

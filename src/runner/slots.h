@@ -8,6 +8,8 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+#include "runner/gentle.h"
+
 #define MAX_REASON_BYTES 256
 
 /* What a scheduler can see of a worker. */
@@ -24,6 +26,7 @@ typedef struct WorkerView
 	int64 held_by_run;              /* the run that is in its way, or 0 */
 	bool has_worked;                /* it has got as far as looking for a run */
 	bool has_claimed;
+	Stint stint; /* if its backfill is gentle */
 
 	bool has_exited;
 	TimestampTz exited_at;
@@ -52,6 +55,7 @@ extern void slot_set_extension(Oid extension);
 extern void slot_note_working(void);
 extern void slot_set_claim(int64 run_id, int32 token);
 extern void slot_set_held(const char *reason, int64 by_run);
+extern void slot_set_stint(Stint stint);
 
 /* Safe in a signal handler. */
 extern Interruption slot_interruption(void);

@@ -17,6 +17,8 @@
 #include "runner/attempt.h"
 #include "runner/fairness.h"
 #include "runner/gates.h"
+#include "runner/gentle.h"
+#include "runner/load.h"
 #include "runner/process.h"
 #include "runner/sandbox.h"
 #include "runner/service.h"
@@ -37,6 +39,12 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 /* How often, and for how long, a worker looks whether another has drawn its batch. */
 #define DRAWING_NAP MILLISECOND
 #define DRAWING_NAPS 200
+
+/* A gentle backfill's shorter rests are saved up, since a nap is at least a millisecond. */
+#define SHORTEST_REST (5 * MILLISECOND)
+
+/* How long a worker for which the pace has no room stays, with its plans, in case the load ends. */
+#define SURPLUS_PATIENCE (10 * SECOND)
 
 /* For a hold_while query of a backfill that has no timeout. */
 #define DEFAULT_TIMEOUT (60 * SECOND)
@@ -82,6 +90,48 @@ rest(WorkerState *worker)
 			refresh(worker);
 		now = GetCurrentTimestamp();
 	}
+}
+
+/*
+ * Wait until a gentle backfill's pace lets this worker start a run. The pace is read again after
+ * every nap, so a rest ends when the load does. So it does with a new version of the backfill.
+ */
+static void
+keep_pace(WorkerState *worker, Stint *stint)
+{
+	int32 version = worker->queue.definition->version;
+	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz refreshed_at = start;
+
+	for (TimestampTz now = start; worker->queue.definition->is_gentle; now = GetCurrentTimestamp())
+	{
+		Pace pace = gentle_pace();
+		bool is_surplus = fairness_count_seniors() >= pace.workers;
+		TimestampTz end = is_surplus ? DT_NOEND : gentle_rest_end(pace, *stint);
+
+		if (now >= end)
+			break;
+		if (now == start && end < now + SHORTEST_REST)
+			return;
+
+		/* That may have been the last run. */
+		if (now == start && end - now >= IDLE_NAP / 4)
+			service_nudge();
+
+		if ((is_surplus && now - start >= SURPLUS_PATIENCE) ||
+			fairness_should_leave(worker->queue.definition->width, end - now > IDLE_NAP))
+			worker_exit(0);
+
+		worker_nap_until(Min(end, now + IDLE_NAP / 4));
+		if (now - refreshed_at >= IDLE_NAP)
+		{
+			refresh(worker);
+			refreshed_at = now;
+		}
+		if (worker->queue.definition->version != version)
+			*stint = (Stint){0};
+	}
+	*stint = (Stint){0};
 }
 
 static void
@@ -184,6 +234,7 @@ try_claim(WorkerState *worker, Claim *claim)
 	ClaimOutcome outcome = CLAIM_AGAIN;
 
 	worker_begin(worker);
+	load_count_worker(!worker->queue.definition->is_gentle);
 	if (!worker_may_start(worker) || fairness_should_leave(worker->queue.definition->width, false))
 		outcome = CLAIM_NOTHING;
 	else if (worker->knows_reaches)
@@ -201,10 +252,11 @@ describe_obstacle(Obstacle obstacle)
 	return psprintf("an overlapping run of backfill %lld", (long long) obstacle.backfill_id);
 }
 
-/* Returns with a claim, or exits. */
-static void
+/* Returns with a claim, and the time at which the try that got it began, or exits. */
+static TimestampTz
 get_claim(WorkerState *worker, Claim *claim)
 {
+	TimestampTz tried_at = 0;
 	ClaimOutcome outcome = CLAIM_AGAIN;
 	Hold hold = {0};
 	int drawing_naps = 0;
@@ -217,6 +269,7 @@ get_claim(WorkerState *worker, Claim *claim)
 		if (!has_reaches(worker, &hold) || !pass_gates(worker, &hold))
 			continue;
 
+		tried_at = GetCurrentTimestamp();
 		outcome = try_claim(worker, claim);
 		slot_note_working();
 		if (outcome == CLAIM_OVERLAPS)
@@ -235,6 +288,7 @@ get_claim(WorkerState *worker, Claim *claim)
 	/* A backfill with hold_while has had only one worker until its first run. */
 	if (!worker->queue.has_started && worker->queue.definition->hold_while != NULL)
 		service_nudge();
+	return tried_at;
 }
 
 static void
@@ -265,14 +319,15 @@ backfill_worker_main(Datum argument)
 {
 	WorkerState worker;
 	Claim claim;
+	Stint stint = {0};
 
 	worker_init(&worker);
 	start(&worker, argument);
 	for (;;)
 	{
 		bool has_executed = false;
+		TimestampTz began_at = get_claim(&worker, &claim);
 
-		get_claim(&worker, &claim);
 		do
 		{
 			has_executed |= !claim.is_poll;
@@ -281,10 +336,18 @@ backfill_worker_main(Datum argument)
 			pgstat_report_stat(false);
 		} while (attempt_make(&worker, &claim));
 
-		/* "sleep" may have been set during the run. */
+		stint.ended_at = GetCurrentTimestamp();
+		stint.length += stint.ended_at - began_at;
+
+		/* "sleep" or "gentle" may have been set during the run. */
 		if (!worker.queue.is_current)
 			refresh(&worker);
+
+		/* If this worker leaves, the scheduler sees to its rest. */
+		if (worker.queue.definition->is_gentle)
+			slot_set_stint(stint);
 		if (has_executed && worker.queue.definition->sleep > 0)
 			rest(&worker);
+		keep_pace(&worker, &stint);
 	}
 }

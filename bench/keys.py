@@ -44,16 +44,21 @@ def load_orders(db: Database, rows: int, spacing: int = 1) -> None:
     db.run("VACUUM ANALYZE orders")
 
 
-def _filling(db: Database, rows: int, run: Action, spacing: int = 1) -> Side:
+def fill(db: Database, rows: int, run: Action, spacing: int = 1) -> Side:
     def verify() -> None:
         expect(db.value("SELECT count(*) FROM orders WHERE cents = amount * 100"), rows, "filled")
 
     return Side(db, run, verify, lambda: load_orders(db, rows, spacing))
 
 
-def _by_key(db: Database, parallelism: int) -> Action:
-    return lambda: db.run("CALL backfill_wait(%s)", db.value(
-        "SELECT backfill_create(%s, over => 'orders', parallelism => %s::int)", FILL, parallelism))
+def start_filling(db: Database, **options: object) -> int:
+    named = "".join(f", {name} => %s" for name in options)
+    call = f"SELECT backfill_create(%s, over => 'orders'{named})"
+    return int(db.value(call, FILL, *map(str, options.values())))
+
+
+def by_key(db: Database, **options: object) -> Action:
+    return lambda: db.run("CALL backfill_wait(%s)", start_filling(db, **options))
 
 
 def _sizing(db: Database) -> Result:
@@ -74,9 +79,9 @@ def filling(rig: Rig) -> Iterator[Result]:
     rows = rig.sizes.keyed_rows
     work = f"filling a column of {rows:,} rows"
     with rig.scratch_database() as db:
-        one, two = (_filling(db, rows, _by_key(db, parallelism)) for parallelism in (1, 2))
-        sparse = _filling(db, rows, _by_key(db, 2), spacing=1000)
-        loop, whole = (_filling(db, rows, psql_scripts(db, sql)) for sql in (KEYSET_LOOP, FILL))
+        one, two = (fill(db, rows, by_key(db, parallelism=width)) for width in (1, 2))
+        sparse = fill(db, rows, by_key(db, parallelism=2), spacing=1000)
+        loop, whole = (fill(db, rows, psql_scripts(db, sql)) for sql in (KEYSET_LOOP, FILL))
         alternate(rig.repeat or TURNS, loop, one, whole, two, sparse)
         yield compared(f"{work}, one at a time", one, "a PL/pgSQL keyset loop with `COMMIT`", loop,
                        speed_at_least(1, one, loop))
@@ -88,8 +93,7 @@ def filling(rig: Rig) -> Iterator[Result]:
 
 
 def _creation_time(db: Database) -> float:
-    seconds = seconds_of(lambda: db.run(
-        "SELECT backfill_create(%s, over => 'orders', paused => true)", FILL))
+    seconds = seconds_of(lambda: start_filling(db, paused=True))
     wait_until_idle(db)
     return seconds
 

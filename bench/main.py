@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
-from bench import history, neighbours, rollups, sales, tracking, turns, waiting
+from bench import gentle, history, keys, neighbours, rollups, sales, tracking, turns, waiting
 from bench.results import HEADER, Result
 from bench.rig import QUICK, Rig, Sizes, Unavailable
 from tools.cluster import exit_on_signals
@@ -23,6 +23,9 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "targets": rollups.awkward_targets,
     "four": turns.four_at_a_time,
     "create": turns.creating,
+    "keys": keys.filling,
+    "keyed": keys.creating,
+    "gentle": gentle.gently,
     "idle": tracking.idle_runs,
     "start": tracking.first_run,
     "status": tracking.status,

@@ -29,12 +29,12 @@ class Load:
         db.run("TRUNCATE loaded; CHECKPOINT")
         self.seconds += seconds
         if self.options is None:
-            self.latencies += _pgbench(db, seconds)
+            self.latencies += pgbench_latencies(db, seconds)
             return
         work = f"""INSERT INTO loaded REPLACE USING (date)
             SELECT :date, n, 'receipt ' || n FROM generate_series(1, {rows_a_day}) n"""
         id = create(db, work, "1990-01-01", "2019-12-31", **self.options)
-        self.latencies += _pgbench(db, seconds)
+        self.latencies += pgbench_latencies(db, seconds)
         status, runs = db.row(
             "SELECT status, success_runs FROM backfill_status WHERE backfill_id = %s", id
         )
@@ -44,7 +44,11 @@ class Load:
         wait_until_idle(db)
 
 
-def _pgbench(db: Database, seconds: int) -> list[float]:
+def prepare_pgbench(db: Database) -> None:
+    db.server.run("pgbench", "--initialize", f"--scale={CLIENTS}", dbname=db.name)
+
+
+def pgbench_latencies(db: Database, seconds: int) -> list[float]:
     """Latencies count from when a transaction was due, so that a stall hides none."""
     db.server.run(
         "pgbench", "--no-vacuum", f"--client={CLIENTS}", f"--rate={RATE}", f"--time={seconds}",
@@ -60,7 +64,7 @@ def pgbench(rig: Rig) -> Iterator[Result]:
     alone = Load("alone", None)
     loads = [Load("at full speed", {}), Load("with `sleep => '1 s'`", {"sleep": "1 s"})]
     with rig.scratch_database() as db:
-        db.server.run("pgbench", "--initialize", f"--scale={CLIENTS}", dbname=db.name)
+        prepare_pgbench(db)
         db.run("CREATE TABLE loaded (date date, n int, note text, PRIMARY KEY (date, n))")
         for _ in range(rig.repeat or 2):
             for load in alone, *loads:

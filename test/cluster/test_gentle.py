@@ -42,7 +42,8 @@ def busy(db):
 
 def test_under_load_it_makes_one_run_at_a_time_with_rests_and_still_ends(make_server):
     db = make_server(track_activities=False, track_counts=False).create_database()
-    db.run("CREATE ROLE ann LOGIN; GRANT ALL ON SCHEMA public, backfill_catalog TO ann")
+    db.run("CREATE ROLE ann LOGIN; GRANT USAGE ON SCHEMA backfill_catalog TO ann"
+           "; GRANT CREATE ON SCHEMA public TO ann")
     ann = db.connect(user="ann")
     ann.run("SET backfill.gentle = on")
     gate = Gate(db, [1])

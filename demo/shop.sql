@@ -1,4 +1,5 @@
 -- A shop's sales from 5 to 19 March 2025. "source" is right; "sales" has a faulty till's mistakes.
+-- "orders" has a column that is yet to be filled.
 
 CREATE TABLE source (
     date date,
@@ -31,7 +32,10 @@ DELETE FROM faulty WHERE random() < 0.03;
 INSERT INTO sales
 SELECT date, business_key + 100000, till, product, amount FROM faulty WHERE random() < 0.02;
 
-ANALYZE source, sales;
+CREATE TABLE orders AS SELECT id, round(1 + id % 1900 / 100.0, 2) AS amount FROM generate_series(1, 200000) AS id;
+ALTER TABLE orders ADD PRIMARY KEY (id), ADD COLUMN cents bigint;
+
+ANALYZE source, sales, orders;
 
 CREATE VIEW days AS
 SELECT date, count(t) AS sales, sum(t.amount) AS takings, sum(s.amount) AS should_be,

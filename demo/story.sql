@@ -37,12 +37,23 @@ FROM backfill_runs WHERE backfill_id = :id ORDER BY interval_start;
 \echo
 TABLE days;
 
-\echo '== 5. Saved pipelines backfill too: examples/shop_pipeline.sql'
+\echo '== 5. One line fills a new column of 200,000 orders by key, in batches that size themselves'
+\echo
+\set ECHO queries
+SELECT backfill_create('UPDATE orders SET cents = amount * 100 WHERE cents IS NULL', over => 'orders') AS by_key \gset
+CALL backfill_wait(:by_key);
+\set ECHO none
+\echo
+SELECT label, status, rows_updated AS updated, round(extract(epoch FROM duration) * 1000) AS ms
+FROM backfill_runs WHERE backfill_id = :by_key ORDER BY run_id;
+SELECT count(*) AS orders, count(*) FILTER (WHERE cents = amount * 100) AS filled FROM orders;
+
+\echo '== 6. Saved pipelines backfill too: examples/shop_pipeline.sql'
 \echo '      Each day is staged, merged and rolled up, and a weekly report waits for its days.'
 \echo
 \ir ../examples/shop_pipeline.sql
 
-\echo '== 6. The report of the first backfill'
+\echo '== 7. The report of the first backfill'
 \echo
 \pset format unaligned
 \pset tuples_only on

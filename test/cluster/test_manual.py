@@ -1,9 +1,13 @@
 """The manual's SQL does what it says, and its reference and links are complete."""
 
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 
+import psycopg
 import pytest
 
 TOP = Path(__file__).parents[2]
@@ -47,13 +51,41 @@ def same(table, query):
         (TABLE {table} EXCEPT ALL ({query})) UNION ALL (({query}) EXCEPT ALL TABLE {table}))"""
 
 
-def test_the_readme_mends_the_sales(db):
-    db.run("DROP EXTENSION backfill")
-    script = sql_of((TOP / "README.md").read_text())
+def follow_with_notices(db, script):
     result = follow(db, script)
-    assert re.search(r"-- (NOTICE: .*)", script)[1] in result.stderr
+    shown = re.findall(r"-- (NOTICE: .*)", script)
+    assert shown and [notice for notice in shown if notice not in result.stderr] == []
+
+
+def test_the_readme_mends_the_sales_and_fills_the_orders(db):
+    db.run("DROP EXTENSION backfill")
+    follow_with_notices(db, sql_of((TOP / "README.md").read_text()))
     assert db.value("SELECT " + same("sales", "TABLE source"))
-    assert db.value("SELECT rows_updated FROM backfill_status") == 45
+    assert db.value("SELECT bool_and(cents IS NOT DISTINCT FROM amount * 100) FROM orders")
+    assert db.column("SELECT rows_updated FROM backfill_status ORDER BY backfill_id") == [
+        45, db.value("SELECT count(*) FROM orders")]
+
+
+def test_the_page_on_keys_does_what_it_says(db):
+    db.run("""
+        CREATE TABLE orders AS SELECT id, id % 50 AS amount FROM generate_series(1, 20000) id;
+        ALTER TABLE orders ADD PRIMARY KEY (id), ADD cents bigint;
+        CREATE TABLE orders_copy (LIKE orders INCLUDING ALL);
+        INSERT INTO orders_copy VALUES (-1), (7), (900000);
+        CREATE TABLE tenants AS
+            SELECT 't' || n AS slug, date '2025-03-01' + n AS signed_up FROM generate_series(1, 3) n;
+        CREATE TABLE calls (slug text, day date);
+        CREATE PROCEDURE rebuild(slug text) BEGIN ATOMIC INSERT INTO calls VALUES (slug); END;
+        CREATE PROCEDURE reprice(slug text, day date)
+            BEGIN ATOMIC INSERT INTO calls VALUES (slug, day); END""")
+    page = (TOP / "docs/keys.md").read_text()
+    first, rest = page.split("\n## ", 1)
+    follow_with_notices(db, sql_of(first))
+    follow(db, sql_of(rest))
+    assert db.value("SELECT statement FROM backfill_statements WHERE backfill_id = 1") in page
+    assert db.value("SELECT " + same("orders_copy", "SELECT id, amount, amount * 100 FROM orders"))
+    assert db.value(
+        "SELECT " + same("calls", "TABLE tenants UNION SELECT slug, NULL FROM tenants"))
 
 
 # For each recipe: what to do before it, and what must hold afterwards.
@@ -62,7 +94,25 @@ VARIED = "UPDATE source SET amount = amount + extract(day FROM date) ^ 2;"
 FEBRUARY = """INSERT INTO source SELECT date - 28, shop, product, amount + 1 FROM source
               WHERE date <= '2025-03-28';"""
 SUMS = "SELECT date, sum(sum(amount)) OVER ({}) FROM source WHERE date >= '2025-03-01' GROUP BY 1"
+FILL = "Filling a column and making it NOT NULL"
+COPY = "Copying a table that is being written"
 OUTCOMES = {
+    FILL: (
+        "",
+        """(SELECT count(*) FROM orders WHERE cents = amount * 100) = 1860 AND
+           (SELECT attnotnull FROM pg_attribute
+            WHERE attrelid = 'orders'::regclass AND attname = 'cents')""",
+    ),
+    "Purging old rows": (
+        "CREATE TABLE earlier AS TABLE orders;",
+        same("orders", "SELECT * FROM earlier WHERE date >= '2025-03-15'"),
+    ),
+    COPY: ("", same("orders_new", "TABLE orders")),
+    "Once for each tenant": (
+        LOADED,
+        same("sales", """SELECT date, shop, product, amount * rate
+                         FROM source JOIN tenants USING (shop)"""),
+    ),
     "A daily reload": (
         "",
         "(SELECT count(*) FROM sales) = 1860 AND (SELECT scheduled FROM backfill_pipelines)",
@@ -103,10 +153,6 @@ OUTCOMES = {
               bool_and((amount > 0) = (shop = 2 AND date BETWEEN '2025-03-08' AND '2025-03-16'))
             FROM sales)""",
     ),
-    "Filling a new column of a big table": (
-        LOADED,
-        "(SELECT count(*) FROM sales WHERE amount_cents = amount * 100) = 1860",
-    ),
     "Refusing to empty a day whose source is gone": (
         LOADED,
         """(SELECT count(*) FROM sales) = 1860 AND
@@ -130,6 +176,97 @@ def test_a_recipe_does_what_it_says(db, title):
     before, outcome = OUTCOMES[title]
     follow(db, f"SET backfill.strict = on;\n{setup}\n{before}\n{scripts[title]}")
     assert db.value(f"SELECT {outcome}")
+
+
+A_WORKER_WAITS = """SELECT count(*) > 0 FROM pg_stat_activity
+                    WHERE backend_type = 'backfill worker' AND datname = current_database()
+                      AND %s = ANY (pg_blocking_pids(pid))"""
+CHANGES = [
+    "INSERT INTO orders (amount) VALUES ({id})",
+    "UPDATE orders SET date = date + 1 WHERE id = {id}",
+    "UPDATE orders SET amount = amount + 1 WHERE id = {id}",
+    "UPDATE orders SET id = -id WHERE id = {id}",
+    "DELETE FROM orders WHERE id = {id}",
+]
+# Those changes leave this order alone.
+HELD = 1000
+
+
+def up_to_its_backfill(db, title):
+    """Follow a recipe until it creates a backfill, and return the rest."""
+    setup, scripts = recipes()
+    before, call, rest = scripts[title].partition("CALL backfill_wait")
+    db.psql(setup + before)
+    return call + rest
+
+
+@contextmanager
+def orders_changing(db):
+    """Two connections change orders at random, from before the block until after it."""
+    stop, made = Event(), []
+
+    def write(parity):
+        choose = random.Random(parity).choice
+        ids = [id for id in range(1 + parity, 1861, 2) if id != HELD]
+        with db.connect() as writer:
+            while not stop.wait(0.001):
+                made.append(writer.run(choose(CHANGES).format(id=choose(ids))).rowcount)
+
+    def await_changes():
+        goal = sum(made) + 30
+        db.wait_until(lambda: sum(made) >= goal or any(writer.done() for writer in writers))
+
+    with ThreadPoolExecutor(2) as pool:
+        writers = [pool.submit(write, parity) for parity in (0, 1)]
+        try:
+            await_changes()
+            yield
+            await_changes()
+        finally:
+            stop.set()
+    for writer in writers:
+        writer.result()
+
+
+def follow_past_a_deletion(db, script):
+    """A batch meets an order whose deletion has yet to commit."""
+    with ThreadPoolExecutor(1) as pool, db.connect() as deleter:
+        with deleter.transaction():
+            deleter.run("DELETE FROM orders WHERE id = %s", HELD)
+            followed = pool.submit(db.psql, script)
+            db.wait_until(A_WORKER_WAITS, deleter.info.backend_pid)
+        followed.result()
+
+
+def test_a_column_becomes_not_null_while_orders_change(db):
+    script = up_to_its_backfill(db, FILL)
+    with orders_changing(db):
+        follow_past_a_deletion(db, script)
+    assert db.value("SELECT bool_and(cents IS NOT DISTINCT FROM amount * 100) FROM orders")
+
+
+def test_a_copy_equals_a_table_that_is_being_written(db):
+    script = up_to_its_backfill(db, COPY)
+    with orders_changing(db):
+        follow_past_a_deletion(db, script)
+    assert db.value("SELECT " + same("orders_new", "TABLE orders"))
+
+
+def test_a_copy_without_for_share_brings_a_deleted_row_back(db):
+    follow_past_a_deletion(db, up_to_its_backfill(db, COPY).replace("FOR SHARE", ""))
+    assert db.column("SELECT id FROM orders_new EXCEPT SELECT id FROM orders") == [HELD]
+
+
+def test_a_writer_whose_snapshot_is_older_than_the_copy_has_to_try_again(db):
+    script = up_to_its_backfill(db, COPY)
+    with db.connect() as writer:
+        writer.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        db.psql(script)
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            writer.run("DELETE FROM orders WHERE id = %s", HELD)
+        writer.run("ROLLBACK")
+        writer.run("DELETE FROM orders WHERE id = %s", HELD)
+    assert db.value("SELECT " + same("orders_new", "TABLE orders"))
 
 
 # A run that has created a table stands still before it commits, while advisory lock 1 is held.
@@ -172,7 +309,7 @@ def test_every_function_and_view_has_a_comment(db):
     assert [name for name, comment in members if not comment] == []
 
 
-def test_the_reference_names_every_function_view_column_setting_and_sqlstate(db):
+def test_the_reference_names_every_function_argument_view_column_setting_and_sqlstate(db):
     reference = (TOP / "docs/reference.md").read_text()
     db.run("LOAD 'backfill'")
     names = [name for name, _ in db.rows(FUNCTIONS) if not name.startswith("backfill_bound_")]
@@ -180,6 +317,10 @@ def test_the_reference_names_every_function_view_column_setting_and_sqlstate(db)
     for source in [*TOP.glob("src/**/*.[ch]"), *TOP.glob("sql/*/*.sql")]:
         names += re.findall(r"BF0\d\d", source.read_text().replace("', '", ""))
     assert [name for name in names if not re.search(rf"\b{name}\b", reference)] == []
+
+    arguments = db.column("""SELECT unnest(proargnames) FROM pg_proc
+                             WHERE proname IN ('backfill_create', 'backfill_alter')""")
+    assert [name for name in arguments if not re.search(rf"[ (*]{name}[,*]", reference)] == []
 
     counts = "`rows_inserted`, `rows_updated`, `rows_deleted`, `rows_unchanged`"
     for view, _ in db.rows(VIEWS):

@@ -26,7 +26,7 @@ def table(text):
 
 
 @pytest.mark.timeout(300)
-def test_the_demo_mends_nine_days_and_cleans_up(tmp_path):
+def test_the_demo_mends_nine_days_fills_a_column_and_cleans_up(tmp_path):
     page = tmp_path / "a page.html"
     result = subprocess.run(
         ["make", "demo", f"PAGE={page}"], cwd=TOP, capture_output=True, encoding="utf-8"
@@ -42,8 +42,14 @@ def test_the_demo_mends_nine_days_and_cleans_up(tmp_path):
         (day["date"], day["should_be"], "0") for day in before
     ]
 
-    assert {row["status"] for row in table(shown[5])} == {"success"}
-    assert "faulty till" in shown[6] and str(page) in shown[6]
+    batches = table(shown[5])
+    (orders,) = table(shown[5].split("\n\n", 3)[3])
+    assert len(batches) > 1 and {batch["status"] for batch in batches} == {"success"}
+    assert sum(int(batch["updated"]) for batch in batches) == int(orders["orders"])
+    assert orders["filled"] == orders["orders"]
+
+    assert {row["status"] for row in table(shown[6])} == {"success"}
+    assert "faulty till" in shown[7] and str(page) in shown[7]
     html = page.read_text()
     assert html.lower().startswith("<!doctype html>") and html.rstrip().endswith("</html>")
     assert "faulty till" in html

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "statement/shape.h"
@@ -67,15 +68,21 @@ with_is_repeatable(const Query *source)
 }
 
 void
-key_set_column(Key *key, const Target *target, AttrNumber number)
+key_set_column(Key *key, const Shape *shape, AttrNumber number)
 {
+	const Target *target = shape->target;
 	const FormData_pg_attribute *column = TupleDescAttr(target->columns, number - 1);
 
 	key->column = psprintf("%s.%s", target->name, quote_identifier(NameStr(column->attname)));
 
-	/* Other keys tend to span their whole range in every interval. */
+	/*
+	 * Other keys tend to span their whole range in every interval. In a batch any of them may hold
+	 * the key that the work goes by, whatever its name.
+	 */
 	key->ranged =
-		key_type_is_time(column->atttypid) || bms_is_member(number, target->partition_key);
+		(shape->is_by_key || key_type_is_time(column->atttypid) ||
+		 bms_is_member(number, target->partition_key)) &&
+		OidIsValid(lookup_type_cache(exprType((Node *) key->value), TYPECACHE_CMP_PROC)->cmp_proc);
 }
 
 /* The stored rows would hide a table of the same name. */
@@ -129,6 +136,7 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 	shape->layout.has_no_effect =
 		!query->hasModifyingCTE && !contain_volatile_functions((Node *) query);
 	shape->target = target_describe(relid, execution->statement->relation->alias);
+	shape->is_by_key = markers_splitting(execution->statement->text->set)->table != NULL;
 	shape->may_skip = execution->skip_unchanged;
 	build(shape, execution, query);
 	shape->layout.by_function = shape->target->distributed;

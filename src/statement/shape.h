@@ -17,6 +17,7 @@ typedef struct Shape
 
 	Target *target;
 	RowLayout layout;
+	bool is_by_key;  /* the runs are batches of a table's keys */
 	bool may_skip;   /* as far as the statement and its target go; see shape_may_skip */
 	bool needs_with; /* the statement's conditions or actions name one of its WITH queries */
 
@@ -59,6 +60,6 @@ extern bool range_names_with_query(const Statement *statement, TokenRange range,
 extern bool range_has_long_name(const Statement *statement, TokenRange range);
 
 /* Finish a key that equals this column of the target. */
-extern void key_set_column(Key *key, const Target *target, AttrNumber number);
+extern void key_set_column(Key *key, const Shape *shape, AttrNumber number);
 
 #endif

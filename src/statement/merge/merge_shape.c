@@ -92,6 +92,20 @@ only_condition_narrows_source(const Statement *statement)
 		   range_has_marker(statement, statement->condition);
 }
 
+/*
+ * The planner carries no range across a join, so it would read the whole target for each batch.
+ * A query's rows are stored to learn that range. A table or a function keeps its own row type.
+ */
+static bool
+is_of_batch(const Shape *shape, const Statement *statement)
+{
+	const Node *source = statement->raw_source;
+
+	return shape->is_by_key && !shape->target->distributed &&
+		   (IsA(source, RangeSubselect) ||
+			(IsA(source, RangeVar) && !range_is_empty(statement->with)));
+}
+
 static void
 refuse_unrepeatable(const Statement *statement)
 {
@@ -119,7 +133,7 @@ choose_storing(Shape *shape, const Statement *statement, const Query *source)
 	shape->stored = name != NULL && !needs_table_itself(statement, name) &&
 					(!names_with || with_is_repeatable(source)) &&
 					!(repeatable && only_condition_narrows_source(statement)) &&
-					(by_source || merge_has_star(statement));
+					(by_source || merge_has_star(statement) || is_of_batch(shape, statement));
 	if (shape->stored && shape->target->distributed)
 		shape->stored = merge_citus_can_split(statement);
 	shape->needs_with = names_with || !shape->stored;
@@ -269,7 +283,7 @@ add_key(Shape *shape, const Query *join, const OpExpr *test, bool nulls_match)
 				 .identifies = shape->may_skip && key_type_can_identify(exprType(value))};
 	if (can_narrow(key, target_first ? linitial(test->args) : llast(test->args),
 				   target_first ? left : right))
-		key_set_column(key, shape->target, (target_first ? left : right)->varattno);
+		key_set_column(key, shape, (target_first ? left : right)->varattno);
 	shape->layout.keys = lappend(shape->layout.keys, key);
 }
 

@@ -265,8 +265,7 @@ static Key *
 make_key(const Shape *shape, const FormData_pg_attribute *column)
 {
 	int i = column_find(shape->layout.stored, NameStr(column->attname));
-	const TypeCacheEntry *type =
-		lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_CMP_PROC);
+	const TypeCacheEntry *type = lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR);
 	Key *key;
 
 	if (i < 0)
@@ -275,8 +274,7 @@ make_key(const Shape *shape, const FormData_pg_attribute *column)
 	key->value = (Expr *) makeVar(1, i + 1, column->atttypid, -1, column->attcollation, 0);
 	key->collation = column->attcollation;
 	key->equality = type->eq_opr;
-	key_set_column(key, shape->target, column->attnum);
-	key->ranged = key->ranged && OidIsValid(type->cmp_proc);
+	key_set_column(key, shape, column->attnum);
 	return key;
 }
 

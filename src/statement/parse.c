@@ -121,7 +121,9 @@ statement_parse_query(const MarkedText *text, const char *what)
 	if (list_length(statements) != 1 || last->kind != STATEMENT_PLAIN ||
 		!IsA(last->raw->stmt, SelectStmt) || ((SelectStmt *) last->raw->stmt)->intoClause != NULL)
 		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s must be one query", what),
-						errhint("Write a SELECT that returns one boolean."),
+						strcmp(what, "for_each") == 0
+							? errhint("Write a SELECT that returns a row for each run.")
+							: errhint("Write a SELECT that returns one boolean."),
 						last != NULL ? statement_errposition(last, last->range.first) : 0));
 	return last;
 }

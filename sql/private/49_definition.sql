@@ -17,8 +17,8 @@ SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.ski
        b.head_run_id,
        act.worker_lost_at + interval '1 min' AS careful_until, act.suspected_of_crash,
        backfill_catalog.microseconds(b.timeout) AS timeout,
-       backfill_catalog.microseconds(b.sleep) AS sleep,
        -- Nothing holds on_failure back.
+       CASE WHEN b.failure_run IS NULL THEN backfill_catalog.microseconds(b.sleep) END AS sleep,
        CASE WHEN b.failure_run IS NULL THEN backfill_catalog.microseconds(b.max_replica_lag) END
            AS max_replica_lag,
        CASE WHEN b.failure_run IS NULL THEN b.hold_while END AS hold_while,

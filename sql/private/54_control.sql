@@ -166,9 +166,10 @@ END
 $$;
 
 -- Give runs a final status without executing them. A new claim number takes a running one from its
--- worker, which then cannot commit. Returns the number changed.
+-- worker, which then cannot commit. Runs that are "spared" stay as they are. Returns the number changed.
 CREATE FUNCTION backfill_catalog.impose_status(
-    s backfill_catalog.scope, from_statuses text[], new_status text, code text, message text)
+    s backfill_catalog.scope, spared bigint[], from_statuses text[], new_status text, code text,
+    message text)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     now  timestamptz := clock_timestamp();
@@ -181,7 +182,7 @@ BEGIN
                attempt_started_at, now, 'cancelled'
         FROM backfill_catalog.run r
         WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
-          AND status = 'running' AND asset IS NOT NULL
+          AND status = 'running' AND asset IS NOT NULL AND run_id <> ALL (spared)
         RETURNING run_id, attempt)
     UPDATE backfill_catalog.run r SET attempts = greatest(attempts, attempt)
     FROM interrupted i WHERE r.run_id = i.run_id;
@@ -191,7 +192,7 @@ BEGIN
         asset = NULL, attempt_started_at = NULL, not_before = NULL, parked_for = NULL,
         waiting_on = NULL, sqlstate = code, error = message
     WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
-      AND status = ANY (from_statuses);
+      AND status = ANY (from_statuses) AND run_id <> ALL (spared);
     GET DIAGNOSTICS runs = ROW_COUNT;
 
     -- Left as they are, they would keep the queue of the run that they awaited going (is_awaited_from).
@@ -207,7 +208,8 @@ DECLARE
     s backfill_catalog.scope := backfill_catalog.take_runs(r);
 BEGIN
     RETURN backfill_catalog.release(r, s, 'cancel'::text, backfill_catalog.impose_status(
-        s, '{queued, polling, running}'::text[], 'cancelled'::text, NULL::text, NULL::text));
+        s, '{}'::bigint[], '{queued, polling, running}'::text[], 'cancelled'::text, NULL::text,
+        NULL::text));
 END
 $$;
 

@@ -217,6 +217,7 @@ DECLARE
     s       backfill_catalog.scope;
     code    text := CASE r.status WHEN 'failed' THEN 'BF022' END;
     message text;
+    spared  bigint[];
 BEGIN
     IF r.status IS NULL OR r.status NOT IN ('success', 'failed') THEN
         RAISE invalid_parameter_value USING
@@ -227,15 +228,21 @@ BEGIN
         concat('marked as failed by ', pg_get_userbyid(r.caller),
                ': ' || backfill_catalog.clip(r.reason, 500)) END;
 
+    -- Marking every run neither takes away an on_failure that is due, nor has on_success run again.
+    spared := ARRAY(SELECT run_id FROM backfill_catalog.run
+                    WHERE s.run_id IS NULL
+                      AND run_id IN ((s.backfill).success_run, (s.backfill).failure_run)
+                      AND (closes = 'on_failure' OR status = 'success'));
+
     IF (s.backfill).pipeline IS NOT NULL THEN
         PERFORM backfill_catalog.mark_assets(s, r.status, code, message);
-    ELSE
-        DELETE FROM backfill_catalog.asset_run
-        WHERE backfill_id = s.id AND status <> r.status
-          AND run_id BETWEEN s.first AND s.last;
     END IF;
+    DELETE FROM backfill_catalog.asset_run
+    WHERE backfill_id = s.id AND status <> r.status AND run_id BETWEEN s.first AND s.last
+      AND run_id <> ALL (spared)
+      AND ((s.backfill).pipeline IS NULL OR run_id = (s.backfill).success_run);
     RETURN backfill_catalog.release(r, s, 'mark'::text, backfill_catalog.impose_status(
-        s, array_remove('{queued, polling, running, success, failed, cancelled}', r.status),
+        s, spared, array_remove('{queued, polling, running, success, failed, cancelled}', r.status),
         r.status, code, message));
 END
 $$;

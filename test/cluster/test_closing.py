@@ -91,6 +91,31 @@ def test_on_failure_runs_once_each_time_and_is_not_among_the_runs(db, named, cou
     assert db.value("SELECT count(*) FROM backfill_runs") == 4
 
 
+def test_marking_every_run_neither_repeats_on_success_nor_drops_on_failure(db):
+    id = run(db, STEP, *RANGE, on_success=COUNT, on_failure=TELL)
+    with db.connect() as other, other.transaction():
+        assert [call(other, "mark", id, "failed") for _ in range(2)] == [4, 0]
+    assert finish(db, id) == "failed"
+    assert call(db, "retry", id) == 4
+    assert finish(db, id) == "success"
+    assert db.column("SELECT what = 'success' FROM told ORDER BY 1") == [False, True]
+
+
+def test_a_pipelines_on_success_runs_again_if_it_is_marked_failed_itself(db):
+    define(db, "p", {"a": {}}, on_success=COUNT)
+    id = run(db, "p", *RANGE)
+    call(db, "mark", id, "failed", db.value("SELECT max(run_id) FROM backfill_runs"))
+    call(db, "retry", id)
+    assert finish(db, id) == "success"
+    assert db.rows("TABLE told") == [("success", 4)] * 2
+
+
+def test_on_failure_does_not_wait_for_the_end_of_a_sleep(db):
+    db.run("INSERT INTO broken VALUES ('main')")
+    run(db, STEP, RANGE[0], RANGE[0], on_failure=TELL, sleep="1 h")
+    assert len(db.rows("TABLE told")) == 1
+
+
 def test_a_failure_of_on_failure_is_a_warning(db):
     db.run("INSERT INTO broken VALUES ('main')")
     id = run(db, STEP, *RANGE, on_failure="SELECT :error::int", retries=1, retry_delay="0")

@@ -44,9 +44,12 @@ SELECT backfill_create('UPDATE orders SET cents = amount * 100 WHERE cents IS NU
 CALL backfill_wait(:by_key);
 \set ECHO none
 \echo
+\echo 'The first batches, and then all of them:'
 SELECT label, status, rows_updated AS updated, round(extract(epoch FROM duration) * 1000) AS ms
-FROM backfill_runs WHERE backfill_id = :by_key ORDER BY run_id;
-SELECT count(*) AS orders, count(*) FILTER (WHERE cents = amount * 100) AS filled FROM orders;
+FROM backfill_runs WHERE backfill_id = :by_key ORDER BY run_id LIMIT 6;
+SELECT total_runs AS batches, rows_updated AS updated,
+       (SELECT count(*) FROM orders WHERE cents IS DISTINCT FROM amount * 100) AS unfilled
+FROM backfill_status WHERE backfill_id = :by_key;
 
 \echo '== 6. Saved pipelines backfill too: examples/shop_pipeline.sql'
 \echo '      Each day is staged, merged and rolled up, and a weekly report waits for its days.'

@@ -43,10 +43,9 @@ def test_the_demo_mends_nine_days_fills_a_column_and_cleans_up(tmp_path):
     ]
 
     batches = table(shown[5])
-    (orders,) = table(shown[5].split("\n\n", 3)[3])
+    (totals,) = table(shown[5].split("\n\n", 3)[3])
     assert len(batches) > 1 and {batch["status"] for batch in batches} == {"success"}
-    assert sum(int(batch["updated"]) for batch in batches) == int(orders["orders"])
-    assert orders["filled"] == orders["orders"]
+    assert (totals["updated"], totals["unfilled"]) == ("200000", "0")
 
     assert {row["status"] for row in table(shown[6])} == {"success"}
     assert "faulty till" in shown[7] and str(page) in shown[7]

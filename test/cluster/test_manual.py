@@ -73,7 +73,8 @@ def test_the_page_on_keys_does_what_it_says(db):
         CREATE TABLE orders_copy (LIKE orders INCLUDING ALL);
         INSERT INTO orders_copy VALUES (-1), (7), (900000);
         CREATE TABLE tenants AS
-            SELECT 't' || n AS slug, date '2025-03-01' + n AS signed_up FROM generate_series(1, 3) n;
+            SELECT 't' || n AS slug, date '2025-03-01' + n AS signed_up
+            FROM generate_series(1, 3) n;
         CREATE TABLE calls (slug text, day date);
         CREATE PROCEDURE rebuild(slug text) BEGIN ATOMIC INSERT INTO calls VALUES (slug); END;
         CREATE PROCEDURE reprice(slug text, day date)

@@ -161,6 +161,25 @@ add_batch_dimensions(List *dimensions, Oid relid, const List *equals, const List
 	return dimensions;
 }
 
+/* May a column hold different values as equal ones, as citext does with 'a' and 'A' of type text?
+ */
+static bool
+blurs_values(Oid relid, AttrNumber number, Node *value)
+{
+	Oid type;
+	int32 modifier;
+	Oid collation;
+
+	if (!OidIsValid(relid) || get_attname(relid, number, true) == NULL)
+		return false;
+	get_atttypetypmodcoll(relid, number, &type, &modifier, &collation);
+	if (!OidIsValid(collation))
+		return false;
+	type = getBaseType(type);
+	return (line_of(type) != LINE_TEXT && type != getBaseType(exprType(value))) ||
+		   (collation != exprCollation(value) && !get_collation_isdeterministic(collation));
+}
+
 /* What dimensions_of gives for work that does not go by time. */
 List *
 piece_dimensions(const Flow *flow, Oid relid, const List *values, const List *facts)
@@ -172,7 +191,12 @@ piece_dimensions(const Flow *flow, Oid relid, const List *values, const List *fa
 	ListCell *other;
 
 	foreach (cell, values)
-		equals = lappend(equals, lfirst(cell) != NULL ? values_equal_to(lfirst(cell), facts) : NIL);
+	{
+		AttrNumber number = (AttrNumber) (foreach_current_index(cell) + 1);
+		bool is_exact = lfirst(cell) != NULL && !blurs_values(relid, number, bare(lfirst(cell)));
+
+		equals = lappend(equals, is_exact ? values_equal_to(lfirst(cell), facts) : NIL);
+	}
 	foreach (cell, splitting->table != NULL ? facts : NIL)
 	{
 		const List *key = key_in_batch(lfirst(cell), facts, list_length(splitting->columns));

@@ -58,6 +58,19 @@ def test_runs_of_the_same_value_take_turns_and_others_do_not(db):
     assert db.rows("SELECT tenant, total FROM done ORDER BY 1") == [("a", 12), ("b", 3)]
 
 
+@pytest.mark.parametrize("type", ["citext", "text COLLATE caseless"])
+def test_values_that_the_target_takes_for_equal_take_turns(db, type):
+    db.run(f"""CREATE EXTENSION citext; CREATE COLLATION caseless
+                   (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+               CREATE TABLE names (name {type}, n int)""")
+    work = "INSERT INTO names REPLACE USING (name) SELECT :name, :n FROM pg_sleep(0.1 / :n ^ 4)"
+    run(db, work, for_each="SELECT * FROM (VALUES ('a', 1), ('A', 2)) v (name, n)")
+    assert db.rows("TABLE names") == [("A", 2)]
+    run(db, "UPDATE names SET n = 3 WHERE name = :name",
+        for_each="SELECT name FROM names UNION ALL SELECT 'b'")
+    assert db.rows("TABLE names") == [("A", 3)]
+
+
 def test_no_rows_succeed_with_no_runs_but_the_sql_is_still_checked(db):
     none = "SELECT 'a' AS tenant WHERE false"
     call(db, "create", "DELETE FROM done WHERE tenant = :tenant", for_each=none)

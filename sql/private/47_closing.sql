@@ -72,8 +72,7 @@ BEGIN
 
     -- Only the latest is a warning, which backfill_wait repeats.
     UPDATE backfill_catalog.backfill
-    SET warnings = ARRAY(SELECT w FROM unnest(warnings) w WHERE w NOT LIKE 'on\_failure failed: %') || new,
-        doubts = ARRAY(SELECT w FROM unnest(doubts) w WHERE w NOT LIKE 'on\_failure failed: %') || new
+    SET warnings = ARRAY(SELECT w FROM unnest(warnings) w WHERE w NOT LIKE 'on\_failure failed: %') || new
     FROM (SELECT array_remove(ARRAY['on_failure failed: ' || problem], NULL)) warning (new)
     WHERE backfill_id = b.backfill_id;
 END

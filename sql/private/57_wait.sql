@@ -3,7 +3,8 @@
 CREATE FUNCTION backfill_catalog.progress(
     caller oid, id bigint, holds_locks boolean, OUT status text, OUT waiting_on text,
     OUT total bigint, OUT done bigint, OUT failed bigint, OUT running bigint,
-    OUT seconds_left bigint, OUT is_blocked_by_caller boolean, OUT doubts text[])
+    OUT seconds_left bigint, OUT is_blocked_by_caller boolean, OUT doubts text[],
+    OUT on_failure_warning text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     PERFORM backfill_catalog.require_visible(
@@ -14,7 +15,8 @@ BEGIN
     INTO status, waiting_on, total, done, failed, running, seconds_left
     FROM @extschema@.backfill_status s WHERE backfill_id = id;
 
-    doubts := (SELECT b.doubts FROM backfill_catalog.backfill b WHERE backfill_id = id);
+    SELECT b.doubts, (SELECT w FROM unnest(b.warnings) w WHERE w LIKE 'on\_failure failed: %')
+    INTO doubts, on_failure_warning FROM backfill_catalog.backfill b WHERE backfill_id = id;
     is_blocked_by_caller := holds_locks AND EXISTS (
         SELECT FROM unnest(backfill_catalog.worker_pids(id)) pid
         WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)));

@@ -41,6 +41,7 @@ typedef struct Progress
 	long long seconds_left; /* negative if it is not known */
 	bool is_blocked_by_caller;
 	List *doubts; /* of char * */
+	const char *on_failure_warning;
 } Progress;
 
 typedef struct Wait
@@ -65,7 +66,7 @@ read_progress(const Wait *wait)
 					  row_int64(row, "total"),        row_int64(row, "done"),
 					  row_int64(row, "failed"),       row_int64(row, "running"),
 					  row_int64(row, "seconds_left"), row_bool(row, "is_blocked_by_caller"),
-					  row_texts(row, "doubts")};
+					  row_texts(row, "doubts"),       row_text(row, "on_failure_warning")};
 }
 
 static void
@@ -133,6 +134,8 @@ repeat_doubts(const Wait *wait, const Progress *progress)
 	foreach (cell, progress->doubts)
 		ereport(WARNING, errmsg("backfill %lld may have left wrong rows: %s", wait->id,
 								(char *) lfirst(cell)));
+	if (progress->on_failure_warning != NULL && strcmp(progress->status, "failed") == 0)
+		ereport(WARNING, errmsg("backfill %lld: %s", wait->id, progress->on_failure_warning));
 }
 
 static void

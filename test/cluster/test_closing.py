@@ -124,7 +124,7 @@ def test_a_failure_of_on_failure_is_a_warning(db):
     assert db.row(COUNTS) == ("failed", 4, 0, 4, 0)
     [warning] = db.value("SELECT warnings FROM backfill_status")
     assert warning.startswith("on_failure failed: invalid input syntax")
-    assert any(warning in notice for notice in db.notices)
+    assert f"WARNING: backfill {id}: {warning}" in db.notices
     assert db.column("SELECT detail ->> 'sqlstate' FROM backfill_audit"
                      " WHERE action = 'on_failure'") == ["22P02"]
 
@@ -159,6 +159,36 @@ def test_they_are_checked_at_creation_and_run_as_the_owner(db):
         db.run("GRANT INSERT ON told TO closer")
         run(owner, STEP, *RANGE, on_success="INSERT INTO told SELECT session_user")
     assert db.column("SELECT what FROM told") == ["closer"]
+
+
+def test_keys_values_and_what_is_due_go_on_after_a_crash_and_in_a_restored_dump(make_server):
+    server = make_server(backfill__max_workers=6, max_worker_processes=12)
+    db = server.create_database()
+    db.run(TABLES + """CREATE TABLE told (what text, runs int); CREATE TYPE mood AS ENUM ('a', 'b');
+        CREATE TABLE t (m mood, i int, n int DEFAULT 0, PRIMARY KEY (m, i));
+        INSERT INTO t SELECT m, i FROM unnest(enum_range(NULL::mood)) m, generate_series(1, 5) i;
+        INSERT INTO held VALUES ('on_success'), ('on_failure')""")
+    tell = "INSERT INTO told VALUES (:asset); SELECT step(:asset, NULL, NULL)"
+    slowly = {"parallelism": 1, "sleep": "1 h"}
+    call(db, "create", "UPDATE t SET n = n + 1", over="t", batch_size=3, **slowly)
+    call(db, "create", "UPDATE t SET n = n + 10 WHERE m = :m", for_each="SELECT DISTINCT m FROM t",
+         **slowly)
+    call(db, "create", "SELECT :date", *RANGE, parallelism=1, on_success=tell)
+    call(db, "create", "SELECT step(:asset, NULL, NULL), 1 / (:day - 2)", *RANGE, parallelism=1,
+         on_failure=tell)
+    db.wait_until("SELECT count(*) FILTER (WHERE status = 'running' AND label ^@ 'on_') = 2"
+                  " AND count(DISTINCT backfill_id) FILTER (WHERE status = 'success') = 4"
+                  " FROM backfill_runs")
+    restored = server.create_database(extension=False)
+    restored.psql(server.run("pg_dump", dbname=db.name).stdout)
+    server.restart("immediate")
+    for each in db, restored:
+        each.run("DELETE FROM held")
+        each.run("SELECT backfill_alter(backfill_id, sleep => '0'), backfill_resume(backfill_id)"
+                 " FROM backfill_status")
+        assert [finish(each, id) for id in (1, 2, 3, 4)] == ["success"] * 3 + ["failed"]
+        assert each.column("SELECT what FROM told ORDER BY 1") == ["on_failure", "on_success"]
+        assert each.column("SELECT DISTINCT n FROM t") == [11]
 
 
 def test_dates_are_days_in_the_zone(db):

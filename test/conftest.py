@@ -12,7 +12,7 @@ from tools.cluster import Server, exit_on_signals
 from tools.installation import Installation, NotStaged
 
 # So that a failed assertion there shows its values, as one in a test does.
-pytest.register_assert_rewrite("fault_support", "storm_faults", "storm_loads")
+pytest.register_assert_rewrite("fault_support", "storm_faults", "storm_keys", "storm_loads")
 
 TEST_SECONDS = 120
 LOG_LINES = 40

@@ -1,65 +1,87 @@
-"""The faults that test_faults.py deals. Each method named in Storm.kinds is one."""
+"""The faults that the fault tests deal. Each method named in a storm's "kinds" is one."""
 
+import os
+import re
+import warnings
 from contextlib import suppress
+from random import Random
 
 import psycopg
 
 from fault_support import OURS
-from maintenance_support import repack
+from maintenance_support import CannotMount, SmallDisk, repack
 from storm_loads import start_loads
+
+# With 0, a test deals every kind of fault once or twice.
+FAULTS = int(os.environ.get("BACKFILL_TEST_FAULTS", "0"))
+SEED = int(os.environ.get("BACKFILL_TEST_SEED", "1"))
 
 BLOCKED_BY = f"SELECT count(*) > 0 {OURS} AND %s = ANY (pg_blocking_pids(pid))"
 
+# A lost worker, a deadlock with DDL, and a full disk.
+EXPECTED_FAILURES = {"BF020", "40P01", "53100"}
+EXPECTED_ERRORS = "deadlock detected|No space left on device"
+
+
+def start_storm(kind, make_server, request, *arguments):
+    """A storm of this class, on a server of its own."""
+    try:
+        disk = SmallDisk()
+        request.addfinalizer(disk.remove)
+    except CannotMount as reason:
+        warnings.warn(f"a fault is left out: {reason}")
+        disk = None
+    preloaded = SEED % 2 == 0
+    server = make_server(
+        shared_preload_libraries="backfill" if preloaded else "", max_worker_processes=32,
+        backfill__max_workers=24, deadlock_timeout="100ms", jit=False,
+    )
+    db = disk.create_database(server) if disk else server.create_database()
+    return kind(db, Random(SEED), preloaded, disk, *arguments)
+
 
 class Storm:
-    def __init__(self, db, random, preloaded, disk):
+    """The faults that suit any work."""
+
+    def __init__(self, db, random, preloaded, disk, loads):
         self.db = db
         self.server = db.server
         self.random = random
         self.preloaded = preloaded
         self.disk = disk
-        self.loads = start_loads(db)
+        self.loads = loads
         self.load = self.loads[0]
-        db.run("CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS"
-               " 'BEGIN RETURN coalesce(NEW, OLD); END'")
 
         # How many of each there are in a hundred or so. What takes seconds is rare.
         self.kinds = {
             self.terminate_worker: 10, self.terminate_scheduler: 4, self.kill_one_of_ours: 5,
             self.kill_a_backend: 5, self.stop_immediately: 5, self.pause_and_resume: 6,
             self.cancel_running_runs: 6, self.cancel_and_retry: 8,
-            self.reload_source_partition: 8, self.reload_target_partition: 4,
-            self.vacuum_full_partition: 4, self.cluster_partition: 4, self.rewrite_partition: 4,
-            self.rewrite_table: 3, self.add_or_drop_column: 4, self.add_or_drop_index: 4,
-            self.add_or_drop_trigger: 4, self.vacuum_full_our_tables: 4, self.reindex_our_tables: 4,
+            self.vacuum_full_our_tables: 4, self.reindex_our_tables: 4,
         }
         if self.server.has_extension("pg_repack"):
             self.kinds[self.repack_database] = 2
         if disk:
             self.kinds[self.fill_disk] = 3
 
-    def faults(self):
-        """Every kind twice, so that even a short storm has them all, and then by their weights."""
-        deck = list(self.kinds) * 2
+    def faults(self, times=2):
+        """Every kind so many times, so that even a short storm has them all, then by weight."""
+        deck = list(self.kinds) * times
         while True:
             yield from self.random.sample(deck, len(deck))
             deck = [kind for kind, weight in self.kinds.items() for _ in range(weight)]
 
-    def await_progress(self):
-        """Let a few runs succeed, so that every fault meets workers at work, and pick its load."""
-        for load in self.loads:
-            if load.shows("queued_runs") < 60:
-                load.finish()
-                load.start()
-        self.load = self.random.choice(self.loads)
-        enough = self.load.shows("success_runs") + self.random.randint(1, 10)
-        self.db.wait_until(
-            lambda: self.load.shows(f"success_runs >= {enough} OR finished_at IS NOT NULL")
-        )
-
     def assert_consistent(self):
         for load in self.loads:
             load.assert_consistent()
+
+    def surprises(self):
+        """Crashes of what was not killed, and errors in our own code that it could have avoided."""
+        lines = re.findall(
+            r"^.*(?:terminated by signal (?!9:)|PANIC|ERROR|after an error).*", self.server.log(),
+            re.M,
+        )
+        return [line for line in lines if not re.search(EXPECTED_ERRORS, line)]
 
     # Processes die.
 
@@ -104,13 +126,60 @@ class Storm:
         self.act(f"cancel({self.load.id})")
         self.act(f"retry({self.load.id})")
 
-    # Tables get new files, in which an older snapshot may see no rows at all.
+    # Maintenance reaches our own tables.
 
     def ddl(self, sql):
         """DDL that locks several tables may be the victim of a deadlock with a run."""
         while True:
             with suppress(psycopg.errors.DeadlockDetected):
                 return self.db.run(sql)
+
+    def for_our_tables(self, command):
+        tables = self.db.column(
+            "SELECT oid::regclass::text FROM pg_class"
+            " WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind = 'r' ORDER BY 1"
+        )
+        for table in self.random.sample(tables, len(tables)):
+            self.ddl(f"{command} {table}")
+
+    def vacuum_full_our_tables(self):
+        self.for_our_tables("VACUUM FULL")
+
+    def reindex_our_tables(self):
+        self.for_our_tables("REINDEX TABLE")
+
+    def repack_database(self):
+        assert "backfill_catalog.run" in repack(self.db)
+
+    def fill_disk(self):
+        self.disk.be_full(self.db, seconds=self.random.uniform(0, 2))
+
+
+class IntervalStorm(Storm):
+    def __init__(self, db, random, preloaded, disk):
+        super().__init__(db, random, preloaded, disk, start_loads(db))
+        db.run("CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS"
+               " 'BEGIN RETURN coalesce(NEW, OLD); END'")
+        self.kinds |= {
+            self.reload_source_partition: 8, self.reload_target_partition: 4,
+            self.vacuum_full_partition: 4, self.cluster_partition: 4, self.rewrite_partition: 4,
+            self.rewrite_table: 3, self.add_or_drop_column: 4, self.add_or_drop_index: 4,
+            self.add_or_drop_trigger: 4,
+        }
+
+    def await_progress(self):
+        """Let a few runs succeed, so that every fault meets workers at work, and pick its load."""
+        for load in self.loads:
+            if load.shows("queued_runs") < 60:
+                load.finish()
+                load.start()
+        self.load = self.random.choice(self.loads)
+        enough = self.load.shows("success_runs") + self.random.randint(1, 10)
+        self.db.wait_until(
+            lambda: self.load.shows(f"success_runs >= {enough} OR finished_at IS NOT NULL")
+        )
+
+    # Tables get new files, in which an older snapshot may see no rows at all.
 
     def table(self):
         return self.random.choice(["source", self.load.target])
@@ -183,25 +252,3 @@ class Storm:
         else:
             self.ddl(f"CREATE TRIGGER pass BEFORE INSERT OR UPDATE OR DELETE ON {target}"
                      " FOR EACH ROW EXECUTE FUNCTION pass()")
-
-    # Maintenance reaches our own tables.
-
-    def for_our_tables(self, command):
-        tables = self.db.column(
-            "SELECT oid::regclass::text FROM pg_class"
-            " WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind = 'r' ORDER BY 1"
-        )
-        for table in self.random.sample(tables, len(tables)):
-            self.ddl(f"{command} {table}")
-
-    def vacuum_full_our_tables(self):
-        self.for_our_tables("VACUUM FULL")
-
-    def reindex_our_tables(self):
-        self.for_our_tables("REINDEX TABLE")
-
-    def repack_database(self):
-        assert "backfill_catalog.run" in repack(self.db)
-
-    def fill_disk(self):
-        self.disk.be_full(self.db, seconds=self.random.uniform(0, 2))

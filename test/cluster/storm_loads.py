@@ -21,21 +21,9 @@ VIEWS = f"""
         FROM days, generate_series(0, 2) business_key;
     CREATE VIEW no_rows AS SELECT * FROM right_rows WHERE false"""
 
-# One snapshot, in which rows, runs, attempts and counts must all tell the same story.
-DISAGREEMENTS = """
-    WITH runs AS MATERIALIZED (
-        SELECT *, interval_start::date AS date FROM backfill_runs WHERE backfill_id = {id}
-    ), expected AS (
-        SELECT r.* FROM right_rows r JOIN runs USING (date) WHERE status = 'success'
-        UNION ALL
-        SELECT r.* FROM {before} r JOIN runs USING (date) WHERE status <> 'success'
-    )
-    SELECT concat_ws(' ', date, business_key, amount, 'is there', sum(n), 'times too often')
-    FROM (SELECT date, business_key, amount, 1 AS n FROM {target}
-          UNION ALL SELECT *, -1 FROM expected) both_sides
-    GROUP BY date, business_key, amount HAVING sum(n) <> 0
-    UNION ALL
-    SELECT concat_ws(' ', date, 'is', status, 'after', coalesce(successes, 0), 'successes')
+# Where the attempts and the views' counts differ from the query "runs".
+MISCOUNTS = """
+    SELECT concat_ws(' ', 'run', run_id, 'is', status, 'after', coalesce(successes, 0), 'successes')
     FROM runs
     FULL JOIN (SELECT run_id, count(*) AS successes FROM backfill_attempts
                WHERE backfill_id = {id} AND status = 'success' GROUP BY 1) a USING (run_id)
@@ -62,7 +50,23 @@ DISAGREEMENTS = """
     WHERE shown <> counted
     UNION ALL
     SELECT 'finished early' FROM backfill_status
-    WHERE backfill_id = {id} AND finished_at IS NOT NULL AND queued_runs + running_runs > 0
+    WHERE backfill_id = {id} AND finished_at IS NOT NULL AND queued_runs + running_runs > 0"""
+
+# One snapshot, in which rows, runs, attempts and counts must all tell the same story.
+DISAGREEMENTS = """
+    WITH runs AS MATERIALIZED (
+        SELECT *, interval_start::date AS date FROM backfill_runs WHERE backfill_id = {id}
+    ), expected AS (
+        SELECT r.* FROM right_rows r JOIN runs USING (date) WHERE status = 'success'
+        UNION ALL
+        SELECT r.* FROM {before} r JOIN runs USING (date) WHERE status <> 'success'
+    )
+    SELECT concat_ws(' ', date, business_key, amount, 'is there', sum(n), 'times too often')
+    FROM (SELECT date, business_key, amount, 1 AS n FROM {target}
+          UNION ALL SELECT *, -1 FROM expected) both_sides
+    GROUP BY date, business_key, amount HAVING sum(n) <> 0
+    UNION ALL
+    {miscounts}
     LIMIT 20"""
 
 # Most runs are quick, so that faults land in the bookkeeping too.
@@ -117,7 +121,8 @@ class Load:
         return next(name for name, (_, end) in PARTITIONS.items() if day < end)
 
     def assert_consistent(self):
-        query = DISAGREEMENTS.format(id=self.id, target=self.target, before=self.before)
+        query = DISAGREEMENTS.format(id=self.id, target=self.target, before=self.before,
+                                     miscounts=MISCOUNTS.format(id=self.id))
         assert self.db.column(query) == [], f"in {self.target}"
 
     def settle(self):

@@ -37,17 +37,19 @@ $$;
 CREATE FUNCTION backfill_catalog.halve_batch(b backfill_catalog.backfill, r backfill_catalog.run)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    -- Drawing can time out too. The last figure is FIRST_BATCH_SIZE.
-    size bigint := coalesce(r.key_count, (r.piece -> 'most')::bigint, b.batch_size,
+    -- Rows that share a key stay together, so a batch may have more than it was halved to. Going by
+    -- their number alone, it would be drawn the same for ever. Drawing can time out too, and then
+    -- there is no number. The last figure is FIRST_BATCH_SIZE.
+    size bigint := coalesce(least(r.key_count, (r.piece -> 'most')::bigint), b.batch_size,
                             (r.piece -> 'size')::bigint, 100);
 BEGIN
     IF b.estimated_keys IS NULL OR r.closes IS NOT NULL
-       OR coalesce(r.piece -> 'first' = r.piece -> 'last', size <= 1) THEN
+       OR size <= 1 OR r.piece -> 'first' = r.piece -> 'last' THEN
         RETURN false;
     END IF;
     UPDATE backfill_catalog.run
     SET key_count = NULL,
-        piece = piece - '{first, last}'::text[] || jsonb_build_object('most', greatest(size / 2, 1))
+        piece = piece - '{first, last}'::text[] || jsonb_build_object('most', size / 2)
     WHERE run_id = r.run_id;
     RETURN true;
 END

@@ -85,7 +85,6 @@ text_of_bool(bool value)
 const char *
 field_text(const Marker *marker, const Piece *piece)
 {
-	bool is_integer = marker->type == INT2OID || marker->type == INT4OID || marker->type == INT8OID;
 	const char *after = text_at(piece->after, marker->column);
 	const char *until = text_at(piece->until, marker->column);
 
@@ -95,7 +94,7 @@ field_text(const Marker *marker, const Piece *piece)
 			return text_at(piece->values, marker->column);
 		case FIELD_KEY_START:
 			/* A batch is cut at a key only if there is a greater one, so this cannot overflow. */
-			if (is_integer && after != NULL)
+			if (type_is_integer(marker->type) && after != NULL)
 				return psprintf(INT64_FORMAT, pg_strtoint64(after) + 1);
 			return text_at(piece->first, 0);
 		case FIELD_KEY_END:
@@ -143,8 +142,8 @@ add_comparison(Condition *condition, int first, int end, const char *comparison,
 	StringInfo sql = &condition->sql;
 
 	for (int i = first; i < end; i++)
-		appendStringInfo(sql, "%s%s%s", i == first ? "(" : ", ", condition->qualifier,
-						 quote_identifier(((SplitColumn *) list_nth(condition->columns, i))->name));
+		appendStringInfo(sql, "%s%s", i == first ? "(" : ", ",
+						 keys_column_sql(condition->qualifier, list_nth(condition->columns, i)));
 	appendStringInfo(sql, ") %s ", comparison);
 	for (int i = first; i < end; i++)
 		appendStringInfo(sql, "%s$%d%s", i == first ? "(" : ", ", number_of(condition, bound, i),
@@ -152,8 +151,7 @@ add_comparison(Condition *condition, int first, int end, const char *comparison,
 	appendStringInfoChar(sql, ')');
 }
 
-/* The planner can neither estimate a range of rows nor prune by it, so its first column is added.
- */
+/* The planner cannot estimate a range of rows or prune by it, so its first column follows. */
 static void
 add_bound(Condition *condition, int first, bool is_start)
 {

@@ -5,9 +5,17 @@
 #ifndef BACKFILL_EXACT_TEXT_H
 #define BACKFILL_EXACT_TEXT_H
 
+#include "catalog/pg_type.h"
+
 #include "split/piece.h"
 
 extern Oid split_column_type(const SplitColumn *column);
+
+static inline bool
+type_is_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
 
 /* The two functions after these go between them. An error needs no exact_text_end. */
 extern int exact_text_begin(void);

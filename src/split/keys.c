@@ -8,20 +8,19 @@
  *
  * The batch that is open at its end remembers a *goal*, the greatest key when the work began. Once
  * the batches have got there the goal is read once more, and the batch that gets to that one is the
- * last. So the work ends, however fast rows are added.
+ * last. So the work ends, however fast rows are added. The last batch stays open at its end, unless
+ * so many rows have been added behind the goal that it would be far larger than the others.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "parser/parse_oper.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
-#include "utils/typcache.h"
 
 #include "split/exact_text.h"
+#include "split/key_check.h"
 #include "split/keys.h"
 
 /* Statistics may know nothing of the keys ahead, and any other plan reads the whole table. */
@@ -34,6 +33,9 @@ static const char *const planner_settings[][2] = {{"enable_seqscan", "off"},
 
 /* The most keys in one query: its two bounds, and the goal. */
 #define MOST_KEYS 3
+
+/* How many times its size the last batch may come to, and still be open at its end. */
+#define MOST_OVERSIZE 8
 
 typedef struct KeyQuery
 {
@@ -52,21 +54,13 @@ keys_collate_clause(const SplitColumn *column)
 	return column->collation != NULL ? psprintf(" COLLATE %s", column->collation) : "";
 }
 
-/* Without its schema in search_path, a type such as citext would be compared as text. */
-static void
-require_own_operators(const SplitColumn *column, Oid type)
+/* The operators of enums do not take a domain over one. The cast leaves the index usable. */
+const char *
+keys_column_sql(const char *qualifier, const SplitColumn *column)
 {
-	Oid own = lookup_type_cache(type, TYPECACHE_GT_OPR)->gt_opr;
-	Operator found = oper(NULL, list_make1(makeString(">")), type, type, true, -1);
-	bool is_own = found != NULL && oprid(found) == own;
+	const char *name = psprintf("%s%s", qualifier, quote_identifier(column->name));
 
-	if (found != NULL)
-		ReleaseSysCache(found);
-	if (!is_own)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("the operators that order the key column \"%s\" are not in search_path",
-					   column->name),
-				errhint("Add the schema of type %s to search_path.", column->type));
+	return type_is_enum(split_column_type(column)) ? psprintf("%s::%s", name, column->type) : name;
 }
 
 static void
@@ -78,8 +72,8 @@ add_columns(KeyQuery *query, bool in_order, bool descending)
 	{
 		const SplitColumn *column = lfirst(cell);
 
-		appendStringInfo(&query->sql, "%sk.%s%s", foreach_current_index(cell) > 0 ? ", " : "",
-						 quote_identifier(column->name), keys_collate_clause(column));
+		appendStringInfo(&query->sql, "%s%s%s", foreach_current_index(cell) > 0 ? ", " : "",
+						 keys_column_sql("k.", column), keys_collate_clause(column));
 		if (in_order)
 			appendStringInfo(&query->sql, " %s NULLS %s", descending ? "DESC" : "ASC",
 							 column->nulls_first != descending ? "FIRST" : "LAST");
@@ -198,6 +192,13 @@ count_rows(KeyQuery *query, const Piece *within, int64 most)
 	return DatumGetInt64(result_value(1));
 }
 
+/* The last batch has rows behind its goal. One that has been halved is too large for them. */
+static bool
+may_stay_open(KeyQuery *query, const Piece *whole, int64 size)
+{
+	return whole->most == 0 && read_key(query, whole, MOST_OVERSIZE * size + 1, NULL) == NIL;
+}
+
 static Drawing
 draw(KeyQuery *query, Piece whole, int64 size)
 {
@@ -219,8 +220,8 @@ draw(KeyQuery *query, Piece whole, int64 size)
 	if (drawing.has_rest && reaches_goal && !whole.is_last_pass)
 		drawing.rest.goal = read_key(query, &drawing.rest, -1, NULL);
 
-	/* The last batch stays open, unless it has proved too large for that. */
-	if (!drawing.has_rest || (reaches_goal && whole.is_last_pass && whole.most == 0))
+	if (!drawing.has_rest ||
+		(reaches_goal && whole.is_last_pass && may_stay_open(query, &whole, size)))
 	{
 		drawing.has_rest = false;
 		drawing.batch.last = read_key(query, &whole, -1, NULL);
@@ -246,11 +247,9 @@ keys_draw(const Splitting *splitting, const Piece *whole, int64 size)
 	ListCell *cell;
 
 	Assert(splitting->table != NULL && size > 0);
+	key_check(splitting);
 	foreach (cell, splitting->columns)
-	{
 		query.types = lappend_oid(query.types, split_column_type(lfirst(cell)));
-		require_own_operators(lfirst(cell), llast_oid(query.types));
-	}
 	for (size_t i = 0; i < lengthof(planner_settings); i++)
 		set_config_option(planner_settings[i][0], planner_settings[i][1], PGC_USERSET,
 						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);

@@ -28,6 +28,9 @@ drawing_is_of_empty_table(const Drawing *drawing)
 	return drawing->rows == 0 && drawing->batch.after == NIL && drawing->batch.until == NIL;
 }
 
+/* A key column as it is compared. "qualifier" is "", or a table's name and a dot. */
+extern const char *keys_column_sql(const char *qualifier, const SplitColumn *column);
+
 /* " COLLATE name" for a column whose index has a collation, and otherwise "". */
 extern const char *keys_collate_clause(const SplitColumn *column);
 

@@ -163,7 +163,16 @@ push_list(JsonbParseState **state, const char *name, const List *list)
 	pushJsonbValue(state, WJB_END_ARRAY, NULL);
 }
 
-/* "most" is set by SQL alone. */
+/* 0 is left out. */
+static void
+push_size(JsonbParseState **state, const char *name, int64 size)
+{
+	if (size == 0)
+		return;
+	push_text(state, WJB_KEY, name);
+	push_number(state, WJB_VALUE, size);
+}
+
 Jsonb *
 piece_to_jsonb(const Piece *piece)
 {
@@ -182,11 +191,8 @@ piece_to_jsonb(const Piece *piece)
 		push_text(&state, WJB_KEY, "is_last_pass");
 		pushJsonbValue(&state, WJB_VALUE, &(JsonbValue){.type = jbvBool, .val.boolean = true});
 	}
-	if (piece->size > 0)
-	{
-		push_text(&state, WJB_KEY, "size");
-		push_number(&state, WJB_VALUE, piece->size);
-	}
+	push_size(&state, "size", piece->size);
+	push_size(&state, "most", piece->most);
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 

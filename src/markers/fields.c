@@ -58,6 +58,7 @@ fields_hidden(const Splitting *splitting)
 		return NIL;
 	fields = add_field(fields, "in_batch", FIELD_OPEN_START, 0, BOOLOID);
 	fields = add_field(fields, "in_batch", FIELD_OPEN_END, 0, BOOLOID);
+	fields = add_field(fields, "in_batch", FIELD_IN_RUN, 0, BOOLOID);
 	foreach (cell, splitting->columns)
 	{
 		int column = foreach_current_index(cell);
@@ -107,6 +108,8 @@ field_text(const Marker *marker, const Piece *piece)
 			return text_of_bool(after == NULL);
 		case FIELD_OPEN_END:
 			return text_of_bool(until == NULL);
+		case FIELD_IN_RUN:
+			return text_of_bool(true);
 		case FIELD_SAME:
 			return text_of_bool(after != NULL && until != NULL && strcmp(after, until) == 0);
 		default:
@@ -169,6 +172,36 @@ add_bound(Condition *condition, int first, bool is_start)
 	appendStringInfoChar(&condition->sql, ')');
 }
 
+/* Add "a = $1 AND (b, c) > ($2, $3)". At an open end it is null. */
+static void
+add_edge(Condition *condition, int first, const char *comparison, FieldKind bound)
+{
+	add_comparison(condition, first, first + 1, "=", bound);
+	appendStringInfoString(&condition->sql, " AND ");
+	add_comparison(condition, first + 1, list_length(condition->columns), comparison, bound);
+}
+
+/*
+ * The planner takes a range from (1, 900) to (2, 5) for all rows with 1 or 2, and may then read the
+ * whole table. So the range is said again in three parts, which it can estimate and scan for apart.
+ * That leaves out no row, and is kept from the analysis of what a run reaches.
+ */
+static void
+add_parts(Condition *condition, int first)
+{
+	StringInfo sql = &condition->sql;
+
+	appendStringInfo(sql, "(NOT $%d OR ", number_of(condition, FIELD_IN_RUN, 0));
+	add_edge(condition, first, ">", FIELD_AFTER);
+	appendStringInfo(sql, " OR ($%d OR ", number_of(condition, FIELD_OPEN_START, 0));
+	add_comparison(condition, first, first + 1, ">", FIELD_AFTER);
+	appendStringInfo(sql, ") AND ($%d OR ", number_of(condition, FIELD_OPEN_END, 0));
+	add_comparison(condition, first, first + 1, "<", FIELD_UNTIL);
+	appendStringInfoString(sql, ") OR ");
+	add_edge(condition, first, "<=", FIELD_UNTIL);
+	appendStringInfoChar(sql, ')');
+}
+
 /*
  * A scan for (a, b) <= (1, 9) goes on to the end of a = 1, which may be most of the table. So where
  * both bounds begin with the same value, that becomes an equality and the rest the range.
@@ -190,7 +223,12 @@ add_range(Condition *condition, int first)
 	add_bound(condition, first, true);
 	appendStringInfoString(&condition->sql, " AND ");
 	add_bound(condition, first, false);
-	appendStringInfoString(&condition->sql, has_more ? " END" : "");
+	if (has_more)
+	{
+		appendStringInfoString(&condition->sql, " AND ");
+		add_parts(condition, first);
+		appendStringInfoString(&condition->sql, " END");
+	}
 }
 
 /* A key is compared in the collation that its batches were drawn in, whatever the column's is. */

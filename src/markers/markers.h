@@ -78,7 +78,8 @@ typedef enum FieldKind
 	FIELD_UNTIL,    /* of its upper one, which is inclusive */
 	FIELD_OPEN_START,
 	FIELD_OPEN_END,
-	FIELD_SAME /* both bounds have the same value in that column */
+	FIELD_IN_RUN, /* always true, but false where SQL is only analyzed */
+	FIELD_SAME    /* both bounds have the same value in that column */
 } FieldKind;
 
 /* What a $n stands for. */

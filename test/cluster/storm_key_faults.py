@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from fault_support import OURS, held_workers, open_gate, prepared
-from storm_faults import Storm
+from storm_faults import FAULTS, Storm
 from storm_keys import SCHEMA, KeyLoad
 
 DRAWER_BLOCKED_BY = """
@@ -26,6 +26,10 @@ class KeyStorm(Storm):
             self.rewrite_table: 3, self.reindex_table: 2, self.terminate_drawer: 5,
             self.kill_drawer: 3, self.cancel_drawer: 5, self.time_out_drawer: 3,
         }
+        if not FAULTS:
+            # These take seconds, and test_faults.py deals them too.
+            for kind in self.repack_database, self.fill_disk:
+                self.kinds.pop(kind, None)
 
     def await_progress(self):
         """Pick the load that has had the fewest faults, and let a few of its batches succeed."""

@@ -34,11 +34,18 @@ KEYS = {
     "partitioned": Key({"id": "bigint"}, "i", is_partitioned=True),
 }
 
-# Each row takes a while, so that a small table outlasts the storm.
+# Each row takes a while, so that a small table outlasts the storm. Halvings are counted.
 SCHEMA = """
     CREATE TABLE delay AS SELECT 0.008 AS seconds;
     CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS
-        'BEGIN PERFORM pg_sleep(seconds) FROM delay; RETURN NEW; END'"""
+        'BEGIN PERFORM pg_sleep(seconds) FROM delay; RETURN NEW; END';
+
+    CREATE TABLE halved (backfill_id bigint);
+    CREATE FUNCTION note_halving() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN INSERT INTO public.halved VALUES (NEW.backfill_id); RETURN NULL; END';
+    CREATE TRIGGER note_halving AFTER UPDATE OF piece ON backfill_catalog.run FOR EACH ROW
+        WHEN (NEW.key_count IS NULL AND NEW.piece -> 'most' IS DISTINCT FROM OLD.piece -> 'most')
+        EXECUTE FUNCTION note_halving()"""
 
 ON_SUCCESS = "INSERT INTO loaded VALUES (:backfill_id, 1); SELECT pass_gate(1)"
 
@@ -144,7 +151,9 @@ class KeyLoad:
         self.totals.update(dict(db.rows(
             f"SELECT CASE WHEN is_old THEN 'old' ELSE 'new' END || ' rows at ' || n, count(*)"
             f" FROM {self.table} GROUP BY 1 ORDER BY 1 DESC"
-        )), runs=self.shows("total_runs"))
+        )), batches=self.shows("total_runs - 1"), halvings=db.value(
+            "SELECT count(*) FROM halved WHERE backfill_id = %s", self.id
+        ))
         self.attempts.update(db.rows(
             "SELECT status, sqlstate FROM backfill_attempts WHERE backfill_id = %s", self.id
         ))

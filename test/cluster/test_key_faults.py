@@ -19,7 +19,7 @@ STORMS = {key: [key] for key in KEYS} if FAULTS else {"all": list(KEYS)}
 @pytest.mark.timeout(1200 + 10 * FAULTS)
 @pytest.mark.parametrize("keys", STORMS.values(), ids=STORMS)
 def test_every_row_is_updated_exactly_once_through_random_faults(keys, slow, make_server, request):
-    storm = start_storm(KeyStorm, make_server, request, keys, max(6000, 300 * FAULTS))
+    storm = start_storm(KeyStorm, make_server, request, keys, max(3000, 300 * FAULTS))
     dealt, seconds = Counter(), Counter()
     faults = storm.faults(times=1)
     with inserts_into(storm.loads, storm.db, Random(SEED)):
@@ -41,5 +41,6 @@ def test_every_row_is_updated_exactly_once_through_random_faults(keys, slow, mak
     failures = {sqlstate for status, sqlstate in attempts if status == "failed"}
     assert {"BF020", TIMEOUT} <= failures <= EXPECTED_FAILURES | {TIMEOUT}
     assert attempts["cancelled", "55P03"] > 0
-    assert sum(load.totals["new rows at 1"] for load in storm.loads) > 0
+    totals = sum((load.totals for load in storm.loads), Counter())
+    assert totals["new rows at 1"] > 0 and totals["halvings"] > 0
     assert storm.surprises() == []

@@ -26,8 +26,8 @@ KEYS = {
         CASE i WHEN 0 THEN {LEAST} WHEN 2 THEN {LEAST + 1} WHEN 4 THEN {GREATEST - 1}
                WHEN 6 THEN {GREATEST} ELSE hashint8extended(i, 0) END"""),
     "uuid": Key({"id": "uuid"}, "md5(i::text)::uuid"),
-    "icu": Key({"id": 'text COLLATE "de-x-icu"'},
-               """(ARRAY['a', 'Ä', 'ä', 'B', 'ß', 'Z', '_', ' ', '"', '''', '\\'])[i % 11 + 1] || i"""),
+    "icu": Key({"id": 'text COLLATE "de-x-icu"'}, """
+        (ARRAY['a', 'Ä', 'ä', 'B', 'ß', 'Z', '_', ' ', '"', '''', '\\'])[i % 11 + 1] || i"""),
     "composite": Key({"tenant": "text", "day": "date", "id": "int"},
                      "'tenant ' || i % 3, date '2025-01-01' + i % 35, i"),
     "not_unique": Key({"id": "int"}, "i / 40 * 40 + i % 40 / (1 + i / 40 % 13)", is_unique=False),
@@ -87,11 +87,12 @@ class KeyLoad:
                + (" PARTITION BY RANGE (id)" if key.is_partitioned else ""))
         if key.is_partitioned:
             db.run(f"""
-                CREATE TABLE {table}_first PARTITION OF {table} FOR VALUES FROM (0) TO ({size // 4});
-                CREATE TABLE {table}_rest PARTITION OF {table} DEFAULT PARTITION BY HASH (id);
-                CREATE TABLE {table}_0 PARTITION OF {table}_rest FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-                CREATE TABLE {table}_1 PARTITION OF {table}_rest FOR VALUES WITH (MODULUS 2, REMAINDER 1)
-                """)
+                CREATE TABLE {table}_first PARTITION OF {table}
+                    FOR VALUES FROM (0) TO ({size // 4});
+                CREATE TABLE {table}_rest PARTITION OF {table} DEFAULT PARTITION BY HASH (id)""")
+            for remainder in 0, 1:
+                db.run(f"CREATE TABLE {table}_{remainder} PARTITION OF {table}_rest"
+                       f" FOR VALUES WITH (MODULUS 2, REMAINDER {remainder})")
         db.run(f"ALTER TABLE {table} ADD CONSTRAINT {table}_key PRIMARY KEY ({self.columns})"
                if key.is_unique else f"CREATE INDEX {table}_key ON {table} ({self.columns})")
         db.run(f"CREATE TRIGGER dawdle BEFORE UPDATE ON {table}"
@@ -100,7 +101,8 @@ class KeyLoad:
     def insertion(self, numbers, is_old):
         return f"""
             INSERT INTO {self.table} ({self.columns}, is_old) SELECT {self.key.values}, {is_old}
-            FROM ({numbers}) numbers (i), (SELECT {self.size}) table_ (size) ON CONFLICT DO NOTHING"""
+            FROM ({numbers}) numbers (i), (SELECT {self.size}) table_ (size)
+            ON CONFLICT DO NOTHING"""
 
     def start(self):
         self.db.run(f"TRUNCATE {self.table}; "

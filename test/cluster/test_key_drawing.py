@@ -57,7 +57,9 @@ def insert_at_each_update(db, condition, rows):
     db.run(f"""
         CREATE SEQUENCE ids START 1000;
         CREATE FUNCTION add_rows() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-            INSERT INTO t SELECT nextval('ids') FROM generate_series(1, {rows}); RETURN NULL; END $$;
+            INSERT INTO t SELECT nextval('ids') FROM generate_series(1, {rows});
+            RETURN NULL;
+        END $$;
         CREATE TRIGGER add_rows AFTER UPDATE ON t FOR EACH ROW WHEN ({condition})
             EXECUTE FUNCTION add_rows()""")
 
@@ -122,7 +124,8 @@ def test_a_batch_that_yields_is_halved_down_to_one_key(db):
 def test_halves_keep_the_order_of_their_keys_where_batches_meet(db):
     fill(db, 20)
     db.run("CREATE TABLE seen AS SELECT '{}'::int[] AS ids")
-    id = run(db, """UPDATE seen SET ids = ids || ARRAY(SELECT id FROM t WHERE :in_batch ORDER BY id);
+    id = run(db, """UPDATE seen
+                    SET ids = ids || ARRAY(SELECT id FROM t WHERE :in_batch ORDER BY id);
                     SELECT pg_sleep(60) WHERE :key_start = 1 AND :key_end > 2""",
              over="t", batch_size=8, timeout="300 ms")
     assert finish(db, id) == "success"
@@ -175,7 +178,8 @@ KEYS = {
 
 def test_keys_of_any_type_are_read_back_the_same_under_other_settings(db):
     db.run("""CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy'); CREATE DOMAIN good_mood AS mood;
-              CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TYPE pair AS (a int, b date)""")
+              CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+              CREATE TYPE pair AS (a int, b date)""")
     with db.connect() as creator, db.connect() as mender:
         for connection, settings in zip([creator, mender], SETTINGS):
             for setting in settings.items():
@@ -258,7 +262,8 @@ def test_a_batch_reads_only_its_own_pages(db, columns, values, key):
     rows, batches = 10000, 50
     fill(db, rows, f"{columns}, note text", f"{values}, repeat('x', 200)")
     db.run(f"ALTER TABLE t ADD PRIMARY KEY ({key}); ANALYZE t")
-    id = call(db, "create", BUMP + " WHERE n < 0", over="t", batch_size=rows // batches, paused=True)
+    id = call(db, "create", BUMP + " WHERE n < 0", over="t", batch_size=rows // batches,
+              paused=True)
     db.run("SELECT pg_stat_force_next_flush()")
     db.run("SELECT pg_stat_reset()")
     call(db, "resume", id)

@@ -113,8 +113,11 @@ class KeyStorm(Storm):
         self.alter("timeout => '0', batch_time => '100 ms'")
 
     def time_out(self):
+        """A worker that has timed out once keeps its batches small, so rows must get slower too."""
         with self.timeouts(1, "batch_size => 60") as await_them:
+            self.db.run("UPDATE delay SET seconds = seconds + 0.1")
             await_them()
+            self.db.run("UPDATE delay SET seconds = seconds - 0.1")
 
     def hold_a_row(self):
         with self.timeouts(3, "batch_size => 8") as await_them, self.transaction() as holder:

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_report(backfill_id bigint, page 
     LANGUAGE sql STABLE ROWS 60 SET jit = off
 BEGIN ATOMIC
     SELECT unnest(backfill_catalog.report_header(b) || backfill_catalog.report_timeline(b)
-                  || backfill_catalog.report_summary(b.backfill_id)
+                  || backfill_catalog.report_summary(b)
                   || backfill_catalog.report_errors(b) || backfill_catalog.report_runs(b, page))
     FROM backfill_catalog.report_status(backfill_report.backfill_id, page) b;
 END;

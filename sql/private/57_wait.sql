@@ -2,6 +2,7 @@
 
 CREATE FUNCTION backfill_catalog.progress(
     caller oid, id bigint, holds_locks boolean, OUT status text, OUT waiting_on text,
+    OUT percent bigint, OUT estimated_rows bigint,
     OUT total bigint, OUT done bigint, OUT failed bigint, OUT running bigint,
     OUT seconds_left bigint, OUT is_blocked_by_caller boolean, OUT doubts text[],
     OUT on_failure_warning text)
@@ -10,9 +11,10 @@ BEGIN
     PERFORM backfill_catalog.require_visible(
         caller, (SELECT owner::oid FROM backfill_catalog.backfill WHERE backfill_id = id),
         'backfill ' || id);
-    SELECT s.status, s.waiting_on, total_runs, success_runs + failed_runs + cancelled_runs,
+    SELECT s.status, s.waiting_on, floor(percent_done), coalesce(s.estimated_rows, -1),
+           total_runs, success_runs + failed_runs + cancelled_runs,
            failed_runs, running_runs, coalesce(ceil(extract(epoch FROM time_left)), -1)
-    INTO status, waiting_on, total, done, failed, running, seconds_left
+    INTO status, waiting_on, percent, estimated_rows, total, done, failed, running, seconds_left
     FROM @extschema@.backfill_status s WHERE backfill_id = id;
 
     SELECT b.doubts, (SELECT w FROM unnest(b.warnings) w WHERE w LIKE 'on\_failure failed: %')
@@ -24,10 +26,11 @@ END
 $$;
 
 -- A run that failed only for want of another has no SQLSTATE, and is not the cause.
+-- This goes to the log, so it must not name a run's keys or values.
 CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN coalesce((
-        SELECT format('run %s%s: %s%s', run_id,
+        SELECT format('run %s%s%s: %s%s', run_id, ' (' || closes || ')',
                       to_char(backfill_catalog.local_time(interval_start, timezone), ' (YYYY-MM-DD HH24:MI:SS)'),
                       error, ' (SQLSTATE ' || sqlstate || ')')
         FROM (SELECT * FROM backfill_catalog.run WHERE backfill_id = id AND status = 'failed'

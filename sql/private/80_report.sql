@@ -41,13 +41,30 @@ CREATE FUNCTION backfill_catalog.report_prefix() RETURNS text
     LANGUAGE sql STABLE
     RETURN left('@extschema@.backfill_runs'::regclass::text, -length('backfill_runs'));
 
+-- Whether a backfill by key may have keys that are not drawn yet. However many they are, they count
+-- as one run, so a share of the runs then says nothing about a share of the work.
+CREATE FUNCTION backfill_catalog.report_may_grow(b @extschema@.backfill_status) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN b.over IS NOT NULL AND b.queued_runs + b.running_runs + b.cancelled_runs > 0;
+
+CREATE FUNCTION backfill_catalog.report_no_runs(b @extschema@.backfill_status) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN 'There are no runs' || CASE
+        WHEN b.over IS NOT NULL THEN ': the table was empty.'
+        WHEN b.for_each IS NOT NULL THEN ': for_each returned no rows.' ELSE '.' END;
+
+-- Labels are looked up for the runs that are shown. A scan would make one for every run.
+CREATE FUNCTION backfill_catalog.report_label(id bigint, run bigint) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN (SELECT label FROM @extschema@.backfill_runs WHERE backfill_id = id AND run_id = run);
+
 -- The runs in order, so many to a bucket.
 CREATE FUNCTION backfill_catalog.report_buckets(id bigint, size bigint)
     RETURNS TABLE (
         n bigint, interval_start timestamptz, interval_end timestamptz, runs bigint,
         queued bigint, running bigint, success bigint, failed bigint, cancelled bigint,
         rows_inserted numeric, rows_updated numeric, rows_deleted numeric,
-        longest interval, slowest_run bigint, failed_run bigint)
+        longest interval, slowest_run bigint, failed_run bigint, first_run bigint, last_run bigint)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT r.n, min(r.interval_start), max(r.interval_end), count(*),
@@ -56,7 +73,7 @@ BEGIN ATOMIC
            count(*) FILTER (WHERE status = 'cancelled'),
            sum(r.rows_inserted), sum(r.rows_updated), sum(r.rows_deleted), max(duration),
            -(max(ARRAY[coalesce(date_part('epoch', duration), -1), -run_id]))[2]::bigint,
-           min(run_id) FILTER (WHERE status = 'failed')
+           min(run_id) FILTER (WHERE status = 'failed'), min(run_id), max(run_id)
     FROM (SELECT (row_number() OVER (ORDER BY run_id) - 1) / size AS n, *
           FROM @extschema@.backfill_runs WHERE backfill_id = id) r
     GROUP BY r.n;

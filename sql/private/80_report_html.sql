@@ -1,7 +1,8 @@
 -- The HTML report: the JSON that src/report/model.js reads, kept within the page's 2 MB.
 --
 -- The overview, the buckets and the list of runs are limited by their counts and by clipping. The
--- bytes that are left go to the runs' messages and then to their details, failed runs first.
+-- bytes that are left go to the runs' messages, then to their labels and then to their details,
+-- failed runs first.
 
 CREATE FUNCTION backfill_catalog.report_page(data text) RETURNS text
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_report_page';
@@ -67,7 +68,12 @@ CREATE FUNCTION backfill_catalog.report_overview(b @extschema@.backfill_status) 
         'warningCount', cardinality(b.warnings),
         'ranges', backfill_catalog.report_ranges(b.ranges, b.timezone), 'timezone', b.timezone,
         'split', backfill_catalog.report_clip(b.split),
+        'over', b.over, 'keyColumns', b.key_columns, 'estimatedRows', b.estimated_rows,
+        'forEach', backfill_catalog.report_clip(b.for_each, 4000),
+        'onSuccess', backfill_catalog.report_clip(b.on_success, 4000),
+        'onFailure', backfill_catalog.report_clip(b.on_failure, 4000),
         'totalRuns', b.total_runs, 'percentDone', b.percent_done,
+        'mayGrow', backfill_catalog.report_may_grow(b), 'noRuns', backfill_catalog.report_no_runs(b),
         'summary', (SELECT coalesce(jsonb_object_agg(status, runs), '{}')
                     FROM @extschema@.backfill_summary WHERE backfill_id = b.backfill_id),
         'inserted', b.rows_inserted, 'updated', b.rows_updated, 'deleted', b.rows_deleted,
@@ -81,6 +87,8 @@ CREATE FUNCTION backfill_catalog.report_overview(b @extschema@.backfill_status) 
         'options', jsonb_build_object(
             'parallelism', b.parallelism, 'newestFirst', b.newest_first,
             'dependsOnPast', b.depends_on_past, 'retries', b.retries, 'maxFailures', b.max_failures,
+            'gentle', b.gentle, 'batchSize', b.batch_size,
+            'batchTime', backfill_catalog.report_seconds(b.batch_time),
             'timeout', backfill_catalog.report_seconds(b.timeout),
             'sleep', backfill_catalog.report_seconds(b.sleep),
             'maxReplicaLag', backfill_catalog.report_seconds(b.max_replica_lag),
@@ -145,7 +153,7 @@ END;
 CREATE FUNCTION backfill_catalog.report_listed(
     b @extschema@.backfill_status, standing_for_buckets bigint[], most int)
     RETURNS TABLE (
-        n bigint, run_id bigint, fields text, message text, plain boolean)
+        n bigint, run_id bigint, fields text, message text, label text, plain boolean)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH run AS (
@@ -167,6 +175,10 @@ BEGIN ATOMIC
            CASE WHEN num_nonnulls(error, waiting_on) > 0 THEN
                to_json(ARRAY[sqlstate, backfill_catalog.report_clip(error),
                              backfill_catalog.report_clip(waiting_on)])::text END,
+           -- As report_label(), which would start its query anew for each of so many runs.
+           CASE WHEN interval_start IS NULL THEN (
+               SELECT backfill_catalog.report_clip(l.label) FROM @extschema@.backfill_runs l
+               WHERE l.backfill_id = b.backfill_id AND l.run_id = run.run_id) END,
            b.pipeline IS NULL AND CASE WHEN attempts = 0 THEN true
                                        WHEN attempts > 1 OR status <> 'success' THEN false
                                        ELSE (SELECT every(t.status = 'success') IS TRUE
@@ -176,7 +188,7 @@ BEGIN ATOMIC
     FROM run;
 END;
 
--- JSON members for the listed runs, their messages and their details, in about so many bytes.
+-- JSON members for the listed runs, their messages, labels and details, in about so many bytes.
 -- Many runs say the same, so each refers to its message by number.
 CREATE FUNCTION backfill_catalog.report_run_members(
     b @extschema@.backfill_status, standing_for_buckets bigint[], most int, room bigint)
@@ -196,16 +208,24 @@ BEGIN ATOMIC
         SELECT member, sum(backfill_catalog.report_bytes(member) + 1) OVER (ORDER BY n) AS bytes
         FROM run, format('"%s":%s', n, message) member WHERE n = message_id
     ), said AS MATERIALIZED (
-        SELECT concat('{', string_agg(member, ','), '}') AS messages, max(bytes) AS bytes
+        SELECT concat('{', string_agg(member, ','), '}') AS messages,
+               (SELECT room - length(runs) FROM list) - coalesce(max(bytes), 0) AS room_left
         FROM message WHERE bytes <= (SELECT (room - length(runs)) * 0.75 FROM list)
+    ), label AS (
+        SELECT member, sum(backfill_catalog.report_bytes(member) + 1) OVER (ORDER BY n) AS bytes
+        FROM run, format('"%s":%s', run_id, to_json(label)) member WHERE label IS NOT NULL
+    ), named AS MATERIALIZED (
+        SELECT concat('{', string_agg(member, ','), '}') AS labels, max(bytes) AS bytes
+        FROM label WHERE bytes <= (SELECT room_left * 0.75 FROM said)
     )
-    SELECT format('"runs":%s,"messages":%s,"details":%s', runs, messages,
+    SELECT format('"runs":%s,"messages":%s,"labels":%s,"details":%s', runs, messages, labels,
                   backfill_catalog.report_details(b.backfill_id, with_details, b.timezone,
-                                                  room - length(runs) - coalesce(bytes, 0)))
-    FROM list, said;
+                                                  room_left - coalesce(bytes, 0)))
+    FROM list, said, named;
 END;
 
--- Up to 10,000 runs are all listed. More are drawn as at most 1,000 buckets.
+-- Up to 10,000 runs are all listed. More are drawn as at most 1,000 buckets. One without an
+-- interval goes by the label of its first run. The very last run may be that of on_success.
 CREATE FUNCTION backfill_catalog.report_data(b @extschema@.backfill_status) RETURNS text
     LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -216,8 +236,11 @@ BEGIN ATOMIC
                    backfill_catalog.report_interval(interval_start, interval_end, b.timezone)
                    || ARRAY[failed, running, cancelled, queued, success,
                             backfill_catalog.report_seconds(longest), rows_inserted, rows_updated,
-                            rows_deleted, slowest_run])::text, ',' ORDER BY n), ']') AS buckets,
-               array_agg(slowest_run) || array_agg(failed_run) FILTER (WHERE failed > 0) AS standing
+                            rows_deleted, slowest_run, first_run, last_run])::text,
+                   ',' ORDER BY n), ']') AS buckets,
+               array_agg(slowest_run) || array_agg(failed_run) FILTER (WHERE failed > 0)
+               || array_agg(first_run) FILTER (WHERE interval_start IS NULL)
+               || max(last_run) AS standing
         FROM backfill_catalog.report_buckets(
                  b.backfill_id, (SELECT (b.total_runs - 1) / most_buckets + 1 FROM limits))
         WHERE b.total_runs > (SELECT most_runs FROM limits)

@@ -49,6 +49,22 @@ CREATE FUNCTION backfill_catalog.report_symbol(status text) RETURNS text
     RETURN CASE status WHEN 'success' THEN '#' WHEN 'failed' THEN 'X' WHEN 'running' THEN '>'
                        WHEN 'queued' THEN '.' WHEN 'cancelled' THEN '-' END;
 
+-- The facts about how the work is split, of which only one kind has bodies.
+CREATE FUNCTION backfill_catalog.report_split(b @extschema@.backfill_status)
+    RETURNS TABLE (label text, body text)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    VALUES ('Ranges', coalesce(nullif(backfill_catalog.report_ranges(b.ranges, b.timezone), ''), 'none')
+                      || CASE WHEN b.ranges IS NOT NULL THEN format(' (%s)', b.timezone) END),
+           ('Over', b.over || ' by ' || array_to_string(b.key_columns, ', ') || CASE
+                WHEN b.total_runs = 0 THEN ''
+                ELSE format(', about %s, in batches of %s',
+                            backfill_catalog.report_count(b.estimated_rows, 'row'),
+                            coalesce(backfill_catalog.report_number(b.batch_size),
+                                     'about ' || backfill_catalog.report_duration(b.batch_time))) END),
+           ('For each', b.for_each);
+END;
+
 CREATE FUNCTION backfill_catalog.report_header(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -56,34 +72,40 @@ BEGIN ATOMIC
            || array_agg(line ORDER BY fact.n, wrapped.n)
     FROM (VALUES
               (1, 'Status', format('%s, %s%% done', b.status, trim_scale(b.percent_done))),
-              (2, 'Runs', format('%s (%s failed), split by %s, up to %s at a time',
-                                 backfill_catalog.report_number(b.total_runs),
-                                 backfill_catalog.report_number(b.failed_runs),
-                                 b.split, b.parallelism)),
-              (3, 'Ranges', format('%s (%s)', coalesce(nullif(
-                  backfill_catalog.report_ranges(b.ranges, b.timezone), ''), 'none'), b.timezone)),
+              (2, 'Runs', CASE b.total_runs WHEN 0 THEN 'none' ELSE format(
+                  '%s%s (%s failed)%s, up to %s at a time%s',
+                  backfill_catalog.report_number(b.total_runs),
+                  CASE WHEN backfill_catalog.report_may_grow(b) THEN ' so far' END,
+                  backfill_catalog.report_number(b.failed_runs),
+                  CASE WHEN b.ranges IS NOT NULL THEN ', split by ' || b.split END,
+                  b.parallelism, CASE WHEN b.gentle THEN ', gently' END) END),
               (4, 'Pipeline', b.pipeline),
-              (5, 'Created at', format(
-                  '%s by %s', backfill_catalog.report_time(b.created_at, b.timezone), b.owner)),
-              (6, 'Finished at', backfill_catalog.report_time(b.finished_at, b.timezone)
+              (5, 'On success', b.on_success),
+              (6, 'On failure', b.on_failure),
+              (7, 'Created at', format(
+                  '%s%s by %s', backfill_catalog.report_time(b.created_at, b.timezone),
+                  CASE WHEN b.ranges IS NULL THEN format(' (%s)', b.timezone) END, b.owner)),
+              (8, 'Finished at', backfill_catalog.report_time(b.finished_at, b.timezone)
                   || concat(' after '
                             || backfill_catalog.report_duration(b.finished_at - b.started_at))),
-              (7, 'Time left', backfill_catalog.report_duration(b.time_left) || ', until about '
+              (9, 'Time left', backfill_catalog.report_duration(b.time_left) || ', until about '
                                || backfill_catalog.report_time(b.eta, b.timezone)),
-              (8, 'Waiting on', b.waiting_on),
-              (9, 'Rows', backfill_catalog.report_number(b.rows_inserted) || ' inserted, '
-                          || backfill_catalog.report_number(b.rows_updated) || ' updated, '
-                          || backfill_catalog.report_number(b.rows_deleted) || ' deleted, '
-                          || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged')
+              (10, 'Waiting on', b.waiting_on),
+              (11, 'Rows', backfill_catalog.report_number(b.rows_inserted) || ' inserted, '
+                           || backfill_catalog.report_number(b.rows_updated) || ' updated, '
+                           || backfill_catalog.report_number(b.rows_deleted) || ' deleted, '
+                           || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged')
           UNION ALL
-          SELECT 9 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
+          SELECT 3, * FROM backfill_catalog.report_split(b)
+          UNION ALL
+          SELECT 11 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
          ) fact (n, label, body),
          unnest(backfill_catalog.report_wrap(format('  %-13s', label), body, 5))
              WITH ORDINALITY wrapped (line, n);
 END;
 
 -- A bucket shows the status that most needs attention. A few runs are spaced out, to make room
--- for more dates above them. Runs without intervals get no dates.
+-- for more dates above them. By key or by value, the ids of the runs stand there instead.
 CREATE FUNCTION backfill_catalog.report_timeline(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -91,26 +113,28 @@ BEGIN ATOMIC
         SELECT (b.total_runs + 75) / 76 AS size,
                least(greatest(76 / greatest(b.total_runs, 1), 1), 6)::int AS pitch
     ), cell AS (
-        SELECT n, interval_start, backfill_catalog.report_symbol(
+        SELECT n, interval_start, first_run, backfill_catalog.report_symbol(
                    CASE WHEN failed > 0 THEN 'failed' WHEN running > 0 THEN 'running'
                         WHEN queued > 0 THEN 'queued' WHEN cancelled > 0 THEN 'cancelled'
                         ELSE 'success' END) AS symbol
         FROM backfill_catalog.report_buckets(b.backfill_id, (SELECT size FROM scale))
     ), dates AS (
         -- Where cells are a day apart or more, the time of day would only take up room.
-        SELECT CASE WHEN (max(interval_start) - min(interval_start)) / nullif(count(*) - 1, 0)
-                         >= '1 day' THEN 'YYYY-MM-DD'
+        SELECT CASE WHEN (max(interval_start) - min(interval_start))
+                         / nullif(count(interval_start) - 1, 0) >= '1 day' THEN 'YYYY-MM-DD'
                     ELSE backfill_catalog.report_pattern(array_agg(interval_start), b.timezone)
-               END AS pattern, max(interval_start) AS last_start
+               END AS pattern
         FROM cell
+    ), mark AS (
+        SELECT n, label, max(length(label)) OVER () AS width
+        FROM dates, cell, coalesce(
+            backfill_catalog.report_time(interval_start, b.timezone, pattern),
+            CASE WHEN b.ranges IS NULL THEN 'run ' || first_run END) label
     ), axis AS (
         SELECT rtrim(string_agg(rpad(label, stride * pitch), '' ORDER BY n)) AS labels,
                rtrim(string_agg(rpad('|', stride * pitch), '' ORDER BY n)) AS ticks
-        FROM scale, dates, cell,
-             length(backfill_catalog.report_time(last_start, b.timezone, pattern)) width,
-             LATERAL (SELECT (width + 1) / pitch + 1) cells_apart (stride),
-             backfill_catalog.report_time(interval_start, b.timezone, pattern) label
-        WHERE n % stride = 0 AND n * pitch + width <= 76
+        FROM scale, mark, LATERAL (SELECT (width + 1) / pitch + 1) cells_apart (stride)
+        WHERE label IS NOT NULL AND n % stride = 0 AND n * pitch + width <= 76
     )
     SELECT array_remove(ARRAY[
         '', CASE size WHEN 1 THEN 'Timeline, a character for each run'
@@ -123,18 +147,30 @@ BEGIN ATOMIC
     FROM scale, axis WHERE b.total_runs > 0;
 END;
 
-CREATE FUNCTION backfill_catalog.report_summary(id bigint) RETURNS text[]
+CREATE FUNCTION backfill_catalog.report_summary(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT ARRAY['', 'Summary'] || array_agg(
-               format('  %-9s %11s %6s%%  %s', status, backfill_catalog.report_number(runs),
-                      coalesce(nullif(percent, 0)::text, '<0.1'),
-                      repeat(backfill_catalog.report_symbol(status),
-                             greatest(round(percent * 0.4), 1)::int))
+    SELECT ARRAY['', concat('Summary', CASE WHEN may_grow THEN
+                                           ' (keys not yet in a batch count as one run)' END)]
+           || array_agg(
+               format('  %-9s %11s', status, backfill_catalog.report_number(runs))
+               || CASE WHEN may_grow THEN '' ELSE
+                      format(' %6s%%  %s', coalesce(nullif(percent, 0)::text, '<0.1'),
+                             repeat(backfill_catalog.report_symbol(status),
+                                    greatest(round(percent * 0.4), 1)::int)) END
                ORDER BY runs DESC, status)
-    FROM @extschema@.backfill_summary WHERE backfill_id = id
-    HAVING count(*) > 0;
+    FROM @extschema@.backfill_summary, backfill_catalog.report_may_grow(b) may_grow
+    WHERE backfill_id = b.backfill_id GROUP BY may_grow;
 END;
+
+-- 'run 6 at 2025-03-13' or 'run 6: id 1 to 100'. For a role that only monitors, the label is 'run 6'.
+CREATE FUNCTION backfill_catalog.report_run_name(
+    b @extschema@.backfill_status, run bigint, start_at timestamptz) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN 'run ' || run || coalesce(
+        ' at ' || backfill_catalog.report_time(
+            start_at, b.timezone, backfill_catalog.report_pattern(ARRAY[start_at], b.timezone)),
+        ': ' || nullif(backfill_catalog.report_label(b.backfill_id, run), 'run ' || run), '');
 
 CREATE FUNCTION backfill_catalog.report_errors(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
@@ -144,12 +180,9 @@ BEGIN ATOMIC
                SELECT line
                FROM failure, unnest(
                    CASE WHEN n > 1 THEN ARRAY[''] END
-                   || format('  %srun %s%s',
-                             backfill_catalog.report_number(nullif(runs, 1))
-                                 || ' runs, starting with ',
-                             first_run, ' at ' || backfill_catalog.report_time(
-                                 first_start, b.timezone,
-                                 backfill_catalog.report_pattern(ARRAY[first_start], b.timezone)))
+                   || backfill_catalog.report_wrap('  ', concat(
+                          backfill_catalog.report_number(nullif(runs, 1)) || ' runs, starting with ',
+                          backfill_catalog.report_run_name(b, first_run, first_start)))
                    || backfill_catalog.report_wrap(format('    %s ', sqlstate), error)
                    || ARRAY(SELECT unnest(backfill_catalog.report_wrap('    ', sql, 9))
                             FROM unnest(retry) sql)
@@ -165,13 +198,16 @@ BEGIN ATOMIC
     WHERE b.failed_runs > 0;
 END;
 
--- Some runs as the cells of a table, under a row of headings.
+-- Some runs as the cells of a table, under a row of headings. A run without an interval has its
+-- label for a start, which by time is that of on_success or on_failure.
 CREATE FUNCTION backfill_catalog.report_cells(b @extschema@.backfill_status, skip bigint, most int)
-    RETURNS TABLE (n bigint, cells text[])
+    RETURNS TABLE (n bigint, cells text[], label text)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH run AS (
-        SELECT *, backfill_catalog.report_offset(interval_start, b.timezone) AS minutes
+        SELECT *, backfill_catalog.report_offset(interval_start, b.timezone) AS minutes,
+               CASE WHEN interval_start IS NULL
+                    THEN backfill_catalog.report_label(b.backfill_id, run_id) END AS label
         FROM (SELECT interval_start, interval_end, run_id, status, duration,
                      rows_inserted, rows_updated, rows_deleted
               FROM @extschema@.backfill_runs WHERE backfill_id = b.backfill_id
@@ -183,45 +219,53 @@ BEGIN ATOMIC
                min(minutes) < max(minutes) AS clock_changes
         FROM run
     )
-    SELECT 0, ARRAY['run', 'start', 'end', 'status', 'duration', 'rows changed']
+    SELECT 0, ARRAY['run', 'start', 'end', 'status', 'duration',
+                    CASE WHEN b.ranges IS NULL THEN 'changed' ELSE 'rows changed' END],
+           CASE WHEN b.over IS NULL THEN 'values' ELSE 'keys' END
     UNION ALL
     SELECT row_number() OVER (ORDER BY run_id), ARRAY[
         run_id::text,
-        backfill_catalog.report_time(interval_start, b.timezone, pattern)
-            -- Only offsets tell the two passes of a repeated hour apart.
-            || CASE WHEN short AND clock_changes
-                    THEN to_char(minutes / 60 * 100 + minutes % 60, 'SG0000') ELSE '' END,
+        coalesce(backfill_catalog.report_time(interval_start, b.timezone, pattern)
+                     -- Only offsets tell the two passes of a repeated hour apart.
+                     || CASE WHEN short AND clock_changes
+                             THEN to_char(minutes / 60 * 100 + minutes % 60, 'SG0000') ELSE '' END,
+                 label),
         backfill_catalog.report_time(
             interval_end, b.timezone,
             CASE WHEN short THEN coalesce(substring(pattern, 'HH.*'), pattern) ELSE pattern END),
         status, backfill_catalog.report_duration(duration),
-        backfill_catalog.report_number(rows_inserted::numeric + rows_updated + rows_deleted)]
+        backfill_catalog.report_number(rows_inserted::numeric + rows_updated + rows_deleted)],
+        label
     FROM run, style;
 END;
 
+-- By key or by value, start and end are left out. The label comes last, where it can be wrapped.
 CREATE FUNCTION backfill_catalog.report_table(b @extschema@.backfill_status, skip bigint, most int)
     RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH cell AS (
-        SELECT n, col, cell, max(length(cell)) OVER (PARTITION BY col) AS width
+        SELECT n, col, cell, label, max(length(cell)) OVER (PARTITION BY col) AS width
         FROM backfill_catalog.report_cells(b, skip, most),
              unnest(cells) WITH ORDINALITY cells (cell, col)
+        WHERE b.ranges IS NOT NULL OR col NOT IN (2, 3)
     ), line AS (
-        SELECT n, rtrim(string_agg(
+        SELECT n, label, string_agg(
                    format('  %*s', CASE WHEN col IN (2, 3, 4) THEN -width ELSE width END, cell),
-                   '' ORDER BY col)) AS line
-        FROM cell GROUP BY n
+                   '' ORDER BY col) AS line
+        FROM cell GROUP BY n, label
     )
-    SELECT array_agg(CASE WHEN length(line) > 78 THEN backfill_catalog.clip(line, 75) || '...'
-                          ELSE line END ORDER BY n)
-    FROM line;
+    SELECT array_agg(part ORDER BY n, position)
+    FROM line, unnest(CASE
+        WHEN b.ranges IS NULL THEN backfill_catalog.report_wrap(line || '  ', label)
+        WHEN length(rtrim(line)) > 78 THEN ARRAY[backfill_catalog.clip(line, 75) || '...']
+        ELSE ARRAY[rtrim(line)] END) WITH ORDINALITY parts (part, position);
 END;
 
 CREATE FUNCTION backfill_catalog.report_runs(b @extschema@.backfill_status, page int) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT CASE WHEN pages = 0 THEN ARRAY['', 'There are no runs.']
+    SELECT CASE WHEN pages = 0 THEN ARRAY['', backfill_catalog.report_no_runs(b)]
                 WHEN page > pages THEN
                     ARRAY['', format('There are no runs on page %s; the last is %s.', page, pages)]
                 ELSE ARRAY['', format('Runs %s to %s of %s (page %s of %s)',

@@ -34,7 +34,9 @@ typedef struct Progress
 {
 	const char *status;
 	const char *waiting_on;
-	long long total;
+	long long percent;
+	long long estimated_rows; /* negative unless it goes by key */
+	long long total;          /* by key, the keys that are not drawn yet count as one run */
 	long long done;
 	long long failed;
 	long long running;
@@ -63,6 +65,7 @@ read_progress(const Wait *wait)
 				  INT64_ARG(wait->id), BOOL_ARG(!wait->may_commit));
 
 	return (Progress){row_text(row, "status"),        row_text(row, "waiting_on"),
+					  row_int64(row, "percent"),      row_int64(row, "estimated_rows"),
 					  row_int64(row, "total"),        row_int64(row, "done"),
 					  row_int64(row, "failed"),       row_int64(row, "running"),
 					  row_int64(row, "seconds_left"), row_bool(row, "is_blocked_by_caller"),
@@ -84,14 +87,20 @@ append_duration(StringInfo line, long long seconds)
 static char *
 describe(const Wait *wait, const Progress *progress)
 {
-	long long percent = progress->total > 0 ? 100 * progress->done / progress->total : 100;
 	StringInfoData line;
 
 	initStringInfo(&line);
 	appendStringInfo(&line, "backfill %lld [", wait->id);
 	for (int i = 0; i < BAR_WIDTH; i++)
-		appendStringInfoChar(&line, i < percent * BAR_WIDTH / 100 ? '#' : '-');
-	appendStringInfo(&line, "] %lld%% %lld/%lld done", percent, progress->done, progress->total);
+		appendStringInfoChar(&line, i < progress->percent * BAR_WIDTH / 100 ? '#' : '-');
+	appendStringInfo(&line, "] %lld%%", progress->percent);
+	if (progress->total == 0)
+		appendStringInfoString(&line, ", no runs");
+	else if (progress->estimated_rows >= 0)
+		appendStringInfo(&line, " of about %lld rows, %lld %s done", progress->estimated_rows,
+						 progress->done, progress->done == 1 ? "run" : "runs");
+	else
+		appendStringInfo(&line, " %lld/%lld done", progress->done, progress->total);
 	if (progress->failed > 0)
 		appendStringInfo(&line, ", %lld failed", progress->failed);
 	if (progress->running > 0)
@@ -203,8 +212,11 @@ look(Wait *wait)
 	if (now >= wait->deadline)
 		ereport(ERROR, errcode(ERRCODE_WAIT_TIMEOUT),
 				errmsg("timed out waiting for backfill %lld", wait->id),
-				errdetail("It is still %s, with %lld of %lld runs done.", progress.status,
-						  progress.done, progress.total));
+				progress.estimated_rows >= 0
+					? errdetail("It is still %s, and about %lld%% done.", progress.status,
+								progress.percent)
+					: errdetail("It is still %s, with %lld of %lld runs done.", progress.status,
+								progress.done, progress.total));
 	show(wait, &progress, false);
 	return false;
 }

@@ -37,7 +37,7 @@ const durationChart = {
     const run = this.run(group);
     return [html("p", {}, badge(run.status), formatDuration(run.duration)),
       html("p", { class: "caption" }, `run ${run.id}`,
-        run !== group[0] || group.length > 1 ? `, the slowest, at ${formatStart(run)}` : "")];
+        run !== group[0] || group.length > 1 ? `${placeOf(run)}, the slowest` : "")];
   },
 };
 
@@ -94,7 +94,7 @@ function drawChart(chart, width) {
     : runsInBar > 1 && `each bar is ${chart.each} of ${formatNumber(runsInBar)} runs`);
   return {
     picture: [chartScale(chart, ceiling, width), chartBars(stacks, ceiling, pitch),
-      dateAxis(findTicks(pitch / size), (index) => GUTTER + (index / size) * pitch, bottom, width)],
+      axis(findTicks(pitch / size), (index) => GUTTER + (index / size) * pitch, bottom, width)],
     height: bottom + AXIS_HEIGHT, count: groups.length, stride: 1,
     at: (x) => (x >= GUTTER && x < width ? Math.floor((x - GUTTER) / pitch) : null),
     box: (i) => ({ x: GUTTER + i * pitch, y: CHART_TOP, width: pitch, height: CHART_HEIGHT }),

@@ -1,6 +1,8 @@
 // Reads the JSON that sql/private/80_report_html.sql writes.
 //
 // The timeline and the charts draw cells. A cell is a run, or a bucket of runs in a huge backfill.
+// A run by key or by value has a label in place of an interval, and so has a closing run: that of
+// on_success or on_failure, which may follow runs that have intervals.
 
 // In the order of the JSON's numbers, which is the order in which they need attention.
 const BY_URGENCY = ["failed", "running", "cancelled", "queued", "success"];
@@ -9,12 +11,15 @@ const ROW_COUNTS = ["Inserted", "Updated", "Deleted", "Unchanged"];
 
 const data = JSON.parse(byId("data").textContent);
 const backfill = data.backfill;
+const byTime = backfill.ranges != null;
+const LABEL_HEADING = backfill.over == null ? "Values" : "Keys";
 
 const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 const runsWith = (status) => backfill.summary[status] ?? 0;
 
 const readInterval = ([start, offset, length, shift]) =>
-  ({ start, offset, end: start + length, endOffset: offset + shift });
+  (start == null ? {} : { start, offset, end: start + length, endOffset: offset + shift });
+const hasInterval = (cell) => cell.start != null;
 
 function readRows([inserted, updated, deleted]) {
   const changed = inserted == null ? null : inserted + updated + deleted;
@@ -28,11 +33,13 @@ function readRun([id, urgency, ...fields], index) {
   const [unchanged, walBytes, messageId, plain] = fields;
   const [sqlstate, error, waitingOn] = data.messages[messageId] ?? [];
   const status = BY_URGENCY[urgency];
+  const label = data.labels[id];
   return {
     id, index, status, ...interval, attempts, startedAt, duration, ...rows, unchanged, walBytes,
     sqlstate, error, waitingOn, plain, detail: data.details[id],
     lacksMessage: messageId > 0 && !data.messages[messageId],
-    size: 1, counts: { [status]: 1 },
+    label, closes: label === "on_success" || label === "on_failure",
+    firstId: id, lastId: id, size: 1, counts: { [status]: 1 },
   };
 }
 
@@ -42,31 +49,30 @@ const runsById = new Map(runs.map((run) => [run.id, run]));
 function readBucket(fields, index) {
   const interval = readInterval(fields.splice(0, 4));
   const counts = Object.fromEntries(fields.splice(0, 5).map((n, i) => [BY_URGENCY[i], n]));
-  const [duration, inserted, updated, deleted, slowestId] = fields;
+  const [duration, inserted, updated, deleted, slowestId, firstId, lastId] = fields;
   return {
     index, status: BY_URGENCY.find((status) => counts[status] > 0), ...interval, duration,
     ...readRows([inserted, updated, deleted]), slowest: runsById.get(slowestId),
-    size: sum(Object.values(counts)), counts,
+    label: data.labels[firstId], firstId, lastId, size: sum(Object.values(counts)), counts,
   };
 }
 
 const bucketed = data.buckets.length > 0;
 const cells = bucketed ? data.buckets.map(readBucket) : runs;
+const timedCells = cells.filter(hasInterval);
 
-const instantOf = (cell) => cell.start - cell.offset * 60;
 const slowestRun = (cell) => cell.slowest ?? cell;
 
 // The first listed run of a cell that has the cell's status, if that needs attention.
 function urgentRun(cell) {
   if (!bucketed || cell.status === "success") return slowestRun(cell);
-  const until = cell.end - cell.endOffset * 60;
   return runs.find((run) => run.status === cell.status &&
-    instantOf(run) >= instantOf(cell) && instantOf(run) < until) ?? cell.slowest;
+    run.id >= cell.firstId && run.id <= cell.lastId) ?? cell.slowest;
 }
 
 // The largest unit in which every boundary can be written.
 const timeUnit = [DAY, 60, 1].find((unit) =>
-  runs.every((run) => run.start % unit === 0 && run.end % unit === 0)) ?? 0.001;
+  runs.filter(hasInterval).every((run) => run.start % unit === 0 && run.end % unit === 0)) ?? 0.001;
 
 // Only offsets tell the two passes of a repeated hour apart.
 const clockChanges = timeUnit < DAY ? cells.filter((cell) => cell.endOffset !== cell.offset) : [];
@@ -77,6 +83,16 @@ const formatBound = (time, offset) =>
   formatTime(time, timeUnit) + (nearClockChange(time) ? formatOffset(offset) : "");
 const formatStart = (cell) => formatBound(cell.start, cell.offset);
 const formatEnd = (cell) => formatBound(cell.end, cell.endOffset);
+
+// This is also the label that a role gets if it may not see keys and values.
+const plainName = (cell) => `run ${cell.firstId}`;
+const nameOf = (cell) => (hasInterval(cell) ? formatStart(cell) : cell.label ?? plainName(cell));
+
+// What follows "run 6" to say which that is.
+function placeOf(run) {
+  if (hasInterval(run)) return ` at ${formatStart(run)}`;
+  return nameOf(run) === plainName(run) ? "" : `: ${run.label}`;
+}
 
 const call = (name, ...rest) =>
   `SELECT ${backfill.prefix}backfill_${name}(${[backfill.id, ...rest].join(", ")});`;

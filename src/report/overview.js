@@ -1,20 +1,29 @@
 // What is said of the backfill as a whole: header, notices, summary, failures and SQL.
 
+function splitFact() {
+  const { ranges, split, timezone, over, keyColumns, estimatedRows, totalRuns } = backfill;
+  if (byTime) return ["Ranges", ranges || "none", `${split}${DOT}${timezone}`];
+  if (over == null) return ["For each", split.replace("for each ", ""), "a run for each row"];
+  const size = totalRuns > 0 ? `${DOT}about ${formatCount(estimatedRows, "row")}` : "";
+  return ["Over", over, `by ${keyColumns.join(", ")}${size}`];
+}
+
 function showHeader() {
   const { id, name, pipeline, status, totalRuns, timeLeft, finishedAt, duration } = backfill;
   const title = name ?? pipeline ?? `Backfill ${id}`;
   const aside = (text) => html("small", {}, text);
   const failed = html("small", { class: runsWith("failed") ? "alarm" : null },
     `${formatNumber(runsWith("failed"))} failed`);
+  const [splitTerm, splitValue, splitAside] = splitFact();
 
   document.title = `${title}${DOT}${status}`;
   fill(byId("crumbs"), html("b", {}, `Backfill ${id}`), `${DOT}${backfill.kind}`,
     pipeline && `${DOT}pipeline ${pipeline}`);
-  fill(byId("saved"), `As of ${formatTime(backfill.savedAt)}`);
+  fill(byId("saved"), `As of ${formatTime(backfill.savedAt)}`, !byTime && ` ${backfill.timezone}`);
   fill(byId("title"), html("h1", {}, title), badge(status));
   fill(byId("facts"), definitions([
-    ["Ranges", [backfill.ranges || "none", aside(`${backfill.split}${DOT}${backfill.timezone}`)]],
-    ["Runs", [formatNumber(totalRuns), failed]],
+    [splitTerm, [splitValue, aside(splitAside)]],
+    ["Runs", totalRuns > 0 ? [formatNumber(totalRuns), backfill.mayGrow && " so far", failed] : "none"],
     ["Created at", [formatTime(backfill.createdAt), aside(`by ${backfill.owner}`)]],
     ["Time left", finishedAt == null && [formatDuration(timeLeft),
       aside(timeLeft == null ? "no estimate" : `until about ${formatTime(backfill.eta)}`)]],
@@ -41,11 +50,13 @@ function describeBuckets() {
 function leftOutNotice() {
   const details = runs.filter((run) => !run.plain && !run.detail).length;
   const messages = runs.filter((run) => run.lacksMessage).length;
-  if (!bucketed && details + messages === 0) return null;
-  const view = bucketed || messages > 0 ? "runs" : "attempts";
+  const labels = runs.filter((run) => !hasInterval(run) && run.label == null).length;
+  if (!bucketed && details + messages + labels === 0) return null;
+  const view = bucketed || messages + labels > 0 ? "runs" : "attempts";
   return notice("skipped", "Shortened to stay under 2 MB.", bucketed && describeBuckets(),
     details > 0 && `The assets and attempts of ${formatCount(details, "run")} are left out. `,
     messages > 0 && `The messages of ${formatCount(messages, "run")} are left out. `,
+    labels > 0 && `The labels of ${formatCount(labels, "run")} are left out. `,
     sqlBlock(query(view)));
 }
 
@@ -58,11 +69,19 @@ function showNotices() {
     leftOutNotice());
 }
 
+// By key, the runs that are done share percent_done, and the rest is the keys not yet drawn.
+function shareOf(status) {
+  if (!backfill.mayGrow) return runsWith(status);
+  if (status === ["queued", "cancelled", "running"].find(runsWith)) return 100 - backfill.percentDone;
+  if (status !== "success" && status !== "failed") return 0;
+  return (backfill.percentDone * runsWith(status)) / (runsWith("success") + runsWith("failed"));
+}
+
 function progressBar() {
   const order = ["success", "failed", "cancelled", "running", "queued"];
   return html("div", { class: "progress", "aria-hidden": "true" },
     order.filter(runsWith).map((status) =>
-      html("i", { class: status, style: `flex-grow: ${runsWith(status)}` })));
+      html("i", { class: status, style: `flex-grow: ${shareOf(status)}` })));
 }
 
 function optionList() {
@@ -70,7 +89,10 @@ function optionList() {
   const duration = (seconds) => known(seconds, formatDuration);
   return definitions([
     ["Parallelism", formatNumber(options.parallelism)],
-    ["Order", options.newestFirst ? "newest first" : "oldest first"],
+    ["Gentle", options.gentle && "yes"],
+    ["Batch size", known(options.batchSize, formatNumber)],
+    ["Batch time", duration(options.batchTime)],
+    ["Order", byTime && (options.newestFirst ? "newest first" : "oldest first")],
     ["Depends on past", options.dependsOnPast && "yes"],
     ["Retries", formatNumber(options.retries)],
     ["Timeout", duration(options.timeout)],
@@ -87,13 +109,15 @@ function showSummary() {
   const count = (status) =>
     html("li", { class: runsWith(status) ? null : "zero" }, icon(status), html("span", {}, status),
       html("b", {}, formatNumber(runsWith(status))),
-      html("small", {}, formatPercent(runsWith(status), backfill.totalRuns)));
+      !backfill.mayGrow && html("small", {}, formatPercent(runsWith(status), backfill.totalRuns)));
 
   fill(byId("summary"),
     html("div", {}, html("h2", {}, "Summary"),
       html("p", { class: "done" }, html("b", {}, `${backfill.percentDone}%`), " done"),
-      progressBar(), html("ul", { class: "counts" }, STATUSES.map(count))),
-    group("Rows", definitions(
+      backfill.totalRuns > 0 &&
+        [progressBar(), html("ul", { class: "counts" }, STATUSES.map(count))],
+      backfill.mayGrow && html("p", { class: "caption" }, "Keys not yet in a batch count as one run.")),
+    backfill.totalRuns > 0 && group("Rows", definitions(
       ROW_COUNTS.map((name) => [name, formatNumber(backfill[name.toLowerCase()])]))),
     group("Options", optionList()));
 }
@@ -103,7 +127,7 @@ function failureGroup(failure) {
   const several = failure.runs > 1 && `${formatCount(failure.runs, "run")}, starting with `;
   return html("li", {}, errorLine(failure),
     html("p", { class: "caption" }, several,
-      first ? [runLink(first.id), ` at ${formatStart(first)}`] : `run ${failure.firstRun}`),
+      first ? [runLink(first.id), placeOf(first)] : `run ${failure.firstRun}`),
     sqlBlock(failure.retry));
 }
 
@@ -122,13 +146,16 @@ function showFailures() {
 
 function showStatements() {
   const { count, listed } = backfill.statements;
+  const extra = (sql, label) => sql && sqlBlock(sql.trim(), label);
   const asset = ({ asset, excluded, statement, checks }) =>
     html("details", { open: count === 1 ? "" : null },
       html("summary", {}, asset, excluded && html("small", {}, " excluded")),
       sqlBlock(statement.replace(/^\s*\n/, "").trimEnd()),
       checks ? sqlBlock(checks, "Checks") : null);
   fill(byId("statements"), html("div", { class: "card-head" }, html("h2", {}, "SQL")),
-    listed[0]?.params && sqlBlock(listed[0].params, "Params"), listed.map(asset),
+    listed[0]?.params && sqlBlock(listed[0].params, "Params"),
+    extra(backfill.forEach, "For each"), listed.map(asset),
     count > listed.length &&
-      sqlBlock(query("statements"), `${formatNumber(count - listed.length)} more`));
+      sqlBlock(query("statements"), `${formatNumber(count - listed.length)} more`),
+    extra(backfill.onSuccess, "On success"), extra(backfill.onFailure, "On failure"));
 }

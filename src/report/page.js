@@ -52,6 +52,7 @@ showHeader();
 showNotices();
 showSummary();
 showFailures();
+setUpTable();
 showTable();
 showStatements();
 showPlots();

@@ -1,4 +1,4 @@
-// What the timeline and the charts share: the date axis, the tooltip, the pointer and the keys.
+// What the timeline and the charts share: the axis, the tooltip, the pointer and the keys.
 
 // Room on the left for the charts' scales. The timeline leaves it too, so that all three line up.
 const GUTTER = 48;
@@ -32,7 +32,7 @@ function ticksOf({ step, label }, cellWidth) {
   const ticks = [];
   const isTick = (cell, before) => step(cell.start) !== step(before?.start ?? cell.start - 0.001);
   let skips = 0;
-  for (const cell of cells) {
+  for (const cell of timedCells) {
     const before = cells[cell.index - 1];
     if (!isTick(cell, before)) continue;
     if (ticks.length > 0 && (cell.index - ticks.at(-1).index) * cellWidth < 56) {
@@ -45,7 +45,20 @@ function ticksOf({ step, label }, cellWidth) {
   return skips > 0 && ticks.length < 8 * skips ? null : ticks;
 }
 
-function findTicks(cellWidth) {
+// Evenly spaced ticks for cells without intervals: their labels if those are short, or else ids.
+function labelTicks(cellWidth, inColumn) {
+  // In pixels, and generous. A character outside ASCII may be twice as wide.
+  const widest = (name) =>
+    Math.max(...cells.map((cell) => 7 * name(cell).replace(/[^ -~]/g, "xx").length + 12));
+  const name = widest(nameOf) <= Math.min(220, (cells.length * cellWidth) / 2) ? nameOf : plainName;
+  const room = widest(name) / cellWidth;
+  const stride = Math.ceil(room / inColumn) * inColumn;
+  return cells.filter(({ index }) => index % stride === 0 && index + room <= cells.length)
+    .map((cell) => ({ index: cell.index, label: name(cell) }));
+}
+
+function findTicks(cellWidth, inColumn = 1) {
+  if (timedCells.length === 0) return labelTicks(cellWidth, inColumn);
   const { start, end } = cells[0];
   const fits = ({ step }) => Math.abs(step(end) - step(start)) <= 1;
   for (const scale of tickScales().filter(fits)) {
@@ -56,7 +69,7 @@ function findTicks(cellWidth) {
 }
 
 // xOf gives the left edge of the cell with an index.
-function dateAxis(ticks, xOf, y, width) {
+function axis(ticks, xOf, y, width) {
   return svg("g", { class: "axis" }, ticks.filter(({ index }) => xOf(index) < width - 36)
     .map(({ index, label }) => [
       svg("path", { d: `M${Math.round(xOf(index)) + 0.5} ${y + 3}v13` }),
@@ -65,9 +78,14 @@ function dateAxis(ticks, xOf, y, width) {
 }
 
 function describeCells(first, last = first) {
+  if (!hasInterval(first)) {
+    if (first.firstId === last.lastId) return html("b", {}, nameOf(first));
+    return html("b", {}, `Runs ${first.firstId} to ${last.lastId}`,
+      nameOf(first) !== plainName(first) && `, starting with ${first.label}`);
+  }
   const weekday = timeUnit === DAY && first.end - first.start === DAY && first === last;
   return html("b", {}, weekday && `${WEEKDAYS[toDate(first.start).getUTCDay()]} `,
-    `${formatStart(first)} \u2192 ${formatEnd(last)}`);
+    `${formatStart(first)} \u2192 ${formatEnd(hasInterval(last) ? last : timedCells.at(-1))}`);
 }
 
 function showTooltip(content, box, origin) {

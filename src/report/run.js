@@ -3,13 +3,16 @@
 const assetOrder = new Map(backfill.statements.listed.map(({ asset }, i) => [asset, i]));
 const positionOf = ({ asset }) => assetOrder.get(asset) ?? assetOrder.size;
 
-// The JSON has no details for a plain run, since they would only repeat it.
+// The JSON has no details for a plain run, since they would only repeat it. A closing run has
+// no assets, and its attempts go by its label.
 function detailOf(run) {
   if (!run.plain) return run.detail;
   const excluded = backfill.statements.listed[0]?.excluded;
+  const asset = run.closes ? run.label : "main";
   return {
-    assets: [{ ...run, asset: "main", status: excluded ? "skipped" : run.status, waitingOn: null }],
-    attempts: run.attempts > 0 ? [{ ...run, asset: "main", attempt: 1, error: null }] : [],
+    assets: run.closes ? null
+      : [{ ...run, asset, status: excluded ? "skipped" : run.status, waitingOn: null }],
+    attempts: run.attempts > 0 ? [{ ...run, asset, attempt: 1, error: null }] : [],
   };
 }
 
@@ -57,20 +60,24 @@ function runActions({ id, status }) {
 }
 
 function runDetail(run) {
-  const { assets, attempts = [] } = detailOf(run) ?? {};
+  const detail = detailOf(run);
+  const { assets, attempts = [] } = detail ?? {};
   const lookUp = (view, label) => sqlBlock(query(view, `run_id = ${run.id}`), label);
   const explained = attempts.at(-1)?.error === run.error;
-  const earlier = assets && sum(assets.map((asset) => asset.attempts)) - attempts.length;
+  const earlier = detail && sum((assets ?? [run]).map((each) => each.attempts)) - attempts.length;
   return html("div", { class: "detail" },
     html("dl", { class: "figures" }, definitions([
-      ["Interval end", formatEnd(run)], ["Started at", known(run.startedAt, formatTime)],
+      hasInterval(run) ? ["Interval end", formatEnd(run)] : [LABEL_HEADING, !run.closes && run.label],
+      ["Started at", known(run.startedAt, formatTime)],
       ["Rows changed", known(run.changed, formatNumber)], ["WAL", known(run.walBytes, formatBytes)],
       ["Waiting on", run.waitingOn],
     ])),
     run.error && !explained && errorLine(run),
     run.lacksMessage && lookUp("runs", "Message left out"),
-    assets ? assetTable(assets) : lookUp("attempts", "Attempts left out"),
+    assets && assetTable(assets),
+    !detail && lookUp("attempts", "Attempts left out"),
     attempts.length > 0 && attemptTable(attempts),
     earlier > 0 && lookUp("attempts", `${formatNumber(earlier)} earlier`),
-    html("div", { class: "actions" }, runActions(run)));
+    // The run of on_failure is removed as soon as it ends.
+    run.label !== "on_failure" && html("div", { class: "actions" }, runActions(run)));
 }

@@ -1,11 +1,13 @@
-// The table of runs, with its filter and its pages.
+// The table of runs, with its filters and its pages.
 
 const PAGE_SIZE = 30;
 
-const view = { status: "all", page: 0, open: new Set() };
+const view = { status: "all", find: "", page: 0, open: new Set() };
 
-const runsInView = (status = view.status) =>
+const runsWithin = (status) =>
   status === "all" ? runs : runs.filter((run) => run.status === status);
+const runsInView = () => runsWithin(view.status)
+  .filter((run) => !view.find || nameOf(run).toLowerCase().includes(view.find));
 
 // Every change draws the table again, so the focus is put back on the control of the same id.
 function changeView(change) {
@@ -22,8 +24,9 @@ function toggleRun(run) {
 
 function openRun(run) {
   const status = run.status === view.status ? view.status : "all";
-  const page = Math.floor(runsInView(status).indexOf(run) / PAGE_SIZE);
-  changeView({ status, page, open: new Set([run.id]) });
+  const page = Math.floor(runsWithin(status).indexOf(run) / PAGE_SIZE);
+  byId("find").value = "";
+  changeView({ status, find: "", page, open: new Set([run.id]) });
   const toggle = byId(`toggle-${run.id}`);
   toggle.focus({ preventScroll: true });
   toggle.closest("tr").scrollIntoView();
@@ -40,16 +43,17 @@ function runRows(run) {
     html("tr", { class: open ? "run open" : "run", click },
       cell(null, html("button", { type: "button", id: `toggle-${run.id}`, "aria-expanded": open,
         "aria-label": `Run ${run.id}` }, String(run.id))),
-      cell("time", formatStart(run)), cell("time roomy", formatEnd(run)),
+      byTime ? [cell("time", nameOf(run)), cell("time roomy", hasInterval(run) && formatEnd(run))]
+        : cell("label", html("div", {}, nameOf(run))),
       cell(null, badge(run.status)), cell("number roomy", formatNumber(run.attempts)),
       cell("number", formatDuration(run.duration)),
       cell("number roomy", formatNumber(run.changed))),
-    open && html("tr", { class: "opened" }, html("td", { colspan: 7 }, runDetail(run))),
+    open && html("tr", { class: "opened" }, html("td", { colspan: byTime ? 7 : 6 }, runDetail(run))),
   ];
 }
 
 function filterButton(status) {
-  const count = runsInView(status).length;
+  const count = runsWithin(status).length;
   return count > 0 && html("button", {
     type: "button", id: `filter-${status}`, "aria-pressed": status === view.status,
     click: () => changeView({ status, page: 0 }),
@@ -66,16 +70,31 @@ function pager(count) {
     "aria-disabled": within(page) === view.page, click: () => changeView({ page: within(page) }),
   }, symbol);
   const range = [first + 1, Math.min(first + PAGE_SIZE, count)].map(formatNumber).join(" to ");
+  const none = runs.length === 0 ? backfill.noRuns : `No ${bucketed ? "listed " : ""}run matches.`;
   return [
     html("span", { id: "shown" },
-      count === 0 ? "There are no runs." : `${range} of ${formatNumber(count)}`,
-      bucketed && " listed"),
+      count === 0 ? none : [`${range} of ${formatNumber(count)}`, bucketed && " listed"]),
     pages > 1 && [
       button("First", "\u00ab", 0), button("Previous", "\u2039", view.page - 1),
       html("span", {}, `Page ${view.page + 1} of ${pages}`),
       button("Next", "\u203a", view.page + 1), button("Last", "\u00bb", pages),
     ],
   ];
+}
+
+// By key or by value, one column of labels takes the place of the interval, and can be searched.
+function setUpTable() {
+  byId("run-table").hidden = runs.length === 0;
+  if (byTime || runs.length === 0) return;
+  const find = byId("find");
+  const hint = `Find in ${LABEL_HEADING.toLowerCase()}`;
+  fill(byId("start-heading"), LABEL_HEADING);
+  byId("end-heading").remove();
+  find.hidden = false;
+  build(find, {
+    placeholder: hint, "aria-label": hint,
+    input: () => changeView({ find: find.value.trim().toLowerCase(), page: 0 }),
+  }, []);
 }
 
 function showTable() {

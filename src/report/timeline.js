@@ -13,8 +13,8 @@ function columnLengths() {
 
 // Empty places before the first cell, so that columns of a week begin on Mondays.
 function leadOf(rows) {
-  const isWeek = rows === 7 && cells.at(-1).end - cells[0].start === cells.length * DAY &&
-    cells[0].end - cells[0].start === DAY;
+  const isWeek = rows === 7 && cells[0].end - cells[0].start === DAY &&
+    timedCells.at(-1).end - cells[0].start === timedCells.length * DAY;
   return isWeek ? (toDate(cells[0].start).getUTCDay() + 6) % 7 : null;
 }
 
@@ -93,7 +93,7 @@ function describeCell(cell) {
     html("span", { class: "badge" }, icon(status),
       bucketed ? `${formatNumber(cell.counts[status])} ${status}` : status));
   const figures = [
-    !bucketed && `run ${cell.id}`,
+    !bucketed && nameOf(cell) !== plainName(cell) && plainName(cell),
     cell.duration != null && `${bucketed ? "up to " : ""}${formatDuration(cell.duration)}`,
     cell.changed != null && `${formatCount(cell.changed, "row")} changed`,
   ];
@@ -133,7 +133,7 @@ function drawTimeline(width) {
       large ? cells.map((cell) => largeCell(grid, cell))
         : STATUSES.map((status) => smallCells(grid, status)),
       markers.map(marker), weekdayLabels(grid),
-      dateAxis(findTicks(pitchX / rows), xOf, rows * pitchY, width),
+      axis(findTicks(pitchX / rows, rows), xOf, rows * pitchY, width),
     ],
     height: rows * pitchY + AXIS_HEIGHT, count: cells.length, stride: rows, at, box,
     describe: (i) => describeCell(cells[i]),

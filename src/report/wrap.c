@@ -16,6 +16,7 @@
 /* psql adds a column on either side. */
 #define LINE_WIDTH 78
 
+#define LONGEST_LABEL 60
 #define ELLIPSIS "..."
 
 /* Separators of lines and paragraphs, and the controls of the writing direction. */
@@ -94,7 +95,7 @@ fitting_length(const char *line, int columns)
 List *
 wrap_text(const char *label, const char *body, int max_lines)
 {
-	int indent = (int) strnlen(label, LINE_WIDTH / 2);
+	int indent = (int) strnlen(label, LONGEST_LABEL);
 	const char *rest = make_printable(body);
 	List *lines = NIL;
 

@@ -2,7 +2,7 @@
 
 CREATE FUNCTION backfill_catalog.progress(
     caller oid, id bigint, holds_locks boolean, OUT status text, OUT waiting_on text,
-    OUT percent bigint, OUT estimated_rows bigint,
+    OUT percent bigint, OUT estimate text,
     OUT total bigint, OUT done bigint, OUT failed bigint, OUT running bigint,
     OUT seconds_left bigint, OUT is_blocked_by_caller boolean, OUT doubts text[],
     OUT on_failure_warning text)
@@ -11,14 +11,17 @@ BEGIN
     PERFORM backfill_catalog.require_visible(
         caller, (SELECT owner::oid FROM backfill_catalog.backfill WHERE backfill_id = id),
         'backfill ' || id);
-    SELECT s.status, s.waiting_on, floor(percent_done), coalesce(s.estimated_rows, -1),
+    SELECT s.status, s.waiting_on, floor(percent_done),
            total_runs, success_runs + failed_runs + cancelled_runs,
            failed_runs, running_runs, coalesce(ceil(extract(epoch FROM time_left)), -1)
-    INTO status, waiting_on, percent, estimated_rows, total, done, failed, running, seconds_left
+    INTO status, waiting_on, percent, total, done, failed, running, seconds_left
     FROM @extschema@.backfill_status s WHERE backfill_id = id;
 
-    SELECT b.doubts, (SELECT w FROM unnest(b.warnings) w WHERE w LIKE 'on\_failure failed: %')
-    INTO doubts, on_failure_warning FROM backfill_catalog.backfill b WHERE backfill_id = id;
+    -- Once every batch has succeeded, the runs are all known and the estimate is of no more use.
+    SELECT CASE WHEN b.state <> 'success' AND b.success_run IS NULL
+                THEN backfill_catalog.report_count(b.estimated_keys, 'row') END,
+           b.doubts, (SELECT w FROM unnest(b.warnings) w WHERE w LIKE 'on\_failure failed: %')
+    INTO estimate, doubts, on_failure_warning FROM backfill_catalog.backfill b WHERE backfill_id = id;
     is_blocked_by_caller := holds_locks AND EXISTS (
         SELECT FROM unnest(backfill_catalog.worker_pids(id)) pid
         WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)));

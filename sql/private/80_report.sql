@@ -44,8 +44,11 @@ CREATE FUNCTION backfill_catalog.report_prefix() RETURNS text
 -- Whether a backfill by key may have keys that are not drawn yet. However many they are, they count
 -- as one run, so a share of the runs then says nothing about a share of the work.
 CREATE FUNCTION backfill_catalog.report_may_grow(b @extschema@.backfill_status) RETURNS boolean
-    LANGUAGE sql IMMUTABLE
-    RETURN b.over IS NOT NULL AND b.queued_runs + b.running_runs + b.cancelled_runs > 0;
+    LANGUAGE sql STABLE
+    RETURN b.over IS NOT NULL AND EXISTS (
+        SELECT FROM @extschema@.backfill_runs
+        WHERE backfill_id = b.backfill_id AND status IN ('queued', 'running', 'cancelled')
+          AND label NOT IN ('on_success', 'on_failure'));
 
 CREATE FUNCTION backfill_catalog.report_no_runs(b @extschema@.backfill_status) RETURNS text
     LANGUAGE sql IMMUTABLE

@@ -49,19 +49,19 @@ CREATE FUNCTION backfill_catalog.report_symbol(status text) RETURNS text
     RETURN CASE status WHEN 'success' THEN '#' WHEN 'failed' THEN 'X' WHEN 'running' THEN '>'
                        WHEN 'queued' THEN '.' WHEN 'cancelled' THEN '-' END;
 
--- The facts about how the work is split, of which only one kind has bodies.
+-- A line of the header for each way to split. Those that do not apply have a NULL body.
 CREATE FUNCTION backfill_catalog.report_split(b @extschema@.backfill_status)
     RETURNS TABLE (label text, body text)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     VALUES ('Ranges', coalesce(nullif(backfill_catalog.report_ranges(b.ranges, b.timezone), ''), 'none')
                       || CASE WHEN b.ranges IS NOT NULL THEN format(' (%s)', b.timezone) END),
-           ('Over', b.over || ' by ' || array_to_string(b.key_columns, ', ') || CASE
-                WHEN b.total_runs = 0 THEN ''
-                ELSE format(', about %s, in batches of %s',
-                            backfill_catalog.report_count(b.estimated_rows, 'row'),
-                            coalesce(backfill_catalog.report_number(b.batch_size),
-                                     'about ' || backfill_catalog.report_duration(b.batch_time))) END),
+           ('Over', b.over || format(
+                ' by %s%s, in batches of %s', array_to_string(b.key_columns, ', '),
+                CASE WHEN backfill_catalog.report_may_grow(b)
+                     THEN ', about ' || backfill_catalog.report_count(b.estimated_rows, 'row') END,
+                coalesce(backfill_catalog.report_number(b.batch_size),
+                         'about ' || backfill_catalog.report_duration(b.batch_time)))),
            ('For each', b.for_each);
 END;
 

@@ -35,8 +35,8 @@ typedef struct Progress
 	const char *status;
 	const char *waiting_on;
 	long long percent;
-	long long estimated_rows; /* negative unless it goes by key */
-	long long total;          /* by key, the keys that are not drawn yet count as one run */
+	const char *estimate; /* "2,000 rows" while batches by key are drawn, and "total" grows */
+	long long total;
 	long long done;
 	long long failed;
 	long long running;
@@ -65,7 +65,7 @@ read_progress(const Wait *wait)
 				  INT64_ARG(wait->id), BOOL_ARG(!wait->may_commit));
 
 	return (Progress){row_text(row, "status"),        row_text(row, "waiting_on"),
-					  row_int64(row, "percent"),      row_int64(row, "estimated_rows"),
+					  row_int64(row, "percent"),      row_text(row, "estimate"),
 					  row_int64(row, "total"),        row_int64(row, "done"),
 					  row_int64(row, "failed"),       row_int64(row, "running"),
 					  row_int64(row, "seconds_left"), row_bool(row, "is_blocked_by_caller"),
@@ -96,9 +96,9 @@ describe(const Wait *wait, const Progress *progress)
 	appendStringInfo(&line, "] %lld%%", progress->percent);
 	if (progress->total == 0)
 		appendStringInfoString(&line, ", no runs");
-	else if (progress->estimated_rows >= 0)
-		appendStringInfo(&line, " of about %lld rows, %lld %s done", progress->estimated_rows,
-						 progress->done, progress->done == 1 ? "run" : "runs");
+	else if (progress->estimate != NULL)
+		appendStringInfo(&line, " of about %s, %lld %s done", progress->estimate, progress->done,
+						 progress->done == 1 ? "run" : "runs");
 	else
 		appendStringInfo(&line, " %lld/%lld done", progress->done, progress->total);
 	if (progress->failed > 0)
@@ -212,7 +212,7 @@ look(Wait *wait)
 	if (now >= wait->deadline)
 		ereport(ERROR, errcode(ERRCODE_WAIT_TIMEOUT),
 				errmsg("timed out waiting for backfill %lld", wait->id),
-				progress.estimated_rows >= 0
+				progress.estimate != NULL
 					? errdetail("It is still %s, and about %lld%% done.", progress.status,
 								progress.percent)
 					: errdetail("It is still %s, with %lld of %lld runs done.", progress.status,

@@ -1,10 +1,10 @@
 // What is said of the backfill as a whole: header, notices, summary, failures and SQL.
 
 function splitFact() {
-  const { ranges, split, timezone, over, keyColumns, estimatedRows, totalRuns } = backfill;
+  const { ranges, split, timezone, over, keyColumns, estimatedRows, mayGrow } = backfill;
   if (byTime) return ["Ranges", ranges || "none", `${split}${DOT}${timezone}`];
   if (over == null) return ["For each", split.replace("for each ", ""), "a run for each row"];
-  const size = totalRuns > 0 ? `${DOT}about ${formatCount(estimatedRows, "row")}` : "";
+  const size = mayGrow ? `${DOT}about ${formatCount(estimatedRows, "row")}` : "";
   return ["Over", over, `by ${keyColumns.join(", ")}${size}`];
 }
 
@@ -69,19 +69,22 @@ function showNotices() {
     leftOutNotice());
 }
 
-// By key, the runs that are done share percent_done, and the rest is the keys not yet drawn.
-function shareOf(status) {
-  if (!backfill.mayGrow) return runsWith(status);
-  if (status === ["queued", "cancelled", "running"].find(runsWith)) return 100 - backfill.percentDone;
-  if (status !== "success" && status !== "failed") return 0;
-  return (backfill.percentDone * runsWith(status)) / (runsWith("success") + runsWith("failed"));
+// Pairs of a status and its share of the bar. By key one run may stand for most of the table, so
+// the runs that have ended share percent_done, and what is left is drawn as one part.
+function progressParts() {
+  const parts = (statuses, scale) =>
+    statuses.filter(runsWith).map((status) => [status, scale * runsWith(status)]);
+  if (backfill.over == null) return parts(["success", "failed", "cancelled", "running", "queued"], 1);
+  const done = backfill.percentDone;
+  const rest = ["queued", "cancelled", "running"].find(runsWith) ?? "queued";
+  return [...parts(["success", "failed"], done / (runsWith("success") + runsWith("failed"))),
+    ...(done < 100 ? [[rest, 100 - done]] : [])];
 }
 
 function progressBar() {
-  const order = ["success", "failed", "cancelled", "running", "queued"];
   return html("div", { class: "progress", "aria-hidden": "true" },
-    order.filter(runsWith).map((status) =>
-      html("i", { class: status, style: `flex-grow: ${shareOf(status)}` })));
+    progressParts().map(([status, share]) =>
+      html("i", { class: status, style: `flex-grow: ${share}` })));
 }
 
 function optionList() {

@@ -65,6 +65,7 @@ function runDetail(run) {
   const lookUp = (view, label) => sqlBlock(query(view, `run_id = ${run.id}`), label);
   const explained = attempts.at(-1)?.error === run.error;
   const earlier = detail && sum((assets ?? [run]).map((each) => each.attempts)) - attempts.length;
+  const mayBeUndrawn = backfill.mayGrow && !run.closes && run.attempts === 0;
   return html("div", { class: "detail" },
     html("dl", { class: "figures" }, definitions([
       hasInterval(run) ? ["Interval end", formatEnd(run)] : [LABEL_HEADING, !run.closes && run.label],
@@ -78,6 +79,8 @@ function runDetail(run) {
     !detail && lookUp("attempts", "Attempts left out"),
     attempts.length > 0 && attemptTable(attempts),
     earlier > 0 && lookUp("attempts", `${formatNumber(earlier)} earlier`),
+    mayBeUndrawn && html("p", { class: "caption" },
+      "Until it starts, a run may stand for many batches. This SQL acts on all of its keys."),
     // The run of on_failure is removed as soon as it ends.
     run.label !== "on_failure" && html("div", { class: "actions" }, runActions(run)));
 }

@@ -2,7 +2,7 @@
 
 import re
 
-from report_scenes import create, play
+from report_scenes import create, create_split, play
 
 LIMIT = 2_000_000
 
@@ -57,3 +57,31 @@ def test_long_errors_give_way_before_the_page_outgrows_its_limit(db, save, show)
     page = show(file, "#run-400")
     look_up = page.texts(".detail > .sql code")
     assert len(look_up) == 2 and all(len(db.rows(sql)) == 1 for sql in look_up)
+
+
+def test_many_long_values_are_bucketed_and_the_failures_keep_their_labels(db, save, show):
+    query = "SELECT n, repeat('<🧾', 60) AS word FROM generate_series(1, 10080) n"
+    id = create_split(db, "SELECT :n", for_each=query, paused=True)
+    db.run("SELECT backfill_mark(%s, 'failed', run) FROM unnest('{5, 10080}'::int[]) run", id)
+    file = save(db, id)
+    assert 0.5 * LIMIT < file.stat().st_size < LIMIT
+    page = show(file)
+
+    first, last = page.all("#timeline :is(.cell, .marker).failed")
+    assert page.hover(first).startswith("Runs 1 to 11, starting with n = 1, word = <🧾")
+    page.click(last)
+    assert page.open_run == 10080
+    assert page.text(".run.open .label").startswith("n = 10080, word = <🧾")
+
+
+def test_long_labels_give_way_to_ids(db, save, show):
+    query = "SELECT n, repeat('<🧾', 60) AS word FROM generate_series(1, 3000) n"
+    id = create_split(db, "SELECT :n", for_each=query, paused=True)
+    db.run("SELECT backfill_mark(%s, 'failed', 3000)", id)
+    file = save(db, id)
+    assert file.stat().st_size < LIMIT
+    page = show(file, "#run-3000")
+    unnamed, failed = page.texts(".run .label")[-2:]
+    assert unnamed == "run 2999" and failed.startswith("n = 3000, word = <🧾")
+    assert re.search(r"The labels of [\d,]+ runs are left out", page.text(".notice:has(.sql)"))
+    assert len(db.rows(page.text(".notice code"))) == 3000

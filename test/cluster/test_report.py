@@ -1,12 +1,12 @@
 """The text report, and what both reports owe their caller. test/browser looks at the page."""
 
-import json
 import re
 import unicodedata
 
 import psycopg
 import pytest
 from report_scenes import create, finish, play, set_faults
+from report_support import columns, masked, page_data, report, retries, section
 
 NINE_DAYS = ("2025-03-08", "2025-03-16")
 FAULTS = {"2025-03-10": "till is offline", "2025-03-13": "no prices", "2025-03-14": "no prices"}
@@ -55,33 +55,10 @@ Runs 1 to 9 of 9 (page 1 of 1)
     9  2025-03-16  2025-03-17  success DURATION            16"""
 
 
-def report(db, id, page=1, schema=""):
-    return "\n".join(db.column(f"SELECT {schema}backfill_report(%s, page => %s)", id, page))
-
-
-def section(text, heading):
-    """The lines under a heading, up to the next one."""
-    return re.search(rf"^{heading}.*\n((?:(?: .*)?\n)*)", text + "\n", re.M)[1].splitlines()
-
-
-def retries(text):
-    return re.findall(r"SELECT [^;]*;", text)
-
-
-def page_data(page):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', page, re.S)[1])
-
-
-def columns(line):
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
-               for c in line)
-
-
 def test_a_failed_backfill_shows_every_section_whatever_the_settings(db):
     id = play(db, *NINE_DAYS, FAULTS, name="mend the till")
     text = report(db, id)
-    masked = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "TIME", text)
-    assert re.sub(r" +<?[\d.]+ m?s\b", " DURATION", masked) == NINE_DAYS_REPORT
+    assert masked(text) == NINE_DAYS_REPORT
 
     db.run("SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'SQL, DMY'; SET IntervalStyle = iso_8601")
     assert report(db, id) == text

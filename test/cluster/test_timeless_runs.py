@@ -1,45 +1,40 @@
-"""Control, waiting and the reports on runs that are not spans of time."""
+"""Control of runs that are not spans of time."""
 
-import pytest
+from pipeline_support import call, define, emptied_db, finish, refused, run  # noqa: F401
 
-from pipeline_support import call, finish, refused
-
-FAIL_SECOND = "SELECT 1 / (:run_id - 2), :date"
+COVERAGE = "SELECT covered, failed, skipped FROM backfill_coverage"
 
 
-@pytest.fixture(params=["sql", "pipeline"])
-def id(db, request):
-    work = FAIL_SECOND
-    if request.param == "pipeline":
-        call(db, "define_pipeline", work := "p")
-        call(db, "define_asset", "p", "main", FAIL_SECOND)
-    id = call(db, "create", work, "2025-01-01", "2025-01-03", paused=True)
-    db.run("UPDATE backfill_catalog.run SET interval_start = NULL, interval_end = NULL")
-    return id
-
-
-def test_they_can_be_controlled_and_cover_no_time(db, id):
-    assert call(db, "mark", id, "success", 1) == 1
-    assert call(db, "mark", id, "failed", 2) == 1
-    assert call(db, "cancel", id, 3) == 1
-    with refused("BF001", "failed: run 2: marked as failed"):
+def test_runs_for_values_can_be_controlled(emptied_db):  # noqa: F811
+    db = emptied_db
+    id = call(db, "create", "SELECT 1 / (:n - 2)", for_each="SELECT generate_series(1, 3) AS n",
+              paused=True)
+    first, second, third = db.column("SELECT run_id FROM backfill_runs ORDER BY run_id")
+    assert call(db, "mark", id, "success", first) == 1
+    assert call(db, "mark", id, "failed", second) == 1
+    assert call(db, "cancel", id, third) == 1
+    with refused("BF001", f"failed: run {second}: marked as failed"):
         db.run("CALL backfill_wait(%s)", id)
-    if db.value("SELECT pipeline FROM backfill_status"):
-        call(db, "define_asset", "p", "main", "SELECT :run_id")
-    else:
-        call(db, "alter", id, work="SELECT :run_id")
+    call(db, "alter", id, work="SELECT :n")
     assert call(db, "retry", id) == 2
     assert finish(db, id) == "success"
-    assert db.rows("SELECT FROM backfill_coverage WHERE covered + failed + skipped <> '{}'") == []
+    assert db.rows(COVERAGE) == []
     call(db, "exclude", id, ["main"])
     assert call(db, "delete", id) == 3
 
 
-def test_the_reports_list_them_without_times(db, id):
-    call(db, "mark", id, "failed", 2)
-    lines = db.column("SELECT backfill_report(%s)", id)
-    assert None not in lines
-    assert "  run 2" in lines
-    assert [line.split()[:2] for line in lines[-3:]] == [
-        ["1", "queued"], ["2", "failed"], ["3", "queued"]]
-    assert "[2,0,null,null,null,null," in call(db, "report_html", id)
+def test_controlling_the_on_success_of_a_pipeline_changes_no_coverage(emptied_db):  # noqa: F811
+    db = emptied_db
+    define(db, "p", {"main": {}}, on_success="SELECT count(*) / 0 FROM trace")
+    id = run(db, "p", "2025-01-01", "2025-01-02")
+    closing = db.value("SELECT run_id FROM backfill_runs WHERE label = 'on_success'")
+    before = db.rows(COVERAGE)
+    assert len(before) == 1
+    for status in ("success", "failed"):
+        assert call(db, "mark", id, status, closing) == 1
+        assert (finish(db, id), db.rows(COVERAGE)) == (status, before)
+    call(db, "define_pipeline", "p", on_success="SELECT 1")
+    assert call(db, "retry", id) == 1
+    assert (finish(db, id), db.rows(COVERAGE)) == ("success", before)
+    call(db, "exclude", id, ["main"])
+    assert call(db, "delete", id) == 3

@@ -6,6 +6,7 @@ import time
 
 import psycopg
 import pytest
+from report_scenes import create_split, finish, play_by_value, stop_by_key
 
 GATED = "SELECT pg_advisory_xact_lock_shared(1), :date"
 CREATE = "SELECT backfill_create(%s, '2025-03-08', '2025-03-16')"
@@ -118,6 +119,43 @@ def test_progress_is_a_bar_with_counts_at_most_once_a_second(db):
     bar = r"NOTICE: backfill 1 \[[#-]{20}\] \d+% \d+/25 done"
     assert all(re.match(bar, notice) for notice in db.notices)
     assert re.search(r", [1-9]\d* s left$", db.notices[0])
+
+
+def test_progress_by_key_goes_by_rows_and_names_no_key(db):
+    stop_by_key(db)
+    db.notices.clear()
+    error = refusal(db, "CALL backfill_wait(1)")
+    assert error.diag.message_primary == (
+        "backfill 1 failed: run 3: division by zero (SQLSTATE 22012)")
+    assert db.notices[0].startswith(
+        "NOTICE: backfill 1 [######--------------] 30% of about 100 rows, 3 runs done, 1 failed")
+
+    db.run("UPDATE orders SET sound = 1; SELECT backfill_alter(1, hold_while => 'SELECT true');"
+           "SELECT backfill_retry(1)")
+    error = refusal(db, "CALL backfill_wait(1, '0')")
+    assert re.fullmatch(r"It is still \w+, and about 20% done\.", error.diag.message_detail)
+    db.run("SELECT backfill_alter(1, hold_while => 'SELECT false')")
+    db.wait_until("SELECT status = 'success' FROM backfill_status")
+    db.run("CALL backfill_wait(1)")
+    assert db.notices[-1] == "NOTICE: backfill 1 [####################] 100% 10/10 done"
+
+
+def test_a_failure_names_on_success_but_no_value(db):
+    play_by_value(db, ["acme", "globex"], ["globex"], on_success="SELECT count(*) / 0 FROM served")
+    assert "failed: run 2: division by zero" in str(refusal(db, "CALL backfill_wait(1)"))
+    assert db.notices[-1].endswith("100% 2/2 done, 1 failed")
+    db.run("SELECT backfill_mark(1, 'success')")
+    assert "run 3 (on_success): division by zero" in str(refusal(db, "CALL backfill_wait(1)"))
+
+
+def test_it_says_that_there_were_no_runs(db):
+    db.run("CREATE TABLE nothing (id int PRIMARY KEY)")
+    for work, options in [("DELETE FROM nothing", {"over": "nothing"}),
+                          ("SELECT :id", {"for_each": "TABLE nothing"}),
+                          ("SELECT :date", {"allow": "{empty}"})]:
+        id = finish(db, create_split(db, work, **options))
+        db.run("CALL backfill_wait(%s)", id)
+        assert db.notices[-1] == f"NOTICE: backfill {id} [####################] 100%, no runs"
 
 
 def test_it_waits_inside_a_transaction_block_that_has_only_read(db, gate):

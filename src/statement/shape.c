@@ -12,6 +12,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
@@ -67,6 +68,16 @@ with_is_repeatable(const Query *source)
 	return !source->hasModifyingCTE && !contain_volatile_functions((Node *) source->cteList);
 }
 
+/* A range is written with >= and <=, but hstore, for one, sorts by operators of other names. */
+static bool
+has_usual_order(Oid type)
+{
+	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_CMP_PROC | TYPECACHE_LT_OPR);
+
+	return OidIsValid(entry->cmp_proc) && OidIsValid(entry->lt_opr) &&
+		   strcmp(get_opname(entry->lt_opr), "<") == 0;
+}
+
 void
 key_set_column(Key *key, const Shape *shape, AttrNumber number)
 {
@@ -79,10 +90,9 @@ key_set_column(Key *key, const Shape *shape, AttrNumber number)
 	 * Other keys tend to span their whole range in every interval. In a batch any of them may hold
 	 * the key that the work goes by, whatever its name.
 	 */
-	key->ranged =
-		(shape->is_by_key || key_type_is_time(column->atttypid) ||
-		 bms_is_member(number, target->partition_key)) &&
-		OidIsValid(lookup_type_cache(exprType((Node *) key->value), TYPECACHE_CMP_PROC)->cmp_proc);
+	key->ranged = (shape->is_by_key || key_type_is_time(column->atttypid) ||
+				   bms_is_member(number, target->partition_key)) &&
+				  has_usual_order(exprType((Node *) key->value));
 }
 
 /* The stored rows would hide a table of the same name. */

@@ -38,6 +38,13 @@ def test_a_batch_reads_only_its_keys_of_the_target(db, work):
     assert db.rows("TABLE copy ORDER BY id") == db.rows("TABLE orders ORDER BY id")
 
 
+def test_a_key_whose_order_has_other_operators_is_matched_all_the_same(db):
+    db.run("CREATE EXTENSION hstore; CREATE TABLE tags (tag hstore)")
+    run(db, "INSERT INTO tags REPLACE USING (tag) SELECT hstore('id', id::text) FROM orders"
+            " WHERE :in_batch AND id < 4", over="orders", batch_size=5000)
+    assert db.value("SELECT count(*) FROM tags") == 3
+
+
 REPEATS = "rows for scratch.copy are not limited"
 DOUBTFUL = [
     ("INSERT INTO copy SELECT * FROM orders WHERE shop = 1 OR shop = 2 AND :in_batch", REPEATS),

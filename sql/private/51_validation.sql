@@ -30,9 +30,9 @@ BEGIN
 END
 $$;
 
--- Check one asset's SQL as its owner, for a backfill whose first intervals, or first piece, are given.
+-- Check one asset's SQL as its owner, for a backfill whose first intervals, or first pieces, are given.
 CREATE FUNCTION backfill_catalog.validate_asset(
-    b backfill_catalog.backfill, a backfill_catalog.backfill_asset, sample tstzrange[], piece jsonb)
+    b backfill_catalog.backfill, a backfill_catalog.backfill_asset, sample tstzrange[], pieces jsonb[])
 RETURNS backfill_catalog.findings LANGUAGE plpgsql AS $$
 DECLARE
     settings jsonb := backfill_catalog.in_zone(a.settings, b.timezone);
@@ -58,7 +58,7 @@ BEGIN
         a.statement, a.checks, a.allow, b.skip_unchanged,
         CASE WHEN b.estimated_keys IS NULL THEN b.total_runs ELSE greatest(b.total_runs, 2) END, sample,
         b.depends_on_past OR a.depends_on_past, coalesce(b.newest_first, false), is_old,
-        lower(b.longest), upper(b.longest), b.splitting, piece);
+        lower(b.longest), upper(b.longest), b.splitting, coalesce(pieces, '{}'));
 
     f.doubts := ARRAY(SELECT prefix || doubt FROM unnest(script.doubts) doubt);
     f.warnings := f.doubts
@@ -76,7 +76,7 @@ $$;
 
 CREATE FUNCTION backfill_catalog.validate_assets(
     b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[], sample tstzrange[],
-    piece jsonb)
+    pieces jsonb[])
 RETURNS backfill_catalog.findings LANGUAGE plpgsql AS $$
 DECLARE
     a     backfill_catalog.backfill_asset;
@@ -85,7 +85,7 @@ DECLARE
 BEGIN
     FOREACH a IN ARRAY assets LOOP
         CONTINUE WHEN a.excluded;
-        f := backfill_catalog.validate_asset(b, a, sample, piece);
+        f := backfill_catalog.validate_asset(b, a, sample, pieces);
         total := ROW(total.warnings || f.warnings, total.doubts || f.doubts, total.reach || f.reach);
     END LOOP;
     RETURN total;
@@ -121,7 +121,7 @@ BEGIN
                 NULL::timestamptz, NULL::timestamptz, b.pipeline, closing, true,
                 backfill_catalog.closing_sql(b, closing), '{}'::text[], '{}'::text[], true, 1::bigint,
                 '{NULL}'::tstzrange[], false, false, false, NULL::timestamptz, NULL::timestamptz,
-                backfill_catalog.closing_splitting(closing), NULL::jsonb) script);
+                backfill_catalog.closing_splitting(closing), '{}'::jsonb[]) script);
     END LOOP;
     RETURN warnings;
 END
@@ -148,7 +148,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'no interval of the range has begun',
             HINT = 'To run intervals that lie in the future, pass allow => ''{future}''.';
     END IF;
-    f := backfill_catalog.validate_assets(b, d.assets, d.sample, d.pieces[1]);
+    f := backfill_catalog.validate_assets(b, d.assets, d.sample, d.pieces);
     PERFORM backfill_catalog.validate_hold_while(b);
     b.sql_warnings := f.warnings || backfill_catalog.validate_closings(b)
                       || backfill_catalog.params_warnings(b, d.assets);

@@ -19,12 +19,15 @@ DECLARE
         WHERE backfill_id = b.backfill_id AND run_id >= backfill_catalog.first_run_id(b.backfill_id)
           AND closes IS NULL
         ORDER BY run_id LIMIT backfill_catalog.sample_size());
-    piece  jsonb := (SELECT r.piece FROM backfill_catalog.run r
-                     WHERE run_id = backfill_catalog.first_run_id(b.backfill_id));
+    pieces jsonb[] := ARRAY(
+        SELECT piece FROM backfill_catalog.run
+        WHERE backfill_id = b.backfill_id AND run_id >= backfill_catalog.first_run_id(b.backfill_id)
+          AND closes IS NULL AND b.splitting IS NOT NULL
+        ORDER BY run_id LIMIT backfill_catalog.sample_size());
     f      backfill_catalog.findings;
 BEGIN
     IF cardinality(sample) > 0 THEN
-        f := backfill_catalog.validate_assets(b, assets, sample, piece);
+        f := backfill_catalog.validate_assets(b, assets, sample, pieces);
         PERFORM backfill_catalog.validate_hold_while(b);
         PERFORM backfill_catalog.require_order(b, assets, f.reach, sample);
         f.warnings := f.warnings || backfill_catalog.validate_closings(b)

@@ -79,7 +79,7 @@ DECLARE
 BEGIN
     b.total_runs := cardinality(sample);
     b.longest := backfill_catalog.longest_of(p, upper(sample[b.total_runs]));
-    f := backfill_catalog.validate_assets(b, assets, sample, NULL::jsonb);
+    f := backfill_catalog.validate_assets(b, assets, sample, NULL::jsonb[]);
     PERFORM backfill_catalog.validate_defined_order(p, assets, f.reach);
     PERFORM backfill_catalog.warn(f.warnings);
     FOR known IN SELECT * FROM jsonb_each_text(f.reach) LOOP

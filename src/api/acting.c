@@ -18,6 +18,7 @@
 
 #include "api/acting.h"
 #include "api/arguments.h"
+#include "api/pieces.h"
 #include "check/validate.h"
 #include "store/store.h"
 
@@ -120,7 +121,7 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 		ARG_LONGEST_START,
 		ARG_LONGEST_END,
 		ARG_SPLITTING,
-		ARG_PIECE
+		ARG_PIECES
 	};
 	ScriptSource source = {text_argument(fcinfo, ARG_STATEMENT), texts_or_nil(fcinfo, ARG_CHECKS),
 						   jsonb_argument(fcinfo, ARG_PARAMS), PG_GETARG_BOOL(ARG_SKIP_UNCHANGED),
@@ -138,9 +139,10 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 
 	require_argument(fcinfo, ARG_STATEMENT);
 	require_argument(fcinfo, ARG_SAMPLE);
+	require_argument(fcinfo, ARG_PIECES);
 	act_begin(&act, fcinfo, use.first.pipeline ? use.first.asset : NULL);
 	use.sample = slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_SAMPLE));
-	use.first.piece = jsonb_argument(fcinfo, ARG_PIECE);
+	use.first.piece = sample_take_pieces(use.sample, PG_GETARG_ARRAYTYPE_P(ARG_PIECES));
 	use.longest = slice_argument(fcinfo, ARG_LONGEST_START);
 	findings = script_validate(&source, &use);
 	act_end(&act);

@@ -13,10 +13,10 @@
 #include "utils/snapmgr.h"
 
 #include "api/arguments.h"
+#include "api/pieces.h"
 #include "api/results.h"
 #include "queue/precedence.h"
 #include "queue/progress.h"
-#include "split/piece.h"
 
 PG_FUNCTION_INFO_V1(backfill_find_meeting);
 PG_FUNCTION_INFO_V1(backfill_find_reading_ahead);
@@ -154,14 +154,10 @@ backfill_find_meeting(PG_FUNCTION_ARGS)
 {
 	Definition *definition = definition_argument(fcinfo);
 	List *sample = slices_from_array(PG_GETARG_ARRAYTYPE_P(1));
-	ArrayIterator pieces = array_create_iterator(PG_GETARG_ARRAYTYPE_P(2), 0, NULL);
 	Datum result = (Datum) 0;
-	Datum piece;
-	bool is_null;
 	ListCell *cell;
 
-	for (int i = 0; i < list_length(sample) && array_iterate(pieces, &piece, &is_null); i++)
-		*(Slice *) list_nth(sample, i) = piece_slice(DatumGetJsonbP(piece));
+	sample_take_pieces(sample, PG_GETARG_ARRAYTYPE_P(2));
 	if (definition->refilled_table != NULL)
 		return meeting_row(fcinfo, "refill", linitial(definition->fillers), NULL,
 						   definition->refilled_table);

@@ -19,6 +19,7 @@
 
 #include "api/acting.h"
 #include "api/arguments.h"
+#include "api/pieces.h"
 #include "api/results.h"
 #include "split/keys.h"
 #include "split/label.h"
@@ -61,6 +62,24 @@ backfill_with_batch_condition(PG_FUNCTION_ARGS)
 	sql = batch_condition_add(&source);
 	act_end(&act);
 	PG_RETURN_TEXT_P(cstring_to_text(sql));
+}
+
+Jsonb *
+sample_take_pieces(const List *sample, ArrayType *pieces)
+{
+	ArrayIterator items = array_create_iterator(pieces, 0, NULL);
+	Jsonb *first = NULL;
+	Datum item;
+	bool is_null;
+
+	for (int i = 0; i < list_length(sample) && array_iterate(items, &item, &is_null); i++)
+	{
+		Jsonb *piece = is_null ? NULL : DatumGetJsonbP(item);
+
+		*(Slice *) list_nth(sample, i) = piece_slice(piece);
+		first = i == 0 ? piece : first;
+	}
+	return first;
 }
 
 static Argument

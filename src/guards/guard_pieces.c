@@ -316,6 +316,53 @@ check_groups(Review *review, Flow *flow)
 	}
 }
 
+/* Do two of the first runs replace the same rows, and read different rows to do so? */
+static bool
+splits_finer(const Review *review, const Flow *refill, Access *replaced)
+{
+	const List *sample = review->use->sample;
+
+	/* Each is compared with the first and with the one before it, which suits either sort order. */
+	for (int i = 2; i < 2 * list_length(sample); i++)
+	{
+		const Slice *a = list_nth(sample, i % 2 == 0 ? 0 : i / 2 - 1);
+		const Slice *b = list_nth(sample, i / 2);
+		ListCell *cell;
+
+		foreach (cell, accesses_meet(replaced, a, replaced, b) ? refill->scans : NIL)
+		{
+			const TableScan *scan = lfirst(cell);
+
+			if (scan_feeds(refill, scan) && !accesses_meet(scan->access, a, scan->access, b))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* As where a run for each tenant and day replaces all of the tenant's rows. */
+static void
+check_grain(Review *review, Flow *flow, const Removal *removal)
+{
+	const TableScan *scan = removal->scan;
+	const Flow *refill = refill_of(review, flow, scan->access->table);
+	int facts_with_fields = 0;
+	ListCell *cell;
+
+	/* A marker that gives no dimension, as in day >= :day, may yet tell the runs apart. */
+	foreach (cell, scan->facts)
+		facts_with_fields += expression_has_field(((const Fact *) lfirst(cell))->clause, NULL);
+	if (refill != NULL && scan->access->dimensions != NIL &&
+		facts_with_fields <= list_length(scan->access->dimensions) &&
+		splits_finer(review, refill, scan->access))
+		guard_object(
+			review, flow,
+			(Objection){GUARD_GRAIN, LIKELY, removal->offset,
+						psprintf("%s takes in the same rows in several runs", removal->what),
+						"Each would replace them all with the part for its own values.",
+						"Limit it by every column of for_each that limits the source."});
+}
+
 static void
 check_sums(Review *review, Flow *flow)
 {
@@ -407,7 +454,10 @@ guard_pieces(Review *review)
 		if (flow->table == NULL || flow_is_temporary(flow))
 			continue;
 		foreach (removal, flow->removals)
+		{
 			check_removal(review, flow, lfirst(removal));
+			check_grain(review, flow, lfirst(removal));
+		}
 		check_update(review, flow);
 		check_repeats(review, flow);
 		check_groups(review, flow);

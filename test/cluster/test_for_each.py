@@ -71,6 +71,19 @@ def test_values_that_the_target_takes_for_equal_take_turns(db, type):
     assert db.rows("TABLE names") == [("A", 3)]
 
 
+def test_replacing_more_than_a_runs_values_bring_back_is_warned_of(db):
+    db.run("CREATE TABLE source (LIKE done)")
+    work = ("INSERT INTO done REPLACE WHERE tenant = :tenant {}"
+            " SELECT * FROM source WHERE tenant = :tenant AND total = :k")
+    for condition, tenant, warnings in [("", "k / 2", 1), ("", "k", 0), ("AND total = :k", "0", 0),
+                                        ("AND total + 0 = :k", "0", 0)]:
+        id = call(db, "create", work.format(condition), paused=True,
+                  for_each=f"SELECT ({tenant})::text AS tenant, k FROM generate_series(1, 3) k")
+        call(db, "alter", id, params="{}")
+        assert db.value("SELECT count(*) FROM backfill_status, unnest(warnings) w"
+                        " WHERE backfill_id = %s AND w ~ 'the same rows'", id) == warnings
+
+
 def test_no_rows_succeed_with_no_runs_but_the_sql_is_still_checked(db):
     none = "SELECT 'a' AS tenant WHERE false"
     call(db, "create", "DELETE FROM done WHERE tenant = :tenant", for_each=none)

@@ -7,7 +7,8 @@ from pipeline_support import (  # noqa: F401
 
 RANGE = ("2025-03-01", "2025-03-04")
 COUNT = "INSERT INTO told SELECT 'success', count(*) FROM trace"
-TELL = "INSERT INTO told SELECT concat_ws(' ', :backfill_id, :pipeline, :error), count(*) FROM trace"
+TELL = """INSERT INTO told SELECT concat_ws(' ', :backfill_id, :pipeline, :error), count(*)
+          FROM trace"""
 COUNTS = "SELECT status, total_runs, success_runs, failed_runs, queued_runs FROM backfill_status"
 
 
@@ -193,7 +194,8 @@ def test_keys_values_and_what_is_due_go_on_after_a_crash_and_in_a_restored_dump(
 
 def test_dates_are_days_in_the_zone(db):
     db.run("SET DateStyle = 'SQL, DMY'")
-    run(db, STEP, dates="{2025-03-31, 2025-03-02, 2025-03-30, 2025-03-02}", timezone="Europe/Berlin")
+    run(db, STEP, dates="{2025-03-31, 2025-03-02, 2025-03-30, 2025-03-02}",
+        timezone="Europe/Berlin")
     db.run("RESET DateStyle")
     assert db.rows("SELECT (start AT TIME ZONE 'Europe/Berlin')::text, (stop - start)::text"
                    " FROM trace ORDER BY 1") == [

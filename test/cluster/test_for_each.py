@@ -12,12 +12,14 @@ def db(emptied_db):  # noqa: F811
 
 
 def test_values_keep_their_types_whatever_the_settings(db):
-    db.run("""CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN small AS int CHECK (VALUE < 9);
+    db.run("""CREATE TYPE mood AS ENUM ('sad', 'glad');
+              CREATE DOMAIN small AS int CHECK (VALUE < 9);
               CREATE TABLE a (date date, f float8, i interval, t timestamptz, b bytea, m mood,
                               s small, texts text[], j jsonb, word text, c char(3), r regclass);
               CREATE TABLE b (LIKE a);
-              INSERT INTO a VALUES ('2025-02-03', 1 / 3.0, '-1 day -2 hours', '2025-02-03 04:05:06.7',
-                  '\\x00ff', 'glad', 3, '{NULL,"NULL","a,b"}', '{"a": 1}', E'it''s\\n:date', 'a', 'a');
+              INSERT INTO a VALUES ('2025-02-03', 1 / 3.0, '-1 day -2 hours',
+                  '2025-02-03 04:05:06.7', '\\x00ff', 'glad', 3,
+                  '{NULL,"NULL","a,b"}', '{"a": 1}', E'it''s\\n:date', 'a', 'a');
               INSERT INTO a DEFAULT VALUES;
               SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard;
               SET extra_float_digits = -3""")
@@ -118,7 +120,8 @@ def test_what_cannot_be_right_is_refused_and_nothing_is_stored(db):
         ("SELECT :aa", two, "42P02", 'meant ":a"'),
         ("SELECT :a, :date", two, "42P02", "no value in this run"),
         ("SELECT :a WHERE :in_batch", two, "42P02", "goes over a table"),
-        ("DELETE FROM done; INSERT INTO done (total) VALUES (:a)", two, "BF010", "unbounded_delete"),
+        ("DELETE FROM done; INSERT INTO done (total) VALUES (:a)", two,
+         "BF010", "unbounded_delete"),
     ]:
         with refused(sqlstate, words):
             call(db, "create", work, for_each=query)

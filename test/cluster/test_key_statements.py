@@ -31,7 +31,8 @@ def db(emptied_db):  # noqa: F811
     f"INSERT INTO copy REPLACE USING (id) {BATCH}",
 ])
 def test_a_batch_reads_only_its_keys_of_the_target(db, work):
-    db.run("INSERT INTO copy SELECT id, shop, 0 FROM orders WHERE id % 10 > 0; ANALYZE copy, orders")
+    db.run("INSERT INTO copy SELECT id, shop, 0 FROM orders WHERE id % 10 > 0;"
+           "ANALYZE copy, orders")
     run(db, f"{READ.format(-1)}; {work}; {READ.format(1)}", over="orders", batch_size=1000)
     assert db.rows("SELECT error FROM backfill_runs WHERE status <> 'success'") == []
     assert max(db.column("SELECT sum(rows) FROM reads GROUP BY key")) <= 2000

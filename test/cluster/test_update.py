@@ -48,6 +48,12 @@ def fresh_schema(server, users_objects=USERS_OBJECTS):
     return take_schema(db)
 
 
+def dump_but_comment(db):
+    """An update may change the extension's own comment, and nothing else that is dumped."""
+    return [line for line in dump_schema(db)
+            if not line.startswith("COMMENT ON EXTENSION backfill")]
+
+
 def resume_moved_work(db):
     db.run("SELECT backfill_resume(backfill_id) FROM backfill_status WHERE status = 'unknown'")
     db.run("SELECT backfill_schedule(name) FROM backfill_pipelines WHERE scheduled_from < now()")
@@ -62,7 +68,7 @@ def test_an_update_keeps_every_view_and_the_work_goes_on(old):
     db = old.create_database()
     fill(db)
     old.restart()
-    columns, dump = view_columns(db), dump_schema(db)
+    columns, dump = view_columns(db), dump_but_comment(db)
 
     # Until these transactions end no scheduler runs, though the views already count on one.
     with db.connection.transaction(force_rollback=True):
@@ -76,7 +82,7 @@ def test_an_update_keeps_every_view_and_the_work_goes_on(old):
 
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)
-    assert_same(dump, dump_schema(db))
+    assert_same(dump, dump_but_comment(db))
     assert_same(fresh_schema(old), take_schema(db))
 
 
@@ -247,7 +253,7 @@ def test_the_new_library_has_every_function_that_the_old_schema_names(old):
 def test_pg_upgrade_carries_the_old_schema_to_a_server_with_the_new_files(old, make_server):
     db = old.create_database("shop")
     fill(db)
-    dump = dump_schema(db)
+    dump = dump_but_comment(db)
     if Installation.staged().has_assertions:
         # Debian's server gives every column an option, which that one rejects.
         db.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
@@ -260,7 +266,7 @@ def test_pg_upgrade_carries_the_old_schema_to_a_server_with_the_new_files(old, m
     )
     db = new.start().database("shop")
     db.run(UPDATE)
-    assert_same(dump, dump_schema(db))
+    assert_same(dump, dump_but_comment(db))
     resume_moved_work(db)
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)

@@ -18,3 +18,6 @@ CALL backfill_script.recreate('backfill_create');
 CALL backfill_script.recreate('backfill_preview');
 CALL backfill_script.recreate('backfill_alter');
 CALL backfill_script.recreate('backfill_define_pipeline');
+
+-- Only CREATE EXTENSION takes the comment from the control file.
+COMMENT ON EXTENSION backfill IS 'Run SQL in batches by time, by key or by value, each exactly once';

@@ -49,7 +49,8 @@ CROSS JOIN LATERAL (
     -- In the unit of work_done. An estimate may be too low, but only the end is 100%.
     SELECT CASE WHEN b.estimated_keys IS NULL THEN b.total_runs + (
                     b.on_success IS NOT NULL AND b.success_run IS NULL AND b.finished_at IS NULL)::int
-                WHEN b.state = 'success' THEN t.work_done
+                WHEN b.state = 'success' OR (b.state = 'failed' AND b.success_run IS NOT NULL)
+                    THEN t.work_done
                 ELSE greatest(b.estimated_keys, t.work_done + 1) END
 ) whole (work)
 CROSS JOIN LATERAL (

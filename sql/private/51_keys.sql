@@ -79,7 +79,22 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table %s has no primary key', r.over),
             HINT = 'Name the leading NOT NULL columns of a btree index in key_columns.';
-    ELSIF NOT FOUND OR key.problem IS NOT NULL THEN
+    END IF;
+
+    -- From version 18 on, a NOT NULL constraint may be NOT VALID.
+    nullable := (
+        SELECT attname FROM pg_attribute
+        WHERE attrelid = r.over AND attname = ANY (coalesce(r.key_columns, key.names))
+          AND (NOT attnotnull OR EXISTS (
+              SELECT FROM pg_constraint
+              WHERE conrelid = r.over AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated))
+        ORDER BY attnum LIMIT 1);
+    IF nullable IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('key column "%s" of table %s can be NULL', nullable, r.over),
+            DETAIL = 'A row with a NULL key would be in no batch.',
+            HINT = 'Make the column NOT NULL, or go by other columns.';
+    ELSIF key.index IS NULL OR key.problem IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table %s has no usable index that begins with (%s)', r.over,
                              coalesce(listed, array_to_string(key.names, ', '))),
@@ -87,20 +102,6 @@ BEGIN
                               'Without one, every batch would read the whole table.'),
             HINT = format('Create a btree index on %s (%s).', r.over,
                           coalesce(listed, array_to_string(key.names, ', ')));
-    END IF;
-
-    -- From version 18 on, a NOT NULL constraint may be NOT VALID.
-    nullable := (
-        SELECT attname FROM pg_attribute
-        WHERE attrelid = r.over AND attname = ANY (key.names) AND (NOT attnotnull OR EXISTS (
-            SELECT FROM pg_constraint
-            WHERE conrelid = r.over AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated))
-        ORDER BY attnum LIMIT 1);
-    IF nullable IS NOT NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('key column "%s" of table %s can be NULL', nullable, r.over),
-            DETAIL = 'A row with a NULL key would be in no batch.',
-            HINT = 'Make the column NOT NULL, or go by other columns.';
     END IF;
     RETURN jsonb_build_object('columns', key.columns, 'table', (
         SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = r.over));

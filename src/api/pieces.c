@@ -14,6 +14,7 @@
 #include "optimizer/plancat.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
+#include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
@@ -115,12 +116,15 @@ estimate_rows(Oid table)
 	{
 		Relation relation = relation_open(lfirst_oid(cell), NoLock);
 		BlockNumber pages;
-		double rows = 0;
+		double rows;
 		double visible;
 
 		if (relation->rd_rel->relkind == RELKIND_RELATION && !RELATION_IS_OTHER_TEMP(relation))
+		{
+			/* The planner takes a table that was never analysed to have ten pages or more. */
 			estimate_rel_size(relation, NULL, &pages, &rows, &visible);
-		total += rows;
+			total += rows * RelationGetNumberOfBlocks(relation) / Max(pages, 1);
+		}
 		relation_close(relation, NoLock);
 	}
 	return total;

@@ -109,12 +109,23 @@ extern int expression_offset(Node *node);
 extern int marker_offset(const RowLimit *limit);
 extern const char *marker_at(const Review *review, int offset);
 
+/* confinement.c */
+extern const Splitting *review_splitting(const Review *review);
+extern bool range_has_field(const MarkedText *text, TokenRange range);
+extern bool facts_have_field(const List *facts);
+extern int sides_bounded_by_fields(const List *facts, const TableScan *scan);
+extern bool scan_may_vary(const TableScan *scan);
+extern bool scan_may_be_confined(const TableScan *scan);
+extern bool has_confined_source(const Flow *flow);
+extern bool misses_its_batch(const Flow *flow);
+
 extern void guard_end_bound(Review *review, Flow *flow);
 extern void guard_removals(Review *review, Flow *flow);
 extern void guard_overwrites(Review *review, Flow *flow);
 extern void guard_repeats(Review *review, Flow *flow);
 extern bool removal_is_of_staging(const Review *review, const Flow *refill, bool by_routines);
 extern void guard_pieces(Review *review);
+extern void guard_piece_removals(Review *review, Flow *flow);
 extern void guard_gaps(Review *review);
 extern void warnings_collect(Review *review);
 extern char *warn_of_newest_first(const Review *review, const Flow *flow);

@@ -33,7 +33,7 @@ warn_of_no_time_marker(const Review *review)
 	if (!review->use->first.slice.has_interval || script_hides_markers(review))
 		return NULL;
 	return "the SQL has no time marker, so every run does the same work; pick each run's rows "
-		   "with :date, or with :interval_start and :interval_end";
+		   "with :date, or with :interval_start and :interval_end, or go by key with over";
 }
 
 /* An upstream may yet make the table, and the workers then analyse the statement themselves. */

@@ -153,7 +153,11 @@ errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope sc
 {
 	const char *nearest = NULL;
 	int least = PG_INT32_MAX;
+	bool has_keys = marker_names_find(names, "in_batch", false) != NULL;
+	bool has_values = false;
 
+	for (int i = 0; i < names->own_count; i++)
+		has_values |= names->markers[i].field == FIELD_VALUE && scope == MARKER_SCOPE_RUN;
 	for (int i = 0; i < names->count; i++)
 	{
 		const char *known = names->markers[i].name;
@@ -161,7 +165,8 @@ errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope sc
 			varstr_levenshtein(name, (int) strlen(name), known, (int) strlen(known), 2, 2, 3, true);
 
 		if (distance < least && resembles(name, known, distance) &&
-			builtin_scope(names->markers[i].builtin) <= scope)
+			builtin_scope(names->markers[i].builtin) <= scope &&
+			!((has_keys || has_values) && marker_is_time(&names->markers[i])))
 		{
 			least = distance;
 			nearest = known;
@@ -177,6 +182,11 @@ errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope sc
 		errhint("It needs over, and a key of one column. For a key of several, write :in_batch.");
 	else if (nearest != NULL)
 		errhint("Perhaps you meant \":%s\". Further markers can be defined in params.", nearest);
+	else if (has_keys)
+		errhint("A batch has :in_batch, or :key_start and :key_end. Further markers can be defined "
+				"in params.");
+	else if (has_values)
+		errhint("Give the query of for_each a column of that name, or define it in params.");
 	else
 		errhint("Give it a value in params, as in params => '{\"%s\": 7}'.", name);
 	return errmsg("unknown marker \":%s\"", name);
@@ -327,7 +337,7 @@ refuse_twice(const Marker *a, const Marker *b)
 	if (a->from_params || b->from_params)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("params define \"%s\", which each run has a value of its own for", a->name),
+				 errmsg("params define \"%s\", which is already a marker of each run", a->name),
 				 errhint("Give the key of params another name.")));
 	ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("for_each has two columns named \"%s\"", a->name),

@@ -28,11 +28,12 @@ typedef struct Fact
 typedef struct TableScan
 {
 	int number;
-	Oid relid;      /* InvalidOid for a table that does not exist yet */
-	List *columns;  /* a Var for each, or NULL */
-	List *facts;    /* they hold for each of its rows that the result depends on */
-	bool is_scalar; /* it is within a subquery that gives one value */
-	bool is_apart;  /* it is below a LIMIT or the like, so its facts lack those further up */
+	Oid relid;       /* InvalidOid for a table that does not exist yet */
+	List *columns;   /* a Var for each, or NULL */
+	List *facts;     /* they hold for each of its rows that the result depends on */
+	bool is_scalar;  /* it is within a subquery that gives one value */
+	bool is_apart;   /* it is below a LIMIT or the like, so its facts lack those further up */
+	bool is_limited; /* it is below a LIMIT or an OFFSET */
 	Access *access;
 } TableScan;
 

@@ -313,7 +313,12 @@ rows_of_query(Flow *flow, Level *parent, Query *query)
 	if (query->limitCount != NULL || query->limitOffset != NULL || compares_rows)
 	{
 		foreach (cell, rows->scans)
-			((TableScan *) lfirst(cell))->is_apart = true;
+		{
+			TableScan *scan = lfirst(cell);
+
+			scan->is_apart = true;
+			scan->is_limited = query->limitCount != NULL || query->limitOffset != NULL;
+		}
 		rows->scans = NIL;
 	}
 	return rows;

@@ -1,6 +1,7 @@
 """How much of its target a batch reads, and SQL that only seems to keep to its batch."""
 
 import pytest
+from psycopg import Error
 
 from pipeline_support import call, emptied_db, refused, run  # noqa: F401
 
@@ -57,8 +58,22 @@ DOUBTFUL = [
     (f"INSERT INTO copy REPLACE WHERE id <= :key_end {BATCH}", "REPLACE WHERE is not limited"),
     ("UPDATE orders SET n = n + 1 WHERE id >= :key_start", "UPDATE of scratch.orders is not"),
     ("UPDATE copy SET n = n + 1 WHERE shop = 1 OR :in_batch", "UPDATE of scratch.copy is not"),
+    (f"INSERT INTO copy {BATCH} LIMIT 1000", "a LIMIT may take only a part"),
+    ("UPDATE orders SET n = 0 WHERE id = :key_start", "only one key"),
+    ("INSERT INTO shops SELECT shop, sum(n) FROM orders WHERE :in_batch GROUP BY shop"
+     " ON CONFLICT DO NOTHING", "a part of its sum"),
+    ("UPDATE orders SET n = 0 WHERE :in_batch; DELETE FROM orders WHERE shop = 1",
+     "removing rows of scratch.orders is not limited"),
 ]
 HONEST = [
+    f"INSERT INTO copy {BATCH}; DELETE FROM orders WHERE :in_batch",
+    f"INSERT INTO copy {BATCH}; DELETE FROM orders WHERE id IN (SELECT id FROM copy)",
+    f"INSERT INTO copy {BATCH}; DELETE FROM reads WHERE rows = 0",
+    f"INSERT INTO copy {BATCH}; INSERT INTO reads SELECT id, n FROM copy WHERE :in_batch;"
+    " DELETE FROM copy",
+    "UPDATE orders o SET n = (SELECT n FROM shops s WHERE s.shop = o.shop LIMIT 1)",
+    "INSERT INTO copy SELECT o.* FROM orders o, LATERAL (SELECT FROM orders p"
+    " WHERE p.shop = o.shop LIMIT 1) p WHERE :in_batch(o)",
     "INSERT INTO copy SELECT * FROM orders WHERE id >= :key_start AND id < :key_end + 1",
     "INSERT INTO copy SELECT o.* FROM generate_series(:key_start, :key_end) id"
     " JOIN orders o USING (id)",
@@ -82,6 +97,19 @@ def test_sql_that_misses_its_batch_is_told_and_honest_sql_is_not(db):
         assert len(warnings) == bool(words) and all(words in w for w in warnings), work
 
 
+@pytest.mark.parametrize("work", [
+    "INSERT INTO copy SELECT * FROM orders WHERE {} AND n > 5; DELETE FROM orders WHERE n > 5",
+    "INSERT INTO copy SELECT * FROM orders WHERE {}; TRUNCATE orders",
+    "INSERT INTO copy SELECT * FROM orders WHERE {0}; DELETE FROM orders WHERE n = 1 OR {0}",
+    "WITH gone AS (DELETE FROM orders RETURNING *) INSERT INTO copy SELECT * FROM gone WHERE {}",
+])
+def test_archiving_the_runs_rows_and_deleting_more_is_refused(db, work):
+    with refused("BF010", "removing rows of scratch.orders"):
+        call(db, "create", work.format(":in_batch"), over="orders")
+    with refused("BF010", "removing rows of scratch.orders"):
+        call(db, "create", work.format("shop = :s"), for_each="SELECT generate_series(1, 2) s")
+
+
 def test_a_delete_of_all_but_the_runs_rows_is_refused(db):
     for condition in ["id NOT IN (SELECT id FROM orders WHERE {})",
                       "id <> ALL (SELECT id FROM orders WHERE {})",
@@ -91,3 +119,11 @@ def test_a_delete_of_all_but_the_runs_rows_is_refused(db):
             call(db, "create", work.format(":in_batch"), over="orders")
         with refused("BF010", "unbounded_delete"):
             call(db, "create", work.format("shop = :s"), for_each="SELECT generate_series(1, 2) s")
+
+
+def test_an_unknown_marker_gets_a_hint_that_fits_the_split(db):
+    for split, hint in [({"over": "orders"}, ":key_start"),
+                        ({"for_each": "TABLE shops"}, "for_each")]:
+        with pytest.raises(Error) as caught:
+            call(db, "create", "DELETE FROM orders WHERE id = :start_id", **split)
+        assert hint in caught.value.diag.message_hint

@@ -270,3 +270,13 @@ def test_keys_are_read_as_the_owner_and_hidden_from_monitors(db):
     assert "987654" not in "".join(seen) + activity + db.server.log(logged)
     owner.close()
     monitor.close()
+
+
+def test_a_table_that_was_never_analysed_is_estimated_by_its_size_and_still_ends_at_100(db):
+    db.run("CREATE TABLE fresh (id int PRIMARY KEY, n int) WITH (autovacuum_enabled = off)")
+    progress = "SELECT estimated_rows, percent_done FROM backfill_status WHERE backfill_id = %s"
+    assert db.row(progress, run(db, "UPDATE fresh SET n = 1", over="fresh")) == (0, 100)
+    db.run("INSERT INTO fresh SELECT generate_series(1, 10)")
+    id = run(db, "UPDATE fresh SET n = 1", over="fresh", on_success="SELECT 1 / (n - 1) FROM fresh")
+    estimate, percent = db.row(progress, id)
+    assert (10 < estimate < 300, percent) == (True, 100)

@@ -12,6 +12,7 @@ TOO_LARGE = {
     "text": "repeat('SELECT 1;;', 110000)",
     "backfill_bound": "repeat('2025-01-01', 110000)",
     "text[]": "array_fill('future'::text, '{100001}')",
+    "date[]": "array_fill('2025-01-01'::date, '{1000001}')",
     "jsonb": "jsonb_build_object('a', repeat('0123456789', 1700000))",
     "tstzmultirange": """tstzmultirange(VARIADIC ARRAY(
         SELECT tstzrange(to_timestamp(2 * n), to_timestamp(2 * n + 1))

@@ -55,7 +55,9 @@ read_ranges(Split *split, const SplitRequest *request)
 			ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("there is no range"),
 			errdetail("start_at, end_at and ranges are all NULL or left out."),
 			errhint(
-				"An aggregate such as range_agg() or min() is NULL if its query finds no rows."));
+				"An aggregate such as range_agg() or min() is NULL if its query finds no rows, "
+				"which backfill_create accepts with allow => '{empty}'. Work that does not go by "
+				"time needs over or for_each."));
 	if (request->ranges == NULL)
 	{
 		span_set_append(&split->ranges, span_parse(request->start_at, request->end_at, split->zone,
@@ -69,7 +71,8 @@ read_ranges(Split *split, const SplitRequest *request)
 	split->ranges = span_set_from_multirange(request->ranges);
 	if (split->ranges.count == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the range is empty"),
-				errdetail("There is no time in ranges."));
+				errdetail("There is no time in ranges or dates."),
+				errhint("backfill_create accepts that with allow => '{empty}'."));
 	split->origin = bound_at(split->ranges.spans[0].start, split->zone);
 }
 

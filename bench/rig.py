@@ -34,7 +34,7 @@ class Sizes:
     pieces: int = 10_000
     assets: int = 200
     keyed_rows: int = 5_000_000
-    gentle_seconds: int = 8
+    gentle_seconds: int = 6
 
 
 QUICK = Sizes(

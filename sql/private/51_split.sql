@@ -46,6 +46,9 @@ BEGIN
     ELSIF batched IS NOT NULL AND r.over IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = batched || ' needs over',
             HINT = 'Name the table to split by key, as in over => ''orders''.';
+    ELSIF r.for_each ~ '^\s*\{[^{]' THEN
+        RAISE syntax_error USING MESSAGE = 'for_each is a query, not a list',
+            HINT = 'Write it as SELECT unnest(ARRAY[1, 2]) AS shop, and use :shop in the SQL.';
     ELSIF own IS NOT NULL AND backfill_catalog.is_name(r.work) THEN
         RAISE invalid_parameter_value USING MESSAGE = own || ' needs SQL, not the name of a pipeline',
             DETAIL = 'Pipelines go by time.';

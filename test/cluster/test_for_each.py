@@ -114,6 +114,7 @@ def test_what_cannot_be_right_is_refused_and_nothing_is_stored(db):
         ("SELECT :a", 'SELECT 1 AS a, 2 AS "A"', "42701", 'two columns named "a"'),
         ("SELECT :a", "SELECT (1, 2) AS a", "42804", "type record"),
         ("SELECT :a", "", "42601", "for_each must be one query"),
+        ("SELECT :a", "{1,2}", "42601", "a query, not a list"),
         ("SELECT :a", "WITH d AS (DELETE FROM done) SELECT 1 AS a", "0A000", "not change rows"),
         ("SELECT :a", "SELECT generate_series(1, 6) AS a", "54000", "more than 5 rows"),
         ("SELECT :a", "SELECT :date AS a", "42P02", "has no value here"),

@@ -161,8 +161,7 @@ add_batch_dimensions(List *dimensions, Oid relid, const List *equals, const List
 	return dimensions;
 }
 
-/* May a column hold different values as equal ones, as citext does with 'a' and 'A' of type text?
- */
+/* May a column hold different values as equal ones, as citext does with 'a' and 'A'? */
 static bool
 blurs_values(Oid relid, AttrNumber number, Node *value)
 {

@@ -3,8 +3,8 @@
  *		How many other connections are working, for the sake of gentle backfills.
  *
  * Schedulers that have a gentle backfill sample every process's wait event, which they read from
- * its PGPROC without a lock, as pg_stat_activity does. A transaction is caught with a probability in
- * proportion to its length, so many short ones weigh as much as one long one.
+ * its PGPROC without a lock, as pg_stat_activity does. A transaction is caught with a probability
+ * in proportion to its length, so many short ones weigh as much as one long one.
  *
  * The server's statistics would not do. They can be turned off, they are late by a second or by a
  * whole statement, and they include our own work.
@@ -58,7 +58,7 @@ is_blocked_by_worker(int pid)
 	return false;
 }
 
-/* Asking locks the whole lock table, so it is done once for a wait, and for one wait in a sample. */
+/* Asking locks the whole lock table, so it is done once for a wait, and once in a sample. */
 static bool
 lock_wait_counts(int number, TimestampTz now, bool *has_asked)
 {
@@ -235,7 +235,7 @@ load_excuse_reader(void)
 	registry_unlock();
 }
 
-/* No lock is needed: only its worker writes the flag, and a sample may as well see the old value. */
+/* No lock is needed: only its worker writes the flag, and a sample may see either value. */
 void
 load_count_worker(bool counts)
 {

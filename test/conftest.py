@@ -32,6 +32,13 @@ def slow():
         pytest.skip("slow, so it runs on the oldest and the newest version only")
 
 
+@pytest.fixture
+def icu(server):
+    """For a test that needs an ICU collation."""
+    if not server.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
+        pytest.skip("this server was built without ICU")
+
+
 @pytest.fixture(scope="session")
 def server():
     """One server for each pytest process, not preloaded. Leave it as you found it."""

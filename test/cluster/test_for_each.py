@@ -61,7 +61,7 @@ def test_runs_of_the_same_value_take_turns_and_others_do_not(db):
 
 
 @pytest.mark.parametrize("type", ["citext", "text COLLATE caseless"])
-def test_values_that_the_target_takes_for_equal_take_turns(db, type):
+def test_values_that_the_target_takes_for_equal_take_turns(db, icu, type):
     db.run(f"""CREATE EXTENSION citext; CREATE COLLATION caseless
                    (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
                CREATE TABLE names (name {type}, n int)""")

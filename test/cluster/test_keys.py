@@ -75,7 +75,7 @@ def test_a_lone_delete_gets_the_condition(db):
        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
        WHEN NOT MATCHED BY SOURCE AND :in_batch(t) THEN DELETE""",
 ])
-def test_a_copy_loses_the_rows_before_between_and_after_the_keys(db, work, key):
+def test_a_copy_loses_the_rows_before_between_and_after_the_keys(db, icu, work, key):
     db.run("""ALTER TABLE orders ALTER note SET NOT NULL;
               CREATE INDEX ON orders (shop, id); CREATE INDEX ON orders (note COLLATE "und-x-icu");
               INSERT INTO copy VALUES (-1, -1, '', 0), (91, 3, 'Order 5', 0), (999, 9, 'z', 0);
@@ -90,7 +90,7 @@ def test_integer_markers_leave_no_gap(db):
     assert db.row("SELECT min(shop), max(shop), count(*) FROM totals") == (3, 300, 298)
 
 
-def test_text_markers_are_compared_as_the_index_has_them(db):
+def test_text_markers_are_compared_as_the_index_has_them(db, icu):
     db.run("""CREATE TABLE words (w text COLLATE "und-x-icu" NOT NULL, n int DEFAULT 0);
               CREATE INDEX ON words (w COLLATE "C");
               INSERT INTO words SELECT chr(c) FROM generate_series(65, 122) c""")

@@ -48,10 +48,13 @@ def fresh_schema(server, users_objects=USERS_OBJECTS):
     return take_schema(db)
 
 
+def but_comment(lines):
+    """An update changes the extension's own comment, and a dump brings the old one along."""
+    return [line for line in lines if not line.startswith("COMMENT ON EXTENSION backfill")]
+
+
 def dump_but_comment(db):
-    """An update may change the extension's own comment, and nothing else that is dumped."""
-    return [line for line in dump_schema(db)
-            if not line.startswith("COMMENT ON EXTENSION backfill")]
+    return but_comment(dump_schema(db))
 
 
 def resume_moved_work(db):
@@ -129,7 +132,7 @@ def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, optio
     resume_moved_work(db)
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)
-    assert_same(fresh_schema(new), take_schema(db))
+    assert_same(but_comment(fresh_schema(new)), but_comment(take_schema(db)))
 
 
 LONGER = "backfill_dry_run, backfill_define_asset"

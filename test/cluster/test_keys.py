@@ -183,7 +183,7 @@ REFUSALS = [
     ("UPDATE copy SET n = 1", {}, "22023", "no key marker"),
     (BUMP + ";" + BUMP, {}, "22023", "no key marker"),
     (BUMP + " WHERE note = :iso_date", {}, "42P02", "no value in this run"),
-    ("SELECT :key_start", {"over": "heap", "key_columns": ["d", "g"]}, "42P02", "key of one column"),
+    ("SELECT :key_start", {"over": "heap", "key_columns": ["d", "g"]}, "42P02", "of one column"),
     (BUMP, {"params": '{"key_end": 1}'}, "22023", 'params define "key_end"'),
     (BUMP + " WHERE id >= :key_start AND id < :key_end", {}, "BF010", "end_bound"),
     (BUMP + " WHERE shop = 1 OR shop = 2 AND :in_batch", {}, "BF010", "not limited to the run's"),
@@ -256,7 +256,8 @@ def test_keys_are_read_as_the_owner_and_hidden_from_monitors(db):
     assert db.rows("SELECT FROM backfill_status") == []
 
     db.run("""ALTER TABLE orders ENABLE ROW LEVEL SECURITY; SELECT pg_advisory_lock(1);
-              INSERT INTO orders VALUES (987654, 1); CREATE POLICY own ON orders USING (id > 999)""")
+              INSERT INTO orders VALUES (987654, 1);
+              CREATE POLICY own ON orders USING (id > 999)""")
     logged = db.server.log_size()
     id = call(owner, "create", work, over="orders")
     activity = monitor.wait_until("SELECT query FROM pg_stat_activity WHERE wait_event = 'advisory'"

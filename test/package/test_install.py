@@ -94,7 +94,7 @@ def test_install_from_a_clone_and_uninstall(repository, bare, tmp_path):
     assert run("git", "status", "--porcelain", "--ignored", cwd=clone) == ""
 
 
-def test_install_from_the_debian_package(repository, bare, version):
+def test_install_from_the_debian_package_which_lintian_passes(repository, bare, version, tmp_path):
     run("make", "deb", cwd=repository)
     (deb,) = repository.glob("build/*.deb")
     assert run("dpkg-deb", "--show", deb).split() == ["postgresql-15-backfill", f"{version}-1"]
@@ -102,14 +102,13 @@ def test_install_from_the_debian_package(repository, bare, version):
     assert re.fullmatch(r"postgresql-15, libc6 \(>= 2[.\d]+\)\n", depends)
 
     run("dpkg-deb", "--extract", deb, bare.root)
+    deb = shutil.move(deb, tmp_path)
     shutil.rmtree(repository)
     assert_runs_first_example(bare, bare.root / "usr/share/doc/postgresql-15-backfill/README.md")
 
-
-@pytest.mark.skipif(not shutil.which("lintian"), reason="it needs the package lintian")
-def test_lintian_has_nothing_against_the_debian_package(repository):
-    run("make", "deb", cwd=repository)
-    assert run("lintian", "--allow-root", "--display-info", *repository.glob("build/*.deb")) == ""
+    if not shutil.which("lintian"):
+        pytest.skip("the last check needs the package lintian")
+    assert run("lintian", "--allow-root", "--display-info", deb) == ""
 
 
 def test_archives_hold_the_committed_files_and_no_others(repository, version):

@@ -28,7 +28,7 @@ def pytest_configure():
 @pytest.fixture
 def slow():
     """For a long test that depends little on the server's version."""
-    if Installation.staged().version not in (15, 18):
+    if Installation.staged().version not in (15, 18) and not os.environ.get("BACKFILL_TEST_SLOW"):
         pytest.skip("slow, so it runs on the oldest and the newest version only")
 
 

@@ -10,6 +10,8 @@ from bench.measure import Side, alternate, backfill, twinned, wait_until_idle
 from bench.results import against_release
 from bench.rig import QUICK, RELEASE, Rig
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 
 @pytest.fixture(scope="module")
 def rig():

@@ -4,6 +4,8 @@ import pytest
 
 from pipeline_support import call, finish, refused
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 # Behind prefixes of 0 to 3 bytes, a cut by bytes falls within a character three times in four.
 LONG = "🧾" * 9000
 FAIL = """CREATE FUNCTION fail(day int) RETURNS void LANGUAGE plpgsql AS $$

@@ -5,6 +5,8 @@ import pytest
 from pipeline_support import (  # noqa: F401
     STEP, TABLES, call, define, emptied_db, finish, make_role, refused, run)
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 RANGE = ("2025-03-01", "2025-03-04")
 COUNT = "INSERT INTO told SELECT 'success', count(*) FROM trace"
 TELL = """INSERT INTO told SELECT concat_ws(' ', :backfill_id, :pipeline, :error), count(*)

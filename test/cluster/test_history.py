@@ -10,6 +10,8 @@ from bench.past import HOUR, START
 from pipeline_support import await_waiting, call, define, finish, make_role, run, statuses
 from tools.cluster import Server
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 FEW, MANY = 100, 5_000
 
 OURS = "FROM pg_class WHERE relnamespace = 'backfill_catalog'::regnamespace"

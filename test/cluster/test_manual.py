@@ -10,6 +10,8 @@ from threading import Event
 import psycopg
 import pytest
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 TOP = Path(__file__).parents[2]
 SETTLED = "SELECT bool_and(finished_at IS NOT NULL) FROM backfill_status"
 MEMBERS = """

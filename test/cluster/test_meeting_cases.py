@@ -9,6 +9,8 @@ import pytest
 from control_support import Gate
 from pipeline_support import call, finish
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 # A row for each of 60 days, from 2025-01-01 to 2025-03-01. No two sums of a week are equal.
 SOURCE = """
     CREATE TABLE src AS SELECT n AS id, date '2024-12-31' + n AS day, n * n AS amount

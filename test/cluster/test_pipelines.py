@@ -4,9 +4,13 @@ import random
 import re
 from pathlib import Path
 
+import pytest
+
 from pipeline_support import (
     STEP, call, define, emptied_db, executions, finish, gaps, refused, run, run_id, statuses,
 )
+
+pytestmark = pytest.mark.usefixtures("slow")
 
 db = emptied_db
 

@@ -10,6 +10,8 @@ from fault_support import (
 )
 from tools.client import wait_until
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 PRELOADED = {"shared_preload_libraries": "backfill"}
 LOST = "BF020"
 

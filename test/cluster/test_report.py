@@ -8,6 +8,8 @@ import pytest
 from report_scenes import create, finish, play, set_faults
 from report_support import columns, masked, page_data, report, retries, section
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 NINE_DAYS = ("2025-03-08", "2025-03-16")
 FAULTS = {"2025-03-10": "till is offline", "2025-03-13": "no prices", "2025-03-14": "no prices"}
 

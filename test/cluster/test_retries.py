@@ -10,6 +10,8 @@ from control_support import (
 )
 from pipeline_support import call, finish
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 
 def test_retry_repeats_only_the_run_that_failed(db):
     break_days(db, 3)

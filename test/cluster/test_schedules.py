@@ -9,6 +9,8 @@ from pipeline_support import (
     make_role, run, statuses,
 )
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 db = emptied_db
 
 

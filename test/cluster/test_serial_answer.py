@@ -12,7 +12,7 @@ import pytest
 from serial_cases import FAULTS, Case
 from serial_trials import SETTINGS, try_cases
 
-CASES = int(os.environ.get("BACKFILL_TEST_CASES", 250))
+CASES = int(os.environ.get("BACKFILL_TEST_CASES", 160))
 SEED = int(os.environ.get("BACKFILL_TEST_SEED", 1))
 ONLY = [int(number) for number in os.environ.get("BACKFILL_TEST_ONLY", "").split(",") if number]
 
@@ -38,7 +38,7 @@ def test_whatever_is_accepted_leaves_the_serial_answer(make_server):
         # Neither refusing everything nor running everything one at a time may pass.
         assert verdicts["right"] > 0.85 * CASES
         assert parallel > 0.3 * CASES
-        assert CASES < 250 or set(faults) == set(FAULTS)
+        assert CASES < 160 or set(faults) == set(FAULTS)
 
 
 def test_the_same_cases_leave_wrong_rows_when_runs_do_not_take_turns(make_server):

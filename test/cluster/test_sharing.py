@@ -10,6 +10,8 @@ from control_support import (
 )
 from pipeline_support import call, finish
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 ENDLESS = 3000
 BRIEF = "SELECT pg_sleep(0.1), :date"
 

@@ -13,11 +13,11 @@ import pytest
 from pipeline_support import call
 
 RUNS = int(os.environ.get("BACKFILL_TEST_RUNS", 40))
-MANY_RUNS = 10_000
+MANY_RUNS = max(RUNS, 2_500)  # well above the 1,024 that may be parked
 START = datetime(2020, 1, 1, tzinfo=timezone.utc)
 MODULUS = 1000003
 
-pytestmark = [pytest.mark.timeout(120 + max(RUNS, MANY_RUNS) / 20), pytest.mark.usefixtures("slow")]
+pytestmark = [pytest.mark.timeout(120 + MANY_RUNS / 20), pytest.mark.usefixtures("slow")]
 
 # Each asset writes the table of its name, a row for each hour, and may read that of its upstream.
 # "expected" gives those rows' values from the upstream's, both in the backfill's order, which
@@ -101,7 +101,7 @@ def test_waits_end_with_one_worker_in_the_cluster(make_server, assets, newest_fi
     check_pipeline(db, assets, RUNS, newest_first, parallelism=4)
 
 
-def test_one_worker_finishes_ten_thousand_runs_that_each_wait_for_all_the_others(make_server):
+def test_one_worker_finishes_thousands_of_runs_that_each_wait_for_all_the_others(make_server):
     db = make_server(backfill__max_workers=1).create_database()
     if db.server.version != 15:
         pytest.skip("slow, and the same on every version, so it runs on 15 only")

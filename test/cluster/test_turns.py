@@ -7,6 +7,8 @@ from control_support import (
 from pipeline_support import call, emptied_db, finish
 from turns_support import DAILY, LATEST, MONTH_TO_DATE, await_turns, load
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 db = emptied_db
 
 

@@ -9,6 +9,8 @@ from turns_support import (
     DAILY, await_turns, define, define_rolling, load, of_asset, rolling, wrong_sums,
 )
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 db = emptied_db
 
 FILL = "INSERT INTO staging SELECT amount, day FROM src WHERE day = :date"

@@ -113,6 +113,10 @@ def test_an_update_takes_no_grant_of_a_users_for_the_extensions_own(old):
 def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, options):
     source, dump = old.create_database(), old.directory / "dump"
     fill(source)
+    # A custom dump lists every path from this view through 0.1.0's objects, which takes 200 MB.
+    report = source.value("SELECT pg_get_viewdef('first_report')")
+    if options:
+        source.run("DROP VIEW first_report")
     old.run("pg_dump", f"--format={'custom' if options else 'plain'}", f"--file={dump}",
             "--no-sync", dbname=source.name)
 
@@ -120,6 +124,7 @@ def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, optio
         db = server.create_database("restored", extension=False)
         if options:
             server.run("pg_restore", "--exit-on-error", "--dbname=restored", *options, dump)
+            db.run(f"CREATE VIEW first_report AS {report}")
         else:
             db.psql("", f"--file={dump}")
         return db

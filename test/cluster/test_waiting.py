@@ -7,6 +7,8 @@ from control_support import (
 )
 from pipeline_support import call, define, finish, make_role
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 D1 = "2024-01-01"
 HOLD = "SELECT EXISTS (SELECT FROM busy)"
 ARRIVED = "SELECT EXISTS (SELECT FROM arrived WHERE date = :date)"

@@ -82,7 +82,7 @@ def test_install_from_a_clone_and_uninstall(repository, bare, tmp_path):
     if not (shutil.which("clang-14") and shutil.which("llvm-lto-14")):
         make.append("with_llvm=no")
 
-    run(*make, cwd=clone)
+    run(*make, "-j2", cwd=clone)
     run(*make, "install", cwd=clone)
     assert run("git", "status", "--porcelain", cwd=clone) == ""
     assert_runs_first_example(bare, clone / "README.md")

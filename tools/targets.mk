@@ -3,8 +3,10 @@
 tool_targets := test test-all test-assert lint demo bench dist deb screenshot
 .PHONY: $(tool_targets)
 
+# The tests of installing each build everything again, so they are left to test-all.
 test:
-	@$(top)tools/with test $(top)tools/test 15
+	@PYTEST_ADDOPTS="$$PYTEST_ADDOPTS --deselect=test/package/test_install.py" \
+		$(top)tools/with test $(top)tools/test 15
 
 test-all:
 	@$(top)tools/with test $(top)tools/test-all

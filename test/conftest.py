@@ -35,7 +35,7 @@ def slow():
 @pytest.fixture
 def icu(server):
     """For a test that needs an ICU collation."""
-    if not server.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
+    if not server.value("SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'"):
         pytest.skip("this server was built without ICU")
 
 

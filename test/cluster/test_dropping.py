@@ -8,6 +8,8 @@ from fault_support import (
 )
 from tools.client import wait_until
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 
 @pytest.fixture
 def db(db):

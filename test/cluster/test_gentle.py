@@ -1,8 +1,6 @@
 """What slows a gentle backfill down, what does not, and what can be done to it while it rests."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from threading import Event
 
 import pytest
 from control_support import (
@@ -22,22 +20,12 @@ def await_lock_wait(db, age):
 
 @contextmanager
 def busy(db):
-    """A connection to another database, with an endless series of very short transactions."""
-    stop = Event()
-    connection = db.server.connect()
-
-    def work():
-        with connection:
-            while not stop.is_set():
-                connection.run("SELECT count(*) FROM generate_series(1, 3000)")
-
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(work)
-        try:
+    """Endless short transactions in another database. A client that sent them could be held up."""
+    with db.server.connect() as connection:
+        with in_background(connection, "DO $$ BEGIN LOOP COMMIT; END LOOP; END $$"):
+            db.wait_until("SELECT count(*) > 0 FROM pg_locks WHERE pid = %s",
+                          connection.info.backend_pid)
             yield
-        finally:
-            stop.set()
-        future.result()
 
 
 def test_under_load_it_makes_one_run_at_a_time_with_rests_and_still_ends(make_server):

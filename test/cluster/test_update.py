@@ -19,7 +19,7 @@ from update_support import (
     assert_the_rest_goes_on, define, fill, read_views, release, schema_version, view_columns,
 )
 
-pytestmark = BUILDS_A_RELEASE
+pytestmark = [BUILDS_A_RELEASE, pytest.mark.usefixtures("slow")]
 
 TABLES = """SELECT oid::regclass::text FROM pg_class
             WHERE relnamespace = 'backfill_catalog'::regnamespace AND relkind = 'r' ORDER BY 1"""

@@ -37,7 +37,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_create(
     dates date[] DEFAULT NULL,
     gentle boolean DEFAULT NULL,
     on_success text DEFAULT NULL,
-    on_failure text DEFAULT NULL)
+    on_failure text DEFAULT NULL,
+    keep_undo interval DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_create IS
     'Splits work by time, by key or by value, and runs SQL for each part once the caller commits.';

@@ -19,7 +19,8 @@ CREATE TYPE backfill_catalog.request AS (
     wait_for text, wait_timeout interval, start_delay interval, lookback int,
     reads_back interval, reads_ahead interval,
     over regclass, key_columns text[], batch_size int, batch_time interval, for_each text,
-    dates date[], gentle boolean, on_success text, on_failure text
+    dates date[], gentle boolean, on_success text, on_failure text,
+    keep_undo interval, max_rows int, on_conflict text
 );
 
 -- The arguments that are not NULL, without those that the audit log has columns for.
@@ -134,7 +135,8 @@ BEGIN
         SELECT format('%s must be at least %s', name, low)
         FROM (VALUES ('parallelism', r.parallelism, 1), ('retries', r.retries, 0),
                      ('max_failures', r.max_failures, 1), ('lookback', r.lookback, 0),
-                     ('max_intervals', r.max_intervals, 1), ('batch_size', r.batch_size, 1))
+                     ('max_intervals', r.max_intervals, 1), ('batch_size', r.batch_size, 1),
+                     ('max_rows', r.max_rows, 1))
             number (name, value, low)
         WHERE value < low
         UNION ALL
@@ -144,7 +146,8 @@ BEGIN
                      ('max_replica_lag', r.max_replica_lag), ('yield_after', r.yield_after),
                      ('wait_timeout', r.wait_timeout), ('start_delay', r.start_delay),
                      ('older_than', r.older_than), ('reads_back', r.reads_back),
-                     ('reads_ahead', r.reads_ahead), ('batch_time', r.batch_time)) duration (name, value)
+                     ('reads_ahead', r.reads_ahead), ('batch_time', r.batch_time),
+                     ('keep_undo', r.keep_undo)) duration (name, value)
         WHERE value NOT BETWEEN '0' AND '100 years'
         UNION ALL
         SELECT name || ' must be a list without nulls'

@@ -109,6 +109,7 @@ BEGIN
     b.hold_while := nullif(coalesce(r.hold_while, p.hold_while), '');
     b.settings := CASE WHEN r.hold_while <> '' THEN r.settings
                        ELSE coalesce(p.settings, r.settings) END;
+    b.keep_undo := nullif(coalesce(r.keep_undo, p.keep_undo), '0');
     b.gentle := coalesce(r.gentle, p.gentle, current_setting('backfill.gentle')::boolean);
     b := backfill_catalog.with_closings(b, p.on_success, p.on_failure, p.settings);
     b := backfill_catalog.with_closings(b, r.on_success, r.on_failure, r.settings);

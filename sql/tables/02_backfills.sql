@@ -59,7 +59,8 @@ CREATE TABLE backfill_catalog.backfill (
     on_failure      text,
     closing_settings jsonb,             -- what each of those two was written under, by its name
     success_run     bigint,             -- the run of on_success, once that has become due
-    failure_run     bigint              -- the run of on_failure, until it has ended
+    failure_run     bigint,             -- the run of on_failure, until it has ended
+    keep_undo       interval            -- how long after finished_at its change sets are kept
 );
 -- Every owner that is gone restores as 0.
 CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner, idempotency_key)

@@ -32,7 +32,8 @@ CREATE TABLE backfill_catalog.pipeline (
     created_at      timestamptz NOT NULL DEFAULT now(),
     gentle          boolean,
     on_success      text,
-    on_failure      text
+    on_failure      text,
+    keep_undo       interval
 );
 
 -- As activation, for a pipeline's schedule.

@@ -66,6 +66,7 @@ typedef struct Definition
 	TimestampTz careful_until; /* a worker was lost lately, so every claim is to be flushed */
 	bool suspected_of_crash;
 
+	bool keeps_undo;
 	bool is_gentle;
 	int64 timeout;
 	int64 sleep;

@@ -19,6 +19,7 @@
 #include "runner/gates.h"
 #include "runner/reaches.h"
 #include "runner/service.h"
+#include "undo/saved.h"
 
 #define SHORTAGE_NAP (200 * MILLISECOND)
 #define LOG_SHORTAGE_EVERY (60 * SECOND)
@@ -126,12 +127,22 @@ draw(WorkerState *worker, Claim *claim)
 	return !drawing_is_of_empty_table(&drawing);
 }
 
+static RowCounts
+do_work(WorkerState *worker, const Claim *claim)
+{
+	RunValues values = values_of(worker, claim);
+	Script *script = worker_script(worker, claim->asset);
+
+	if (worker->queue.definition->keeps_undo && !claim->is_closing)
+		return saved_execute(script, &values);
+	return script_execute(script, &values);
+}
+
 static Outcome
 execute(WorkerState *worker, const Claim *claim, Claim *next)
 {
-	RunValues values = values_of(worker, claim);
 	uint64 wal_before = pgWalUsage.wal_bytes;
-	RowCounts rows = script_execute(worker_script(worker, claim->asset), &values);
+	RowCounts rows = do_work(worker, claim);
 	int synchronous_commit_level = synchronous_commit;
 	int64 wal_bytes;
 	bool has_next;

@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "invalidations.h"
+#include "statement/capture.h"
 #include "statement/execution.h"
 #include "statement/transaction_modes.h"
 
@@ -180,6 +181,7 @@ execution_end_group(Execution *execution)
 		return;
 	execution->in_group = false;
 	estate = CreateExecutorState();
+	capture_group_end(estate);
 	AfterTriggerEndQuery(estate);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);
@@ -255,6 +257,7 @@ run_query(Execution *execution, const Step *step, PlannedStmt *plan)
 	node = modifying_node(query);
 	if (is_upsert(node) && node->ps.instrument == NULL)
 		node->ps.instrument = InstrAlloc(1, INSTRUMENT_ROWS, false);
+	capture_query(query);
 	compat_executor_run(query);
 	ExecutorFinish(query);
 	count_query(&execution->counts, query);

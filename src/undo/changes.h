@@ -1,0 +1,31 @@
+/*
+ * changes.h
+ *		What one attempt has changed, as the difference between its tables before and after it.
+ */
+#ifndef BACKFILL_CHANGES_H
+#define BACKFILL_CHANGES_H
+
+#include "nodes/execnodes.h"
+#include "utils/tuplestore.h"
+
+#include "statement/statement.h"
+
+/* No row that is here before is also here after, and no value is out of line in the table. */
+typedef struct TableChanges
+{
+	Oid relid;      /* the table that the statements wrote; a partitioned one stands for its parts */
+	TupleDesc type; /* of all these rows: the table's own, with dropped columns */
+	Tuplestorestate *deleted;
+	Tuplestorestate *inserted;
+	Tuplestorestate *before; /* the nth of these was updated to the nth of those */
+	Tuplestorestate *after;
+} TableChanges;
+
+/* With no rows, in the current memory context and resource owner. The table must be locked. */
+extern TableChanges *table_changes_create(Oid relid);
+
+/* Both take a list of TableChanges, in the order in which the tables were first written. */
+extern void changes_free(List *changes);
+extern RowCounts changes_of_script(Script *script, const RunValues *values, List **changes);
+
+#endif

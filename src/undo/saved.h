@@ -1,0 +1,21 @@
+/*
+ * saved.h
+ *		Storing an attempt's changes in its own transaction, and reading them back.
+ */
+#ifndef BACKFILL_SAVED_H
+#define BACKFILL_SAVED_H
+
+#include "storage/lockdefs.h"
+
+#include "undo/changes.h"
+
+/* As script_execute, and store a change set for the attempt. */
+extern RowCounts saved_execute(Script *script, const RunValues *values);
+
+/*
+ * A change set as a list of TableChanges, whose tables it locks in this mode. It raises an error if
+ * a table is gone, or its columns no longer fit. It does not ask who may see the rows.
+ */
+extern List *saved_read(int64 change_set_id, LOCKMODE lock);
+
+#endif

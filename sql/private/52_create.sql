@@ -26,7 +26,7 @@ BEGIN
          depends_on_past, params, skip_unchanged, parallelism, retries, retry_delay,
          timeout, max_failures, sleep, max_replica_lag, yield_after, hold_while,
          settings, created_at, doubts, gentle, splitting, estimated_keys, batch_size, batch_time,
-         on_success, on_failure, closing_settings, keep_undo)
+         on_success, on_failure, closing_settings, keep_undo, undoes)
     VALUES
         (b.backfill_id, 1, b.tally_epoch, b.state, false, b.name, b.kind, b.pipeline_id, b.pipeline,
          b.owner, b.owner_name, b.idempotency_key, b.request, b.warnings, b.sql_warnings, b.left_out,
@@ -34,7 +34,7 @@ BEGIN
          b.depends_on_past, b.params, b.skip_unchanged, b.parallelism, b.retries, b.retry_delay,
          b.timeout, b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while,
          b.settings, b.created_at, b.doubts, b.gentle, b.splitting, b.estimated_keys, b.batch_size,
-         b.batch_time, b.on_success, b.on_failure, b.closing_settings, b.keep_undo)
+         b.batch_time, b.on_success, b.on_failure, b.closing_settings, b.keep_undo, b.undoes)
     ON CONFLICT (owner, idempotency_key) WHERE idempotency_key IS NOT NULL AND owner::oid <> 0
     DO NOTHING;
     RETURN FOUND;

@@ -11,7 +11,7 @@ CREATE TABLE backfill_catalog.backfill (
                     CHECK (state IN ('active', 'paused', 'success', 'failed', 'cancelled')),
     abandoned       boolean NOT NULL,   -- it stopped because no worker could start
     name            text,
-    kind            text NOT NULL CHECK (kind IN ('manual', 'scheduled')),
+    kind            text NOT NULL CHECK (kind IN ('manual', 'scheduled', 'undo')),
     pipeline_id     bigint,
     pipeline        text,
     owner           backfill_catalog.role NOT NULL,
@@ -60,7 +60,8 @@ CREATE TABLE backfill_catalog.backfill (
     closing_settings jsonb,             -- what each of those two was written under, by its name
     success_run     bigint,             -- the run of on_success, once that has become due
     failure_run     bigint,             -- the run of on_failure, until it has ended
-    keep_undo       interval            -- how long after finished_at its change sets are kept
+    keep_undo       interval,           -- how long after finished_at its change sets are kept
+    undoes          bigint              -- of an undo: the backfill that it takes back, which may be gone
 );
 -- Every owner that is gone restores as 0.
 CREATE UNIQUE INDEX backfill_idempotency_key ON backfill_catalog.backfill (owner, idempotency_key)
@@ -76,6 +77,7 @@ CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
     WHERE kind = 'scheduled' AND state = 'success';
 CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)
     WHERE kind = 'scheduled';
+CREATE INDEX backfill_undoing ON backfill_catalog.backfill (undoes) WHERE undoes IS NOT NULL;
 CREATE INDEX backfill_by_creation ON backfill_catalog.backfill (created_at);
 CREATE INDEX backfill_by_finish ON backfill_catalog.backfill (finished_at, backfill_id);
 

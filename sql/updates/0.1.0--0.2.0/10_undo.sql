@@ -1,0 +1,6 @@
+-- Backfills that take others back.
+ALTER TABLE backfill_catalog.backfill
+    ADD undoes bigint,
+    DROP CONSTRAINT backfill_kind_check,
+    ADD CONSTRAINT backfill_kind_check CHECK (kind IN ('manual', 'scheduled', 'undo'));
+CREATE INDEX backfill_undoing ON backfill_catalog.backfill (undoes) WHERE undoes IS NOT NULL;

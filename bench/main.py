@@ -7,7 +7,9 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
-from bench import gentle, history, keys, neighbours, rollups, sales, tracking, turns, waiting
+from bench import (
+    gentle, history, keys, neighbours, rollups, sales, scaling, tracking, turns, waiting,
+)
 from bench.results import HEADER, Result
 from bench.rig import QUICK, Rig, Sizes, Unavailable
 from tools.cluster import exit_on_signals
@@ -16,8 +18,11 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "native": sales.native,
     "merge": sales.merge,
     "replace": sales.replace_using,
+    "keyless": sales.keyless,
+    "unchanged": sales.unchanged,
     "empty": sales.empty_target,
     "changed": sales.all_changed,
+    "undo": sales.keeping_undo,
     "rollups": rollups.one_at_a_time,
     "parallel": rollups.two_at_a_time,
     "targets": rollups.awkward_targets,
@@ -37,7 +42,8 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "held": waiting.held,
     "polled": waiting.polled,
     "pgbench": neighbours.pgbench,
-    "large": sales.large_interval,
+    "large": scaling.many_rows,
+    "wide": scaling.wide_rows,
     "million": tracking.many_runs,
     "snapshot": tracking.many_runs_under_snapshot,
 }

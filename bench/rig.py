@@ -25,6 +25,7 @@ class Sizes:
     idle_runs: int = 20_000
     many_runs: int = 1_000_000
     large_interval: int = 5_000_000
+    wide_rows: int = 20_000
     pgbench_seconds: int = 4
     pipeline_runs: int = 500
     held: int = 480
@@ -41,7 +42,7 @@ QUICK = Sizes(
     days=40, rows_a_day=1_000, hours=96, partitions=12, idle_runs=200, many_runs=2_000,
     large_interval=20_000, pgbench_seconds=1, pipeline_runs=20, held=12, polled=6,
     waiting_seconds=1, finished=200, pieces=100, assets=20, keyed_rows=300_000,
-    gentle_seconds=1,
+    gentle_seconds=1, wide_rows=1_000,
 )
 
 

@@ -1,18 +1,15 @@
 """Mending days of a large table with MERGE and REPLACE USING."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from bench.measure import (
-    Action, MemoryWatch, Side, alternate, backfill, psql_scripts, rows_check, twinned,
-)
-from bench.results import (
-    Result, against_release, compared, memory_within, speed_at_least, time_at_most, wal_at_most,
-    with_release,
-)
+from bench.measure import Action, Side, alternate, backfill, psql_scripts, rows_check, twinned
+from bench.results import Result, compared, speed_at_least, time_at_most, wal_at_most, with_release
 from bench.rig import Rig, Sizes
 from tools.cluster import Database
+
+Tables = Callable[[Database, Sizes], None]
 
 FIRST_DAY = date(2025, 1, 1)
 FIRST_MENDED_DAY = date(2025, 1, 6)
@@ -42,6 +39,12 @@ DELETE_AND_INSERT = """
     DELETE FROM sales WHERE date = :date;
     INSERT INTO sales SELECT * FROM source WHERE date = :date"""
 
+# The least that a comparison must do: fetch every column of the day's rows, within the server.
+READ_BOTH = ";".join(
+    "SELECT sum(num_nonnulls(date, business_key, shop, quantity, amount, note))"
+    f" FROM {table} WHERE date = :date" for table in ("source", "sales")
+)
+
 
 @dataclass(frozen=True)
 class Form:
@@ -67,6 +70,9 @@ ONE_PERCENT_TOGETHER = """
     SELECT date, business_key, shop, quantity + (business_key <= {last})::int, amount, note
     FROM source WHERE true"""
 ALL_CHANGED = "SELECT date, business_key, shop, quantity + 1, amount, note FROM source WHERE true"
+NONE_CHANGED = "SELECT * FROM source WHERE true"
+
+SPREAD, TOGETHER = "on every page", "together"
 
 
 def generated(first: date, days: int, rows_a_day: int) -> str:
@@ -89,6 +95,12 @@ def year_of_sales(db: Database, sizes: Sizes) -> None:
     create_table(db, "sales", generated(FIRST_DAY, sizes.days, sizes.rows_a_day))
     last = FIRST_MENDED_DAY + timedelta(MOST_MENDED_DAYS)
     create_table(db, "source", f"SELECT * FROM sales WHERE date <= '{last}' ORDER BY 1, 2")
+
+
+def year_without_a_key(db: Database, sizes: Sizes) -> None:
+    year_of_sales(db, sizes)
+    db.run("ALTER TABLE sales DROP CONSTRAINT sales_pkey")
+    db.run("CREATE INDEX ON sales (date, business_key)")
 
 
 def no_sales(db: Database, sizes: Sizes) -> None:
@@ -123,8 +135,9 @@ class Mending:
     def side(self, run: Action) -> Side:
         return Side(self.db, run, self.verify, self.reset)
 
-    def by_backfill(self, statement: str) -> Side:
-        return self.side(backfill(self.db, statement, self.days[0], self.days[-1], parallelism=1))
+    def by_backfill(self, statement: str, **options: object) -> Side:
+        first, last = self.days[0], self.days[-1]
+        return self.side(backfill(self.db, statement, first, last, parallelism=1, **options))
 
     def by_script(self, sql: str) -> Side:
         days = (sql.replace(":date", f"'{day}'") for day in self.days)
@@ -149,78 +162,77 @@ def native(rig: Rig) -> Iterator[Result]:
     ours, theirs = both(mendings, NATIVE, rig.repeat)
     yield from with_release(
         f"{describe(NATIVE, 9, rig.sizes)}, 1% changed, on PostgreSQL {servers[0].version}", ours,
-        NATIVE.script_name, theirs, speed_at_least(100, ours, theirs),
+        NATIVE.script_name, theirs, speed_at_least(150, ours, theirs),
     )
 
 
-def _one_percent(rig: Rig, form: Form, speed: float) -> Iterator[Result]:
+def _one_percent(rig: Rig, form: Form, tables: Tables, *damages: str) -> Iterator[Result]:
     together = ONE_PERCENT_TOGETHER.format(last=rig.sizes.rows_a_day // 100)
-    for damaged, where in (ONE_PERCENT_CHANGED, "on every page"), (together, "together"):
-        mendings = [
-            Mending(rig.database(year_of_sales, server), MOST_MENDED_DAYS, damaged)
-            for server in rig.servers()
-        ]
+    for where in damages:
+        damaged = together if where == TOGETHER else ONE_PERCENT_CHANGED
+        mendings = [Mending(rig.database(tables, s), MOST_MENDED_DAYS, damaged)
+                    for s in rig.servers()]
         ours, theirs = both(mendings, form, rig.repeat)
         yield from with_release(
             f"{describe(form, MOST_MENDED_DAYS, rig.sizes)}, 1% changed, {where}", ours,
-            form.script_name, theirs, speed_at_least(speed, ours, theirs),
+            form.script_name, theirs, speed_at_least(6, ours, theirs),
             wal_at_most(0.25, ours, theirs),
         )
 
 
 def merge(rig: Rig) -> Iterator[Result]:
-    return _one_percent(rig, MERGING, 1.5)
+    return _one_percent(rig, MERGING, year_of_sales, SPREAD, TOGETHER)
 
 
 def replace_using(rig: Rig) -> Iterator[Result]:
-    return _one_percent(rig, REPLACING, 1)
+    return _one_percent(rig, REPLACING, year_of_sales, SPREAD, TOGETHER)
 
 
-def _nothing_to_skip(rig: Rig, mendings: list[Mending], what: str) -> Iterator[Result]:
+def keyless(rig: Rig) -> Iterator[Result]:
+    form = replace(REPLACING, name=f"{REPLACING.name} without a key")
+    return _one_percent(rig, form, year_without_a_key, SPREAD)
+
+
+def _both_forms(
+    rig: Rig, mendings: list[Mending], what: str, limit: float, **baseline: str
+) -> Iterator[Result]:
     for form in MERGING, REPLACING:
+        form = replace(form, **baseline)
         ours, theirs = both(mendings, form, rig.repeat)
         yield from with_release(
             f"{form.name}, {len(mendings[0].days)} days, {what}", ours, form.script_name, theirs,
-            time_at_most(1.25, ours, theirs),
+            time_at_most(limit, ours, theirs),
         )
+
+
+def unchanged(rig: Rig) -> Iterator[Result]:
+    mendings = [Mending(rig.database(year_of_sales, s), MOST_MENDED_DAYS, NONE_CHANGED)
+                for s in rig.servers()]
+    return _both_forms(
+        rig, mendings, "nothing changed", 2, script_name="reading both sides", script=READ_BOTH)
 
 
 def empty_target(rig: Rig) -> Iterator[Result]:
     mendings = [Mending(rig.database(no_sales, s), MOST_MENDED_DAYS, None) for s in rig.servers()]
-    return _nothing_to_skip(rig, mendings, "into an empty target")
+    return _both_forms(rig, mendings, "into an empty target", 1.1)
 
 
 def all_changed(rig: Rig) -> Iterator[Result]:
     mendings = [Mending(rig.database(year_of_sales, s), 9, ALL_CHANGED) for s in rig.servers()]
-    return _nothing_to_skip(rig, mendings, "every row changed")
+    return _both_forms(rig, mendings, "every row changed", 1.1)
 
 
-def _one_day(db: Database, rows: int, watch: MemoryWatch) -> Side:
-    # Only the larger interval would load the compiler, whose memory has nothing to do with rows.
-    db.run(f"ALTER DATABASE {db.quoted_name} SET jit = off")
-    create_table(db, "source", generated(FIRST_DAY, 1, rows))
-    verify = rows_check(db, "TABLE sales", "TABLE source")
-
-    def reset() -> None:
-        db.run("DROP TABLE IF EXISTS sales")
-        create_table(db, "sales", ONE_PERCENT_CHANGED)
-        db.run("VACUUM ANALYZE sales, source")
-
-    return Side(db, watch.during(backfill(db, MERGE, FIRST_DAY, FIRST_DAY)), verify, reset)
-
-
-def large_interval(rig: Rig) -> Iterator[Result]:
-    rows = rig.sizes.large_interval
-    large_watch, watches = MemoryWatch(rig.server), [MemoryWatch(s) for s in rig.servers()]
-    with rig.scratch_database() as db, rig.scratch_databases() as small_dbs:
-        large = _one_day(db, rows, large_watch)
-        small = twinned(_one_day(d, rows // 10, watch) for d, watch in zip(small_dbs, watches))
-        alternate(rig.repeat, small, large)
-        work_mem = db.value("SELECT pg_size_bytes(current_setting('work_mem'))")
-    work = "`MERGE`, one interval of {:,} rows, 1% changed, JIT off"
-    yield compared(
-        work.format(rows), large, f"{rows // 10:,} rows", small,
-        time_at_most(12, large, small),
-        memory_within(2 * work_mem, large_watch.peak, watches[0].peak),
-    )
-    yield against_release(work.format(rows // 10), small)
+def keeping_undo(rig: Rig) -> Iterator[Result]:
+    for days, damaged, what, limit in (
+        (MOST_MENDED_DAYS, ONE_PERCENT_CHANGED, "1% changed", 1.15),
+        (9, ALL_CHANGED, "every row changed", 2),
+    ):
+        mending = Mending(rig.database(year_of_sales), days, damaged)
+        for form in MERGING, REPLACING:
+            keeping = mending.by_backfill(form.statement, keep_undo="1 day")
+            plain = mending.by_backfill(form.statement)
+            alternate(rig.repeat, keeping, plain)
+            yield compared(
+                f"{form.name} with `keep_undo`, {days} days, {what}", keeping, "without it", plain,
+                time_at_most(limit, keeping, plain),
+            )

@@ -117,6 +117,16 @@ compat_find_setting(const char *name)
 	(pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
 #endif
 
+/* Saved rows */
+
+#if PG_VERSION_NUM >= 160000
+#define compat_make_any_range(type, lower, upper, is_empty)                                        \
+	make_range(type, lower, upper, is_empty, NULL)
+#else
+#define compat_make_any_range(type, lower, upper, is_empty)                                        \
+	make_range(type, lower, upper, is_empty)
+#endif
+
 /* Store and runner */
 
 #if PG_VERSION_NUM >= 170000

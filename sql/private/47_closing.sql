@@ -101,6 +101,7 @@ BEGIN
         RETURN false;
     END IF;
 
+    PERFORM backfill_catalog.stop_expiry(b) WHERE b.finished_at IS NOT NULL;
     -- A pause holds back on_success, which is part of the work, but not word of a failure.
     UPDATE backfill_catalog.backfill
     SET state = CASE WHEN state = 'paused' AND NOT fails THEN state ELSE 'active' END,

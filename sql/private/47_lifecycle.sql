@@ -78,6 +78,7 @@ BEGIN
     SET state = outcome, finished_at = clock_timestamp(), version = version + 1
     WHERE backfill_id = id AND state <> outcome;
     IF FOUND THEN
+        PERFORM backfill_catalog.start_expiry(id) WHERE b.keep_undo IS NOT NULL;
         PERFORM backfill_catalog.notify(id, 'finished'::text);
     END IF;
 
@@ -96,6 +97,8 @@ BEGIN
     THEN
         PERFORM backfill_catalog.finish(id);
     ELSE
+        PERFORM backfill_catalog.stop_expiry(b) FROM backfill_catalog.backfill b
+        WHERE backfill_id = id AND finished_at IS NOT NULL;
         UPDATE backfill_catalog.backfill SET state = 'active', finished_at = NULL, abandoned = false
         WHERE backfill_id = id AND finished_at IS NOT NULL;
     END IF;
@@ -145,6 +148,8 @@ CREATE FUNCTION backfill_catalog.remove_backfill(id bigint) RETURNS bigint LANGU
 DECLARE
     runs bigint;
 BEGIN
+    PERFORM backfill_catalog.remove_change_set(change_set_id)
+    FROM backfill_catalog.change_set WHERE backfill_id = id;
     DELETE FROM backfill_catalog.attempt WHERE backfill_id = id;
     DELETE FROM backfill_catalog.asset_run WHERE backfill_id = id;
     DELETE FROM backfill_catalog.run WHERE backfill_id = id;

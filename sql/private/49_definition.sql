@@ -25,7 +25,7 @@ SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.ski
        b.gentle, act.reach, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings,
        b.splitting, b.estimated_keys IS NOT NULL AS is_by_key, b.batch_size,
        backfill_catalog.microseconds(b.batch_time) AS batch_time,
-       b.keep_undo IS NOT NULL AS keeps_undo, b.failure_run, closing,
+       b.keep_undo IS NOT NULL AND b.undo_state IS NULL AS keeps_undo, b.failure_run, closing,
        -- The SQL may have been taken away while an attempt at it was running.
        coalesce(CASE closing WHEN 'on_success' THEN b.on_success ELSE b.on_failure END, 'SELECT')
            AS closing_sql,

@@ -61,6 +61,8 @@ CREATE TABLE backfill_catalog.backfill (
     success_run     bigint,             -- the run of on_success, once that has become due
     failure_run     bigint,             -- the run of on_failure, until it has ended
     keep_undo       interval,           -- how long after finished_at its change sets are kept
+    undo_expires_at timestamptz,        -- this and the next: see sql/private/47_expiry.sql
+    undo_state      text CHECK (undo_state IN ('expired', 'removed')),
     undoes          bigint              -- of an undo: the backfill that it takes back, which may be gone
 );
 -- Every owner that is gone restores as 0.
@@ -77,6 +79,8 @@ CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
     WHERE kind = 'scheduled' AND state = 'success';
 CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)
     WHERE kind = 'scheduled';
+CREATE INDEX backfill_keeping_undo ON backfill_catalog.backfill (undo_expires_at)
+    WHERE undo_expires_at IS NOT NULL AND undo_state IS DISTINCT FROM 'removed';
 CREATE INDEX backfill_undoing ON backfill_catalog.backfill (undoes) WHERE undoes IS NOT NULL;
 CREATE INDEX backfill_by_creation ON backfill_catalog.backfill (created_at);
 CREATE INDEX backfill_by_finish ON backfill_catalog.backfill (finished_at, backfill_id);

@@ -38,8 +38,9 @@
 /* Bytes free on a page: enough for a few more rows, since another's pin can put pruning off. */
 #define NEARLY_FULL (BLCKSZ / 8)
 
-static const char *const table_names[TABLE_COUNT] = {"backfill", "run",   "asset_run",
-													 "attempt",  "tally", "coverage"};
+static const char *const table_names[TABLE_COUNT] = {"backfill",   "run",         "asset_run",
+													 "attempt",    "tally",       "coverage",
+													 "change_set", "saved_table", "saved_chunk"};
 static const char *const column_names[COLUMN_COUNT] = {FOR_EACH_COLUMN(COLUMN_NAME)};
 
 /* A column keeps its number for as long as its table has the same OID. */

@@ -18,6 +18,9 @@ typedef enum Table
 	TABLE_ATTEMPT,
 	TABLE_TALLY,
 	TABLE_COVERAGE,
+	TABLE_CHANGE_SET,
+	TABLE_SAVED_TABLE,
+	TABLE_SAVED_CHUNK,
 	TABLE_COUNT
 } Table;
 
@@ -29,7 +32,9 @@ typedef enum Table
 	X(finished_at) X(interval_end) X(interval_start) X(not_before) X(outcome) X(pid) X(polling) \
 	X(queued) X(rows_deleted) X(rows_inserted) X(rows_unchanged) X(rows_updated) X(run_id) \
 	X(running) X(span_end) X(span_start) X(sqlstate) X(started_at) X(status) X(success) \
-	X(tally_epoch) X(version) X(wal_bytes) X(closes) X(key_count) X(piece)
+	X(tally_epoch) X(version) X(wal_bytes) X(closes) X(key_count) X(piece) \
+	X(bytes) X(change_set_id) X(chunk) X(column_names) X(column_types) X(columns) X(encoding) \
+	X(position) X(target) X(target_name)
 /* clang-format on */
 
 #define COLUMN_ENUM(name) COLUMN_##name,

@@ -1,19 +1,234 @@
 /*
  * saved.c
  *		Storing an attempt's changes in its own transaction, and reading them back.
+ *
+ * A table's bytes are its deleted rows, its inserted rows, and its updated rows before and after.
+ * In each of those lists a 1 precedes every row, and a 0 follows the last.
+ *
+ * Types' functions and domains' checks run as the current user. Only our own tables are read with
+ * other privileges.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/sequence.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "split/exact_text.h"
+#include "store/record.h"
+#include "store/store.h"
+#include "undo/layout.h"
 #include "undo/saved.h"
+
+/* One table's rows on their way in or out. */
+typedef struct Transfer
+{
+	Layout *layout;
+	Chunks *chunks;
+	TupleTableSlot *row;
+	MemoryContext row_context;
+} Transfer;
+
+static Transfer
+begin_transfer(int64 change_set_id, int position, Layout *layout, TupleDesc type)
+{
+	return (Transfer){
+		layout, chunks_open(change_set_id, position),
+		MakeSingleTupleTableSlot(type, &TTSOpsMinimalTuple),
+		AllocSetContextCreate(CurrentMemoryContext, "backfill saved row", ALLOCSET_DEFAULT_SIZES)};
+}
+
+static void
+end_transfer(const Transfer *transfer)
+{
+	chunks_close(transfer->chunks);
+	ExecDropSingleTupleTableSlot(transfer->row);
+	MemoryContextDelete(transfer->row_context);
+}
+
+static void
+write_row(const Transfer *transfer)
+{
+	TupleTableSlot *row = transfer->row;
+	MemoryContext caller = MemoryContextSwitchTo(transfer->row_context);
+	ListCell *cell;
+
+	slot_getallattrs(row);
+	foreach (cell, transfer->layout->saved)
+	{
+		const LayoutColumn *column = lfirst(cell);
+
+		format_write(
+			column->format,
+			(NullableDatum){row->tts_values[column->offset], row->tts_isnull[column->offset]},
+			transfer->chunks);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(transfer->row_context);
+}
+
+static void
+write_rows(const Transfer *transfer, Tuplestorestate *rows)
+{
+	tuplestore_rescan(rows);
+	while (tuplestore_gettupleslot(rows, true, false, transfer->row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		chunks_put_number(transfer->chunks, 1);
+		write_row(transfer);
+	}
+	chunks_put_number(transfer->chunks, 0);
+}
+
+static void
+write_table(int64 change_set_id, int position, const TableChanges *changes)
+{
+	int level = exact_text_begin();
+	Layout *layout = layout_store(change_set_id, position, changes->relid, changes->type);
+	Transfer transfer = begin_transfer(change_set_id, position, layout, changes->type);
+
+	write_rows(&transfer, changes->deleted);
+	write_rows(&transfer, changes->inserted);
+	write_rows(&transfer, changes->before);
+	write_rows(&transfer, changes->after);
+	chunks_flush(transfer.chunks);
+	end_transfer(&transfer);
+	exact_text_end(level);
+}
+
+static bool
+has_rows(const TableChanges *changes)
+{
+	return tuplestore_tuple_count(changes->deleted) > 0 ||
+		   tuplestore_tuple_count(changes->inserted) > 0 ||
+		   tuplestore_tuple_count(changes->before) > 0;
+}
+
+static int64
+insert_change_set(const RunValues *values)
+{
+	int64 id = nextval_internal(store_relation("change_set_id_seq"), false);
+	Record record;
+
+	record_open(&record, TABLE_CHANGE_SET, RowExclusiveLock);
+	record_set(&record, COLUMN_change_set_id, Int64GetDatum(id));
+	record_set(&record, COLUMN_backfill_id, Int64GetDatum(values->backfill_id));
+	record_set(&record, COLUMN_run_id, Int64GetDatum(values->run_id));
+	record_set(&record, COLUMN_asset, CStringGetTextDatum(values->asset));
+	record_insert(&record);
+	record_close(&record);
+	return id;
+}
 
 RowCounts
 saved_execute(Script *script, const RunValues *values)
 {
-	return script_execute(script, values);
+	List *changes;
+	RowCounts counts = changes_of_script(script, values, &changes);
+	bool is_read_only = XactReadOnly;
+	int64 id;
+	ListCell *cell;
+
+	/* An attempt that may only read has a change set too. */
+	XactReadOnly = false;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	id = insert_change_set(values);
+	XactReadOnly = is_read_only;
+
+	foreach (cell, changes)
+	{
+		if (has_rows(lfirst(cell)))
+			write_table(id, foreach_current_index(cell), lfirst(cell));
+	}
+	PopActiveSnapshot();
+	changes_free(changes);
+	return counts;
+}
+
+/* The slot's arrays already have the added and the dropped columns, which are alike in every row.
+ */
+static void
+read_row(const Transfer *transfer, const Reading *reading, Tuplestorestate *rows)
+{
+	TupleTableSlot *row = transfer->row;
+	MemoryContext caller = MemoryContextSwitchTo(transfer->row_context);
+	ListCell *cell;
+
+	foreach (cell, transfer->layout->saved)
+	{
+		const LayoutColumn *column = lfirst(cell);
+		NullableDatum value = format_read(column->format, reading);
+
+		row->tts_values[column->offset] = value.value;
+		row->tts_isnull[column->offset] = value.isnull;
+	}
+	foreach (cell, reading->checks_domains ? transfer->layout->added : NIL)
+	{
+		const LayoutColumn *column = lfirst(cell);
+
+		format_check_domain(column->format, (NullableDatum){row->tts_values[column->offset],
+															row->tts_isnull[column->offset]});
+	}
+	MemoryContextSwitchTo(caller);
+	tuplestore_putvalues(rows, row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
+	MemoryContextReset(transfer->row_context);
+}
+
+static void
+read_rows(const Transfer *transfer, Tuplestorestate *rows, bool checks_domains)
+{
+	Reading reading = {transfer->chunks, transfer->layout->encoding, transfer->layout->is_restored,
+					   checks_domains};
+
+	while (chunks_get_number(transfer->chunks) != 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		read_row(transfer, &reading, rows);
+	}
+}
+
+static TableChanges *
+read_table(const Row *stored, LOCKMODE lock)
+{
+	Layout *layout = layout_load(stored, lock);
+	TableChanges *changes = table_changes_create(layout->relid);
+	Transfer transfer = begin_transfer(row_int64(stored, "change_set_id"),
+									   row_int32(stored, "position"), layout, changes->type);
+	const char *search_path = pstrdup(namespace_search_path);
+	int level;
+
+	memset(transfer.row->tts_isnull, true, changes->type->natts * sizeof(bool));
+	layout_fill(layout, transfer.row->tts_values, transfer.row->tts_isnull);
+
+	/* A domain's check may call a function that relies on the search_path. */
+	level = exact_text_begin();
+	settings_pin("search_path", search_path);
+	read_rows(&transfer, changes->deleted, lock >= RowExclusiveLock);
+	read_rows(&transfer, changes->inserted, false);
+	read_rows(&transfer, changes->before, lock >= RowExclusiveLock);
+	read_rows(&transfer, changes->after, false);
+	exact_text_end(level);
+	end_transfer(&transfer);
+	return changes;
 }
 
 List *
 saved_read(int64 change_set_id, LOCKMODE lock)
 {
-	return NIL;
+	List *tables =
+		store_rows("SELECT * FROM " CATALOG_SCHEMA ".saved_tables($1)", INT64_ARG(change_set_id));
+	List *changes = NIL;
+	ListCell *cell;
+
+	foreach (cell, tables)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		changes = lappend(changes, read_table(lfirst(cell), lock));
+		PopActiveSnapshot();
+	}
+	return changes;
 }

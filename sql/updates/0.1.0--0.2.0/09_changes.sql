@@ -10,5 +10,40 @@ CREATE TABLE backfill_catalog.change_set (
 );
 CREATE INDEX change_set_of_run ON backfill_catalog.change_set (backfill_id, run_id);
 
-ALTER TABLE backfill_catalog.backfill ADD keep_undo interval;
+CREATE TYPE backfill_catalog.reference;
+CREATE FUNCTION backfill_catalog.reference_in(cstring) RETURNS backfill_catalog.reference
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_in';
+CREATE FUNCTION backfill_catalog.reference_out(backfill_catalog.reference) RETURNS cstring
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_out';
+CREATE TYPE backfill_catalog.reference (
+    INPUT = backfill_catalog.reference_in, OUTPUT = backfill_catalog.reference_out, LIKE = bigint);
+CREATE CAST (backfill_catalog.reference AS bigint) WITHOUT FUNCTION;
+
+CREATE TABLE backfill_catalog.saved_table (
+    change_set_id bigint,
+    position      int,
+    target        backfill_catalog.reference NOT NULL,
+    columns       backfill_catalog.reference[] NOT NULL,
+    column_types  text[] NOT NULL,
+    target_name   text NOT NULL,
+    column_names  text[] NOT NULL,
+    encoding      text NOT NULL,
+    PRIMARY KEY (change_set_id, position)
+);
+
+CREATE TABLE backfill_catalog.saved_chunk (
+    change_set_id bigint,
+    position      int,
+    chunk         int,
+    bytes         bytea NOT NULL,
+    PRIMARY KEY (change_set_id, position, chunk)
+);
+ALTER TABLE backfill_catalog.saved_chunk ALTER bytes SET STORAGE EXTERNAL, ALTER bytes SET STATISTICS 0;
+
+ALTER TABLE backfill_catalog.backfill
+    ADD keep_undo interval,
+    ADD undo_expires_at timestamptz,
+    ADD undo_state text CHECK (undo_state IN ('expired', 'removed'));
+CREATE INDEX backfill_keeping_undo ON backfill_catalog.backfill (undo_expires_at)
+    WHERE undo_expires_at IS NOT NULL AND undo_state IS DISTINCT FROM 'removed';
 ALTER TABLE backfill_catalog.pipeline ADD keep_undo interval;

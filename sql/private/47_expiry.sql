@@ -1,0 +1,69 @@
+-- How long saved rows are kept, and their removal.
+--
+-- undo_expires_at is set when a backfill finishes, and cleared when it is set going again. Once that time
+-- has passed and no undo is unfinished, the rows are refused to everybody. undo_state then makes that
+-- final: 'expired' while the scheduler removes them, and 'removed' afterwards.
+
+CREATE FUNCTION backfill_catalog.unfinished_undo(id bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT backfill_id FROM backfill_catalog.backfill
+            WHERE undoes = id AND finished_at IS NULL LIMIT 1);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.has_expired(b backfill_catalog.backfill) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN b.undo_state IS NOT NULL
+        OR coalesce(b.undo_expires_at <= clock_timestamp(), false)
+           AND backfill_catalog.unfinished_undo(b.backfill_id) IS NULL;
+END
+$$;
+
+-- Make the expiry final, if it is due. Whoever starts an undo has the row's lock, and so is either
+-- seen here or sees this.
+CREATE FUNCTION backfill_catalog.expire(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM backfill_catalog.backfill WHERE backfill_id = id FOR NO KEY UPDATE;
+    UPDATE backfill_catalog.backfill b SET undo_state = 'expired', version = version + 1
+    WHERE backfill_id = id AND undo_state IS NULL AND backfill_catalog.has_expired(b);
+END
+$$;
+
+-- For a backfill that has just finished. Days are those of UTC, whatever the session's zone.
+CREATE FUNCTION backfill_catalog.start_expiry(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- A mark can give a finished backfill another status, and with that another finished_at.
+    PERFORM backfill_catalog.expire(id);
+    UPDATE backfill_catalog.backfill
+    SET undo_expires_at = (finished_at AT TIME ZONE 'UTC' + keep_undo) AT TIME ZONE 'UTC'
+    WHERE backfill_id = id AND undo_state IS NULL;
+END
+$$;
+
+-- For a finished backfill that is about to be set going again. That must not bring expired rows back,
+-- neither its own nor those that it undoes. Its runs then save nothing, as a part cannot be undone.
+CREATE FUNCTION backfill_catalog.stop_expiry(b backfill_catalog.backfill) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF b.undoes IS NOT NULL THEN
+        PERFORM backfill_catalog.expire(b.undoes);
+    ELSIF b.keep_undo IS NOT NULL THEN
+        PERFORM backfill_catalog.expire(b.backfill_id);
+        UPDATE backfill_catalog.backfill SET undo_expires_at = NULL
+        WHERE backfill_id = b.backfill_id AND undo_state IS NULL;
+        IF NOT FOUND THEN
+            RAISE WARNING 'what backfill % does from now on cannot be undone', b.backfill_id
+                USING DETAIL = 'Its saved rows have expired, so it saves no more.';
+        END IF;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.remove_change_set(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM backfill_catalog.saved_chunk WHERE change_set_id = id;
+    DELETE FROM backfill_catalog.saved_table WHERE change_set_id = id;
+    DELETE FROM backfill_catalog.change_set WHERE change_set_id = id;
+END
+$$;

@@ -109,12 +109,8 @@ compat_find_setting(const char *name)
 #if PG_VERSION_NUM >= 160000
 #define compat_sorted_datum(sort, value, isnull)                                                   \
 	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
-#define compat_may_use_schema(schema)                                                              \
-	(object_aclcheck(NamespaceRelationId, schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
 #else
 #define compat_sorted_datum(sort, value, isnull) tuplesort_getdatum(sort, true, value, isnull, NULL)
-#define compat_may_use_schema(schema)                                                              \
-	(pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK)
 #endif
 
 /* Saved rows */
@@ -123,8 +119,7 @@ compat_find_setting(const char *name)
 #define compat_make_any_range(type, lower, upper, is_empty)                                        \
 	make_range(type, lower, upper, is_empty, NULL)
 #else
-#define compat_make_any_range(type, lower, upper, is_empty)                                        \
-	make_range(type, lower, upper, is_empty)
+#define compat_make_any_range(type, lower, upper, is_empty) make_range(type, lower, upper, is_empty)
 #endif
 
 /* Store and runner */

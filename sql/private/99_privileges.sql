@@ -58,6 +58,5 @@ BEGIN
 END
 $$;
 
--- The SQL written for a MERGE or a REPLACE calls these as the user. They read no table either.
-GRANT EXECUTE ON FUNCTION backfill_catalog.same_values, backfill_catalog.count_unchanged,
-    backfill_catalog.source_rows TO PUBLIC;
+-- The SQL written for a MERGE or a REPLACE calls this as the user. It reads no table either.
+GRANT EXECUTE ON FUNCTION backfill_catalog.source_rows TO PUBLIC;

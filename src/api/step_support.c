@@ -8,24 +8,23 @@
 #include "miscadmin.h"
 
 #include "statement/source_rows.h"
-#include "statement/unchanged.h"
 
 PG_FUNCTION_INFO_V1(backfill_same_values);
 PG_FUNCTION_INFO_V1(backfill_count_unchanged);
 PG_FUNCTION_INFO_V1(backfill_source_rows);
 
+/* The schema of 0.1.0 names these two, so they must exist for it to be restored or upgraded. */
 Datum
 backfill_same_values(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(unchanged_values(fcinfo));
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("only version 0.1.0 of the library has this function")));
 }
 
 Datum
 backfill_count_unchanged(PG_FUNCTION_ARGS)
 {
-	if (PG_GETARG_BOOL(0))
-		unchanged_count();
-	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
+	return backfill_same_values(fcinfo);
 }
 
 Datum

@@ -53,7 +53,7 @@ receive_row(TupleTableSlot *row, DestReceiver *receiver)
 	const Step *step = ((Receiver *) receiver)->step;
 
 	step->on_row(row, step->arg);
-	return step->enough == NULL || !*step->enough;
+	return true;
 }
 
 KeptStatement *
@@ -476,19 +476,20 @@ plan_and_run(Execution *execution, const Step *step, Prepared *prepared, Timesta
 	const Bindings *bindings = &execution->bindings;
 	PlanRequest request = {.params = bindings->params,
 						   .environment = bindings->environment,
-						   .joined_rows = step->joins_source ? bindings->rows->md.enrtuples : -1};
+						   .joined_rows = step->joins_source ? bindings->rows->md.enrtuples : -1,
+						   .probing = step->probing};
 	CachedPlan *plan = plan_with_current_children(prepared, &request);
 	double start = plan_clock();
 	uint64 processed = 0;
 
-	if (execution->analyzed != NULL)
-		processed = note_step(execution, step, plan->stmt_list);
-	else
-	{
+	if (execution->analyzed == NULL)
 		check_snapshot(execution, plan->stmt_list, last_lock_wait() != earlier_wait);
-		if (!execution->must_start_over)
-			processed = run_plans_with_rows(execution, step, plan->stmt_list);
-	}
+	if (step->is_too_wide != NULL && !plan_is_in_proportion(plan, bindings->rows->md.enrtuples))
+		*step->is_too_wide = true;
+	else if (execution->analyzed != NULL)
+		processed = note_step(execution, step, plan->stmt_list);
+	else if (!execution->must_start_over)
+		processed = run_plans_with_rows(execution, step, plan->stmt_list);
 	plan_note_execution(&prepared->history, plan_clock() - start);
 	ReleaseCachedPlan(plan, CurrentResourceOwner);
 	return processed;

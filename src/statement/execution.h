@@ -49,7 +49,8 @@ typedef struct Step
 	bool has_no_effect; /* it could run twice, and nobody would know */
 	RowCallback on_row; /* or NULL, to discard what it returns */
 	void *arg;
-	const bool *enough; /* if given, a query stops once on_row has set this */
+	Probing probing;
+	bool *is_too_wide; /* if given, this is set instead of reading far more than the source has */
 } Step;
 
 typedef void (*ExecutionBody)(Execution *execution, void *arg);

@@ -13,8 +13,6 @@
 
 #include "statement/fragments.h"
 
-#define PAIRS_IN_A_CALL (FUNC_MAX_ARGS / 2)
-
 SqlText *
 sql_start_step(const Statement *statement, const Shape *shape)
 {
@@ -76,18 +74,13 @@ sql_add_narrowing(SqlText *sql, Execution *execution, KeyValues *values)
 	}
 }
 
+/* Storing hid the source's conditions from the planner. This gives back indexes and pruning. */
 void
-sql_add_unchanged(SqlText *sql, const Target *target, const List *columns, const List *values)
+sql_add_key_narrowing(SqlText *sql, Execution *execution, SourceRows *rows)
 {
-	sql_add(sql, "backfill_catalog.count_unchanged(");
-	for (int i = 0; i < list_length(columns); i++)
+	for (int i = 0; i < list_length(rows->layout->keys); i++)
 	{
-		if (i % PAIRS_IN_A_CALL == 0)
-			sql_add(sql, "%sbackfill_catalog.same_values(", i > 0 ? ") AND " : "");
-		else
-			sql_add(sql, ", ");
-		sql_add(sql, "%s.%s, %s", target->name, (const char *) list_nth(columns, i),
-				(const char *) list_nth(values, i));
+		if (!(rows->keys[i].key->nulls_match && rows->keys[i].any_null))
+			sql_add_narrowing(sql, execution, &rows->keys[i]);
 	}
-	sql_add(sql, "))");
 }

@@ -19,8 +19,7 @@ extern const char *key_operator(const Key *key, const char *name);
 /* Add " AND ...", if anything is known, to confine a column to its key's values other than NULL. */
 extern void sql_add_narrowing(SqlText *sql, Execution *execution, KeyValues *values);
 
-/* Add a test, which also counts, that the target's columns already hold the values. */
-extern void sql_add_unchanged(SqlText *sql, const Target *target, const List *columns,
-							  const List *values);
+/* The same for each key of the stored rows, but those that have a NULL to match. */
+extern void sql_add_key_narrowing(SqlText *sql, Execution *execution, SourceRows *rows);
 
 #endif

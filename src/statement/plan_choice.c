@@ -11,8 +11,10 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "portability/instr_time.h"
 #include "utils/resowner.h"
 
@@ -30,6 +32,14 @@
 
 /* About the cost of one index probe for each source row. */
 #define PROBING_COST(rows) (20 + 5 * (rows))
+
+/* A lookup that costs more goes through much of its index, or finds many rows. */
+#define DEAREST_PROBE (10 * random_page_cost + 1)
+
+/* How many rows may be scanned, and not joined, to find the matches of so many. */
+#define SCANNED_ROWS(rows) (1000 + 10 * (rows))
+
+#define MOST_DISABLED_METHODS 7
 
 /* About as many narrow rows as fill half of shared_buffers. */
 #define CACHED_ROWS (50.0 * NBuffers)
@@ -52,6 +62,8 @@ is_lookup(const NestLoop *loop)
 
 	if (IsA(inner, Memoize))
 		inner = outerPlan(inner);
+	if (IsA(inner, TidScan))
+		return loop->nestParams != NIL;
 	return loop->nestParams != NIL && loop->join.inner_unique && inner->qual == NIL &&
 		   loop->join.joinqual == NIL && (IsA(inner, IndexScan) || IsA(inner, IndexOnlyScan));
 }
@@ -130,30 +142,74 @@ get_plan(CachedPlanSource *source, const PlanRequest *request, int option)
 	return GetCachedPlan(source, request->params, CurrentResourceOwner, request->environment);
 }
 
+/* Plan with some of the planner's methods turned off. The list of their settings ends with NULL. */
 static CachedPlan *
-plan_without_nested_loops(CachedPlanSource *source, const PlanRequest *request, bool by_index)
+plan_without(CachedPlanSource *source, const PlanRequest *request, bool *const *methods)
 {
 	CachedPlan *volatile plan = NULL;
-	bool hashjoin = enable_hashjoin;
-	bool seqscan = enable_seqscan;
-	bool bitmapscan = enable_bitmapscan;
+	bool were_enabled[MOST_DISABLED_METHODS];
 
-	enable_nestloop = false;
-	if (by_index)
-		enable_hashjoin = enable_seqscan = enable_bitmapscan = false;
+	for (int i = 0; methods[i] != NULL; i++)
+	{
+		Assert(i < MOST_DISABLED_METHODS);
+		were_enabled[i] = *methods[i];
+		*methods[i] = false;
+	}
 	PG_TRY();
 	{
 		plan = get_plan(source, request, CURSOR_OPT_CUSTOM_PLAN);
 	}
 	PG_FINALLY();
 	{
-		enable_nestloop = true;
-		enable_hashjoin = hashjoin;
-		enable_seqscan = seqscan;
-		enable_bitmapscan = bitmapscan;
+		for (int i = 0; methods[i] != NULL; i++)
+			*methods[i] = were_enabled[i];
 	}
 	PG_END_TRY();
 	return plan;
+}
+
+static bool
+reads_outer_row(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC;
+	return expression_tree_walker(node, reads_outer_row, context);
+}
+
+/* Is it a loop over the stored rows that finds just the matches of each, and does nothing else? */
+static bool
+probes_for_each_row(const CachedPlan *plan)
+{
+	const PlannedStmt *statement = only_statement(plan);
+	const NestLoop *loop = statement != NULL ? (NestLoop *) outerPlan(statement->planTree) : NULL;
+	const Plan *inner;
+
+	if (loop == NULL || !IsA(loop, NestLoop) || loop->nestParams == NIL ||
+		!IsA(outerPlan(loop), NamedTuplestoreScan) || statement->subplans != NIL)
+		return false;
+	inner = innerPlan(loop);
+	return IsA(inner, TidScan) ||
+		   (IsA(inner, IndexScan) && loop->join.joinqual == NIL &&
+			!reads_outer_row((Node *) inner->qual, NULL) && inner->total_cost <= DEAREST_PROBE);
+}
+
+/*
+ * The planner does not know that the target's pages have just been read, and would rather read them
+ * all again than fetch a few of them "from disk".
+ */
+static CachedPlan *
+plan_probes(CachedPlanSource *source, const PlanRequest *request)
+{
+	CachedPlan *plan = plan_without(
+		source, request,
+		(bool *[]){&enable_hashjoin, &enable_mergejoin, &enable_material, &enable_memoize,
+				   &enable_seqscan, &enable_bitmapscan,
+				   request->probing == PROBE_BY_ADDRESS ? &enable_indexscan : NULL, NULL});
+
+	if (probes_for_each_row(plan))
+		return plan;
+	ReleaseCachedPlan(plan, CurrentResourceOwner);
+	return NULL;
 }
 
 static bool
@@ -173,7 +229,9 @@ merges_along_index(const CachedPlan *plan)
 static CachedPlan *
 plan_in_order(CachedPlanSource *source, const PlanRequest *request)
 {
-	CachedPlan *plan = plan_without_nested_loops(source, request, true);
+	CachedPlan *plan = plan_without(
+		source, request,
+		(bool *[]){&enable_nestloop, &enable_hashjoin, &enable_seqscan, &enable_bitmapscan, NULL});
 
 	if (merges_along_index(plan) && total_cost(plan) <= PROBING_COST(request->joined_rows))
 		return plan;
@@ -192,10 +250,14 @@ plan_afresh(CachedPlanSource *source, const PlanRequest *request)
 	if (request->joined_rows >= 0 && enable_nestloop)
 	{
 		CachedPlan *plan =
-			request->joined_rows > CACHED_ROWS ? plan_in_order(source, request) : NULL;
+			request->probing != PROBE_IF_CHEAPER ? plan_probes(source, request) : NULL;
 
+		if (plan != NULL)
+			return plan;
+		if (request->joined_rows > CACHED_ROWS)
+			plan = plan_in_order(source, request);
 		if (plan == NULL)
-			plan = plan_without_nested_loops(source, request, false);
+			plan = plan_without(source, request, (bool *[]){&enable_nestloop, NULL});
 		if (total_cost(plan) <= PROBING_COST(request->joined_rows))
 			return plan;
 		ReleaseCachedPlan(plan, CurrentResourceOwner);
@@ -280,6 +342,15 @@ plan_choose(CachedPlanSource *source, PlanHistory *history, const PlanRequest *r
 	history->cost = total_cost(plan);
 	history->could_keep = could_keep(plan);
 	return plan;
+}
+
+bool
+plan_is_in_proportion(const CachedPlan *plan, double rows)
+{
+	const PlannedStmt *statement = only_statement(plan);
+
+	return statement != NULL && statement->planTree->plan_rows <= SCANNED_ROWS(rows) &&
+		   total_cost(plan) <= PROBING_COST(rows);
 }
 
 void

@@ -18,17 +18,29 @@ typedef struct PlanHistory
 	int kept_generation; /* which plan is kept, or 0 */
 } PlanHistory;
 
+/* Should each stored row be looked up in the target, if it can be? */
+typedef enum Probing
+{
+	PROBE_IF_CHEAPER,
+	PROBE_BY_INDEX,
+	PROBE_BY_ADDRESS
+} Probing;
+
 typedef struct PlanRequest
 {
 	ParamListInfo params;
 	QueryEnvironment *environment;
 	double joined_rows; /* how many stored source rows the query joins on keys, or -1 */
+	Probing probing;
 } PlanRequest;
 
 /* The plan belongs to CurrentResourceOwner. */
 extern CachedPlan *plan_choose(CachedPlanSource *source, PlanHistory *history,
 							   const PlanRequest *request);
 extern void plan_note_execution(PlanHistory *history, double seconds);
+
+/* Does the plan read and return about as much as a join with so many rows would, at most? */
+extern bool plan_is_in_proportion(const CachedPlan *plan, double rows);
 
 /* A steady clock, in seconds. */
 extern double plan_clock(void);

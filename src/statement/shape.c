@@ -5,18 +5,15 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/acl.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
 #include "statement/shape.h"
 
 /* Could it be a table's name there? Neither side of s.x can be one that has no schema. */
@@ -128,6 +125,23 @@ lock_target(const Execution *execution)
 	return linitial_node(RangeTblEntry, query->rtable)->relid;
 }
 
+/* A row could then seem unchanged to the statement's snapshot, though the source has deleted it. */
+static bool
+source_writes_table(const Query *source, Oid relid)
+{
+	ListCell *cell;
+
+	foreach (cell, source->cteList)
+	{
+		const Query *query = (Query *) lfirst_node(CommonTableExpr, cell)->ctequery;
+
+		if (query->resultRelation != 0 &&
+			tables_share_rows(rt_fetch(query->resultRelation, query->rtable)->relid, relid))
+			return true;
+	}
+	return false;
+}
+
 static Shape *
 build_shape(const Execution *execution, Oid relid, const CachedPlanSource *source,
 			ShapeBuilder build)
@@ -147,7 +161,7 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 		!query->hasModifyingCTE && !contain_volatile_functions((Node *) query);
 	shape->target = target_describe(relid, execution->statement->relation->alias);
 	shape->is_by_key = markers_splitting(execution->statement->text->set)->table != NULL;
-	shape->may_skip = execution->skip_unchanged;
+	shape->may_skip = execution->skip_unchanged && !source_writes_table(query, relid);
 	build(shape, execution, query);
 	shape->layout.by_function = shape->target->distributed;
 	MemoryContextSwitchTo(previous);
@@ -192,49 +206,4 @@ shape_get(Execution *execution, const SqlText *source, ShapeBuilder build)
 		execution->analyzed->filled_columns = kept->shape->filled_columns;
 	}
 	return kept->shape;
-}
-
-/*
- * The functions that compare rows are in our schema. USAGE on that is the right to create work, and
- * a role that loses it must still get its runs done. So this is asked anew for each statement.
- */
-bool
-shape_may_skip(const Shape *shape)
-{
-	Oid schema;
-
-	if (!shape->may_skip)
-		return false;
-	AcceptInvalidationMessages();
-	schema = get_namespace_oid("backfill_catalog", true);
-	return OidIsValid(schema) && compat_may_use_schema(schema);
-}
-
-/* REVOKE takes no lock, so it can still come between that question and the analysis of a step. */
-static void
-blame_concurrent_revoke(void *arg)
-{
-	const Shape *shape = arg;
-
-	if (geterrcode() == ERRCODE_INSUFFICIENT_PRIVILEGE &&
-		invalidations_received().privileges != shape->invalidations.privileges)
-	{
-		errcode(ERRCODE_T_R_SERIALIZATION_FAILURE);
-		errdetail("Privileges were changed while the statement was being executed.");
-	}
-}
-
-uint64
-shape_execute_step(Execution *execution, Step step)
-{
-	ErrorContextCallback callback = {.previous = error_context_stack,
-									 .callback = blame_concurrent_revoke,
-									 .arg = execution->kept->shape};
-	uint64 processed;
-
-	if (execution->kept->shape->may_skip && execution->analyzed == NULL)
-		error_context_stack = &callback;
-	processed = execute_step(execution, step);
-	error_context_stack = callback.previous;
-	return processed;
 }

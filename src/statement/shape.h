@@ -6,6 +6,7 @@
 #define BACKFILL_SHAPE_H
 
 #include "invalidations.h"
+#include "statement/diff/comparison.h"
 #include "statement/source_rows.h"
 #include "statement/target.h"
 
@@ -18,16 +19,19 @@ typedef struct Shape
 	Target *target;
 	RowLayout layout;
 	bool is_by_key;  /* the runs are batches of a table's keys */
-	bool may_skip;   /* as far as the statement and its target go; see shape_may_skip */
+	bool may_skip;   /* unchanged rows need not be written */
 	bool needs_with; /* the statement's conditions or actions name one of its WITH queries */
 
 	/* The columns that a star or a REPLACE writes, quoted, and the source's value for each. */
 	List *columns;
 	List *values;
 
+	DiffLayout diff; /* if it may skip */
+
 	/* MERGE */
 	bool stored;             /* otherwise each step has the source's own text */
 	const char *source_name; /* quoted; NULL for a join without an alias */
+	bool may_scan;           /* rows can be compared without a join; see merge_compare.c */
 
 	/* REPLACE. Stored columns beyond those that are written hold constant defaults. */
 	List *filled_columns; /* as in AnalyzedStatement */
@@ -39,12 +43,6 @@ typedef void (*ShapeBuilder)(Shape *shape, const Execution *execution, const Que
 
 /* Locks the target and the source's tables. When only analysing, it also reports those two. */
 extern const Shape *shape_get(Execution *execution, const SqlText *source, ShapeBuilder build);
-
-/* May unchanged rows be skipped? Ask just before writing the steps that would compare them. */
-extern bool shape_may_skip(const Shape *shape);
-
-/* Execute such a step. If the right to compare is revoked meanwhile, the run is requeued. */
-extern uint64 shape_execute_step(Execution *execution, Step step);
 
 extern void merge_build_shape(Shape *shape, const Execution *execution, const Query *source);
 extern void replace_build_shape(Shape *shape, const Execution *execution, const Query *source);

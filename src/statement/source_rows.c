@@ -4,13 +4,11 @@
  *
  * The delete and the write must see the same rows, even from a source that is volatile or remote.
  * Reading them first also tells the planner how many there are and which part of the target they
- * can match. Rows and hashes go to disk beyond work_mem.
+ * can match. Rows go to disk beyond work_mem.
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -20,15 +18,15 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 #include "utils/timestamp.h"
-#include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "statement/row_value.h"
 #include "statement/source_rows.h"
 
 typedef struct KeyReader
 {
-	ExprState *value;
+	RowValue value;
 	TypeCacheEntry *type;
 } KeyReader;
 
@@ -39,14 +37,7 @@ typedef struct Reader
 	ExprContext *per_row;
 	ProjectionInfo *conversion;
 	KeyReader *keys;
-	Tuplesortstate *hashes; /* of the keys that identify; NULL if there are none */
 } Reader;
-
-bool
-key_type_can_identify(Oid type)
-{
-	return OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc);
-}
 
 bool
 key_type_is_time(Oid type)
@@ -101,33 +92,19 @@ note_value(const Reader *reader, KeyValues *values, TypeCacheEntry *type, Datum 
 }
 
 static void
-note_keys(const Reader *reader)
+note_keys(const Reader *reader, TupleTableSlot *row)
 {
-	uint64 hash = 0;
-	bool can_match = true;
-
 	for (int i = 0; i < list_length(reader->rows->layout->keys); i++)
 	{
 		KeyValues *values = &reader->rows->keys[i];
-		TypeCacheEntry *type = reader->keys[i].type;
 		bool isnull;
-		Datum value = ExecEvalExpr(reader->keys[i].value, reader->per_row, &isnull);
+		Datum value = row_value_get(&reader->keys[i].value, row, reader->per_row, &isnull);
 
 		if (isnull)
 			values->any_null = true;
 		else
-			note_value(reader, values, type, value);
-		if (!values->key->identifies)
-			continue;
-		can_match = can_match && (!isnull || values->key->nulls_match);
-		hash =
-			hash_combine64(hash, isnull ? 0
-										: DatumGetUInt64(FunctionCall2Coll(
-											  &type->hash_extended_proc_finfo,
-											  values->key->collation, value, UInt64GetDatum(i))));
+			note_value(reader, values, reader->keys[i].type, value);
 	}
-	if (reader->hashes != NULL && can_match)
-		tuplesort_putdatum(reader->hashes, UInt64GetDatum(hash), false);
 }
 
 bool
@@ -154,10 +131,10 @@ store_row(TupleTableSlot *row, void *arg)
 	ResetExprContext(reader->per_row);
 	reader->per_row->ecxt_scantuple = row;
 	if (reader->conversion != NULL)
-		reader->per_row->ecxt_scantuple = ExecProject(reader->conversion);
-	tuplestore_puttupleslot(reader->rows->store, reader->per_row->ecxt_scantuple);
+		row = ExecProject(reader->conversion);
+	tuplestore_puttupleslot(reader->rows->store, row);
 	previous = MemoryContextSwitchTo(reader->per_row->ecxt_per_tuple_memory);
-	note_keys(reader);
+	note_keys(reader, row);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -179,33 +156,10 @@ start_reading(SourceRows *rows)
 		const Key *key = list_nth(layout->keys, i);
 
 		rows->keys[i] = (KeyValues){.key = key, .type = exprType((Node *) key->value)};
-		reader.keys[i].value = ExecInitExpr(key->value, NULL);
-		reader.keys[i].type = lookup_type_cache(
-			rows->keys[i].type, TYPECACHE_CMP_PROC_FINFO | TYPECACHE_HASH_EXTENDED_PROC_FINFO);
-		if (key->identifies && reader.hashes == NULL)
-			reader.hashes = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
-												  work_mem, NULL, TUPLESORT_NONE);
+		reader.keys[i].value = row_value_prepare(key->value);
+		reader.keys[i].type = lookup_type_cache(rows->keys[i].type, TYPECACHE_CMP_PROC_FINFO);
 	}
 	return reader;
-}
-
-/* Different keys with one hash only cost the chance to skip. */
-static bool
-has_equal_hashes(Tuplesortstate *hashes)
-{
-	bool found = false;
-	bool isnull;
-	Datum hash;
-	uint64 last = 0;
-
-	tuplesort_performsort(hashes);
-	for (bool first = true; !found && compat_sorted_datum(hashes, &hash, &isnull); first = false)
-	{
-		found = !first && DatumGetUInt64(hash) == last;
-		last = DatumGetUInt64(hash);
-	}
-	tuplesort_end(hashes);
-	return found;
 }
 
 /* Where the source is not run, a time is taken to be the interval's start, if there is one. */
@@ -256,7 +210,6 @@ source_rows_read(Execution *execution, const RowLayout *layout, const SqlText *s
 										   .has_no_effect = layout->has_no_effect,
 										   .on_row = store_row,
 										   .arg = &reader});
-	rows->may_have_duplicates = reader.hashes == NULL || has_equal_hashes(reader.hashes);
 	FreeExprContext(reader.per_row, true);
 
 	if (execution->analyzed != NULL)
@@ -271,6 +224,22 @@ source_rows_read(Execution *execution, const RowLayout *layout, const SqlText *s
 }
 
 void
+source_rows_replace(Execution *execution, SourceRows *rows, Tuplestorestate *store)
+{
+	tuplestore_end(rows->store);
+	rows->store = execution->bindings.rows->reldata = store;
+	rows->count = tuplestore_tuple_count(store);
+	execution->bindings.rows->md.enrtuples = (double) rows->count;
+}
+
+void
+source_rows_rewind(Tuplestorestate *store)
+{
+	tuplestore_select_read_pointer(store, tuplestore_alloc_read_pointer(store, EXEC_FLAG_REWIND));
+	tuplestore_rescan(store);
+}
+
+void
 source_rows_put(TupleTableSlot *row, void *store)
 {
 	tuplestore_puttupleslot(store, row);
@@ -280,10 +249,8 @@ void
 source_rows_visit(Tuplestorestate *store, TupleDesc type, RowCallback visit, void *arg)
 {
 	TupleTableSlot *row = MakeSingleTupleTableSlot(type, &TTSOpsMinimalTuple);
-	int position = tuplestore_alloc_read_pointer(store, EXEC_FLAG_REWIND);
 
-	tuplestore_select_read_pointer(store, position);
-	tuplestore_rescan(store);
+	source_rows_rewind(store);
 	while (tuplestore_gettupleslot(store, true, false, row))
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -16,10 +16,13 @@ typedef struct Key
 	Expr *value;
 	Oid collation;
 	bool nulls_match;
-	bool identifies;    /* rows that agree on all such keys count as duplicates */
 	const char *column; /* the target's column that it equals, qualified; NULL for an expression */
 	Oid equality;
 	bool ranged; /* its least and greatest values are worth knowing */
+
+	/* MERGE */
+	AttrNumber source_column;
+	const char *stand_in; /* the target's column, if the two sides are compared as one type */
 } Key;
 
 /* How a source is stored. It lasts from run to run. */
@@ -55,11 +58,7 @@ typedef struct SourceRows
 	Tuplestorestate *store;
 	uint64 count;
 	KeyValues *keys;
-	bool may_have_duplicates;
 } SourceRows;
-
-/* Can rows be told apart by values of this type? */
-extern bool key_type_can_identify(Oid type);
 
 /* Does a key of this type stand for a time? */
 extern bool key_type_is_time(Oid type);
@@ -71,8 +70,14 @@ extern void source_rows_declare(Bindings *bindings, const RowLayout *layout);
 extern SourceRows *source_rows_read(Execution *execution, const RowLayout *layout,
 									const SqlText *source);
 
+/* Let later steps read these rows instead. What is known of the keys stays, as bounds. */
+extern void source_rows_replace(Execution *execution, SourceRows *rows, Tuplestorestate *store);
+
 /* Have they the same types of columns? */
 extern bool row_types_agree(TupleDesc a, TupleDesc b);
+
+/* Start to read a tuplestore from its first row, without disturbing a scan of it. */
+extern void source_rows_rewind(Tuplestorestate *store);
 
 /* A RowCallback that adds to a tuplestore, and a way to call one for each row of a tuplestore. */
 extern void source_rows_put(TupleTableSlot *row, void *store);

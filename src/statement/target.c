@@ -14,13 +14,15 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
@@ -58,6 +60,21 @@ column_find(TupleDesc columns, const char *name)
 			return i;
 	}
 	return -1;
+}
+
+Var *
+column_variable(TupleDesc columns, int position)
+{
+	const FormData_pg_attribute *column = TupleDescAttr(columns, position);
+
+	return makeVar(1, position + 1, column->atttypid, column->atttypmod, column->attcollation, 0);
+}
+
+Node *
+column_assign(const FormData_pg_attribute *column, Node *value)
+{
+	return coerce_to_target_type(NULL, value, exprType(value), column->atttypid, column->atttypmod,
+								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
 }
 
 static void
@@ -205,26 +222,6 @@ inspect_family(Target *target, Oid relid, int depth)
 }
 
 static void
-add_unique_key(Target *target, HeapTuple row, TupleDesc columns)
-{
-	const FormData_pg_index *index = (Form_pg_index) GETSTRUCT(row);
-	List *key = NIL;
-	bool nullable = false;
-
-	if (!index->indisunique || !index->indimmediate || !index->indisvalid ||
-		!heap_attisnull(row, Anum_pg_index_indpred, columns) ||
-		!heap_attisnull(row, Anum_pg_index_indexprs, columns))
-		return;
-	for (int i = 0; i < index->indnkeyatts; i++)
-	{
-		key = lappend_int(key, index->indkey.values[i]);
-		nullable |= !TupleDescAttr(target->columns, llast_int(key) - 1)->attnotnull;
-	}
-	target->unique_keys =
-		nullable ? lappend(target->unique_keys, key) : lcons(key, target->unique_keys);
-}
-
-static void
 name_target(Target *target, Relation relation, const Alias *alias)
 {
 	char *name = pstrdup(RelationGetRelationName(relation));
@@ -254,8 +251,6 @@ target_describe(Oid relid, const Alias *alias)
 		target->partition_key = bms_add_member(target->partition_key, key->partattrs[i]);
 	table_close(relation, NoLock);
 
-	visit_rows(target, IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, relid,
-			   add_unique_key);
 	inspect_family(target, relid, 0);
 
 	/* Comparing reads every column, which the statement itself need not be allowed to. */

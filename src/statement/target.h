@@ -18,7 +18,6 @@ typedef struct Target
 	const char *from_item; /* its full name and its alias, which no WITH query can hide */
 	TupleDesc columns;
 	Bitmapset *partition_key; /* column numbers */
-	List *unique_keys;        /* lists of column numbers; those without NULLs come first */
 	bool temporary;
 	bool row_security;
 
@@ -59,5 +58,11 @@ extern bool column_is_writable(const FormData_pg_attribute *column);
 
 /* A column's position in a row type, from 0; -1 if there is none of that name. */
 extern int column_find(TupleDesc columns, const char *name);
+
+/* That column of a row, as an expression. */
+extern Var *column_variable(TupleDesc columns, int position);
+
+/* The value as it would be assigned to the column, or NULL if it cannot be. */
+extern Node *column_assign(const FormData_pg_attribute *column, Node *value);
 
 #endif

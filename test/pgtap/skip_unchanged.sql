@@ -86,7 +86,7 @@ SELECT is(counts($$MERGE INTO t USING (SELECT 1 AS id, :date AS date) s ON t.id 
                    WHEN MATCHED AND t.id = 1 THEN UPDATE SET * WHEN MATCHED THEN DELETE$$),
           '+0 ~0 -0 =1', 'a skipped row does not fall through to the next clause');
 INSERT INTO t VALUES (1, '2025-03-08');
-SELECT is(counts(replace('SELECT DISTINCT * FROM t')), '+1 ~0 -2 =0',
+SELECT is(counts(replace('SELECT DISTINCT * FROM t')), '+0 ~0 -1 =1',
           'REPLACE counts how often a row occurs');
 DROP TABLE t;
 
@@ -100,9 +100,7 @@ UPDATE wide SET c120 = 0;
 SELECT is(counts(merge('TABLE wide')) || ', ' || counts(replace('TABLE wide')),
           '+0 ~1 -0 =0, +1 ~0 -1 =0', 'and the last of them is compared');
 
-SELECT throws_ok('SELECT backfill_catalog.same_values(1)', '22023', NULL,
-                 'called by hand, the comparison checks its arguments');
 SELECT throws_ok('SELECT * FROM backfill_catalog.source_rows() AS (a int)', '55000', NULL,
-                 'and no stored rows are to be had outside a statement');
+                 'no stored rows are to be had outside a statement');
 
 SELECT * FROM finish();

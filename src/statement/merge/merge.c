@@ -5,14 +5,18 @@
  * PostgreSQL 17 answers BY SOURCE with a full join, which reads the whole target however narrow
  * the clause's condition is, and older versions do not know it. Here the source is stored, the BY
  * SOURCE clauses act on the rows that their conditions select, and an ordinary MERGE does the rest.
- * The three are one group, so the result is that of a single statement.
+ * The three are one group, so the result is that of a single statement. To skip what is unchanged,
+ * the target is first compared with the source, and the other steps get only the rows that differ.
  */
 #include "postgres.h"
 
 #include "statement/fragments.h"
 #include "statement/merge/merge.h"
 #include "statement/merge/merge_citus.h"
-#include "statement/unchanged.h"
+#include "statement/merge/merge_compare.h"
+
+/* A hash join reads about so many of the target's rows in the time of one lookup in an index. */
+#define ROWS_READ_FOR_A_PROBE 4
 
 List *
 merge_clauses(const Statement *statement, ClauseKind kind)
@@ -116,9 +120,8 @@ merge_remove_plainly(Execution *execution, const Shape *shape, const List *claus
 	remove_step(execution, shape, sql);
 }
 
-/* Add "(a OR b) AND ", for the rows on which some clause could act. */
-static void
-add_any_condition(SqlText *sql, const List *clauses)
+void
+merge_add_any_condition(SqlText *sql, const List *clauses)
 {
 	SqlText *any = sql_text_create(sql->text);
 	ListCell *cell;
@@ -129,36 +132,42 @@ add_any_condition(SqlText *sql, const List *clauses)
 
 		if (clause->command == CMD_NOTHING)
 			continue;
-		if (range_is_empty(clause->condition))
-			return;
-		sql_add_range(any, any->buffer.len > 0 ? " OR (" : "(", clause->condition, ")");
+		sql_add(any, "%s%s", any->buffer.len > 0 ? " OR " : "",
+				range_is_empty(clause->condition) ? "true" : "");
+		sql_add_range(any, "(", clause->condition, ")");
 	}
 	sql_add(sql, any->buffer.len > 0 ? "(" : "(false");
 	sql_add_text(sql, any);
-	sql_add(sql, ") AND ");
+	sql_add(sql, ")");
 }
 
 /*
- * All BY SOURCE clauses as a MERGE with a source of one empty row. Unlike separate statements, it
- * picks a clause anew for a row that is changed meanwhile, and raises what row security raises.
+ * All BY SOURCE clauses as a MERGE, whose source is one empty row or the rows' addresses. Unlike
+ * separate statements, it picks a clause anew for a row that is changed meanwhile, and raises what
+ * row security raises.
  */
-static void
-remove_by_merge(Execution *execution, const Shape *shape, const List *clauses)
+static SqlText *
+removing_merge(const Statement *statement, const Shape *shape, bool by_address)
 {
-	const Statement *statement = execution->statement;
+	const List *clauses = merge_clauses(statement, CLAUSE_BY_SOURCE);
 	SqlText *sql = sql_start_step(statement, shape);
 	ListCell *cell;
 
 	sql_add_range(sql, "MERGE INTO ", statement->target, "");
-	sql_add(sql, "\nUSING (SELECT) AS %s_none\nON ", shape->layout.name);
-	add_any_condition(sql, clauses);
-	add_unmatched(sql, statement, shape);
+	sql_add(sql, by_address ? "\nUSING %s\nON " : "\nUSING (SELECT) AS %s_none\nON ",
+			shape->layout.name);
+	merge_add_any_condition(sql, clauses);
+	sql_add(sql, " AND ");
+	if (by_address)
+		sql_add_address_condition(sql, shape);
+	else
+		add_unmatched(sql, statement, shape);
 	foreach (cell, clauses)
 	{
 		add_clause_head(sql, lfirst(cell));
 		sql_add_range(sql, "", ((MergeClause *) lfirst(cell))->action, "");
 	}
-	remove_step(execution, shape, sql);
+	return sql;
 }
 
 static bool
@@ -181,28 +190,36 @@ may_remove_plainly(const Statement *statement, const Target *target, const List 
 		   !(target->captures_old_rows && has_write_step(statement));
 }
 
-static void
-act_by_source(Execution *execution, const Shape *shape)
+/* The lock that the clauses will take on a row, if they change no key. */
+static LockTupleMode
+lock_mode_of(const List *clauses)
 {
-	const List *clauses = merge_clauses(execution->statement, CLAUSE_BY_SOURCE);
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		if (((MergeClause *) lfirst(cell))->command == CMD_DELETE)
+			return LockTupleExclusive;
+	}
+	return LockTupleNoKeyExclusive;
+}
+
+/* The diff is given if it has found the rows. */
+static void
+act_by_source(Execution *execution, const Shape *shape, Diff *diff)
+{
+	const Statement *statement = execution->statement;
+	const List *clauses = merge_clauses(statement, CLAUSE_BY_SOURCE);
 
 	if (clauses == NIL)
 		return;
 	Assert(execution->in_group);
-	if (may_remove_plainly(execution->statement, shape->target, clauses))
+	if (diff != NULL && diff_lock_removed(diff, lock_mode_of(clauses)))
+		diff_remove(diff, removing_merge(statement, shape, true));
+	else if (may_remove_plainly(statement, shape->target, clauses))
 		merge_remove_plainly(execution, shape, clauses, 0);
 	else
-		remove_by_merge(execution, shape, clauses);
-}
-
-/* A clause of its own, so that a row that is skipped does not fall through to a later one. */
-static void
-add_skipping_clause(SqlText *sql, const Shape *shape, const MergeClause *clause)
-{
-	sql_add(sql, "\nWHEN MATCHED AND ");
-	sql_add_range(sql, "CASE WHEN ", clause->condition, " THEN ");
-	sql_add_unchanged(sql, shape->target, shape->columns, shape->values);
-	sql_add(sql, "%s THEN DO NOTHING", range_is_empty(clause->condition) ? "" : " END");
+		remove_step(execution, shape, removing_merge(statement, shape, false));
 }
 
 void
@@ -231,7 +248,7 @@ add_star(SqlText *sql, const Shape *shape, CmdType command)
 }
 
 static void
-add_clauses(SqlText *sql, const Statement *statement, const Shape *shape, bool skip)
+add_clauses(SqlText *sql, const Statement *statement, const Shape *shape)
 {
 	int start = sql->buffer.len;
 	ListCell *cell;
@@ -242,8 +259,6 @@ add_clauses(SqlText *sql, const Statement *statement, const Shape *shape, bool s
 
 		if (clause->kind == CLAUSE_BY_SOURCE)
 			continue;
-		if (skip && clause->star && clause->command == CMD_UPDATE)
-			add_skipping_clause(sql, shape, clause);
 		add_clause_head(sql, clause);
 		if (clause->star)
 			add_star(sql, shape, clause->command);
@@ -255,35 +270,32 @@ add_clauses(SqlText *sql, const Statement *statement, const Shape *shape, bool s
 	sql_add_range(sql, "\n", statement->returning, "");
 }
 
-void
-merge_add_narrowing(SqlText *sql, Execution *execution, SourceRows *rows)
+static void
+write_rows(Execution *execution, const Shape *shape, SourceRows *rows, Probing probing)
 {
-	for (int i = 0; i < list_length(rows->layout->keys); i++)
-	{
-		if (!(rows->keys[i].key->nulls_match && rows->keys[i].any_null))
-			sql_add_narrowing(sql, execution, &rows->keys[i]);
-	}
+	SqlText *sql = merge_start_step(execution->statement, shape);
+
+	if (rows != NULL)
+		sql_add_key_narrowing(sql, execution, rows);
+	add_clauses(sql, execution->statement, shape);
+	execute_step(execution, (Step){.kind = STEP_WRITE,
+								   .sql = sql,
+								   .joins_source = shape->layout.keys != NIL,
+								   .probing = probing});
 }
 
 static void
-write_rows(Execution *execution, const Shape *shape, SourceRows *rows)
+merge_changed_rows(Execution *execution, const Shape *shape, SourceRows *rows)
 {
-	SqlText *sql = merge_start_step(execution->statement, shape);
-	uint64 mark;
+	Diff *diff = diff_begin(execution, shape, rows);
+	bool has_found_unmatched = merge_compare(execution, shape, rows, diff);
+	uint64 unchanged = diff_finish(diff);
 
-	if (rows != NULL)
-		merge_add_narrowing(sql, execution, rows);
-
-	/* Two source rows for one target row must fail, even if one of them would change nothing. */
-	add_clauses(sql, execution->statement, shape,
-				rows != NULL && !rows->may_have_duplicates && shape_may_skip(shape));
-	mark = unchanged_start();
-	shape_execute_step(
-		execution,
-		(Step){.kind = STEP_WRITE, .sql = sql, .joins_source = shape->layout.keys != NIL});
-	mark = unchanged_finish(mark);
-	if (!shape->target->temporary)
-		execution->counts.unchanged += (int64) mark;
+	act_by_source(execution, shape, has_found_unmatched ? diff : NULL);
+	diff_skip_unchanged(diff);
+	diff_end(diff);
+	write_rows(execution, shape, rows,
+			   unchanged > ROWS_READ_FOR_A_PROBE * rows->count ? PROBE_BY_INDEX : PROBE_IF_CHEAPER);
 }
 
 void
@@ -304,11 +316,13 @@ merge_execute(Execution *execution)
 		rows = source_rows_read(execution, &shape->layout, source);
 	if (shape->stored && shape->target->distributed)
 		merge_citus_execute(execution, shape, rows);
+	else if (shape->may_skip && rows->count > 0)
+		merge_changed_rows(execution, shape, rows);
 	else
 	{
-		act_by_source(execution, shape);
+		act_by_source(execution, shape, NULL);
 		if (has_write_step(statement))
-			write_rows(execution, shape, rows);
+			write_rows(execution, shape, rows, PROBE_IF_CHEAPER);
 	}
 	execution_end_group(execution);
 }

@@ -22,8 +22,8 @@ extern void merge_add_assignments(SqlText *sql, const Shape *shape);
 /* Add "... AND ", for the rows that the nth of some clauses takes and no earlier one does. */
 extern void merge_add_clause_applies(SqlText *sql, const List *clauses, int n);
 
-/* Storing hid the source's conditions from the planner. This gives back indexes and pruning. */
-extern void merge_add_narrowing(SqlText *sql, Execution *execution, SourceRows *rows);
+/* Add a condition, in parentheses, for the rows on which some of the clauses could act. */
+extern void merge_add_any_condition(SqlText *sql, const List *clauses);
 
 /* The nth BY SOURCE clause as a DELETE or an UPDATE. */
 extern void merge_remove_plainly(Execution *execution, const Shape *shape, const List *clauses,

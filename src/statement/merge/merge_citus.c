@@ -135,7 +135,7 @@ add_matched_rows(SqlText *sql, Execution *execution, const Shape *shape, SourceR
 	sql_add_range(sql, "", statement->target, "\nWHERE EXISTS (SELECT FROM ");
 	add_stored_source(sql, shape);
 	sql_add_range(sql, " WHERE ", statement->condition, ")");
-	merge_add_narrowing(sql, execution, rows);
+	sql_add_key_narrowing(sql, execution, rows);
 	sql_add(sql, ") AS %s", shape->target->name);
 }
 
@@ -242,7 +242,7 @@ act_on_matched(Execution *execution, const Shape *shape, SourceRows *rows, const
 
 	/* Narrowed to "false", it would not show Citus that the distribution column keeps its value. */
 	if (every_key_has_value(rows))
-		merge_add_narrowing(sql, execution, rows);
+		sql_add_key_narrowing(sql, execution, rows);
 	return execute_step(execution, (Step){.kind = STEP_WRITE, .sql = sql});
 }
 

@@ -22,6 +22,7 @@
 #include "statement/fragments.h"
 #include "statement/merge/merge.h"
 #include "statement/merge/merge_citus.h"
+#include "statement/merge/merge_compare.h"
 
 /* The ON condition and everything after it. */
 static TokenRange
@@ -225,7 +226,7 @@ analyze_join(const Shape *shape, const Execution *execution)
 	{
 		const MergeClause *clause = lfirst(cell);
 
-		if (clause->star && clause->kind == CLAUSE_MATCHED)
+		if (clause->kind == CLAUSE_MATCHED)
 			sql_add_range(sql, " WHEN MATCHED AND ", clause->condition, " THEN DO NOTHING");
 	}
 	sql_add(sql, " WHEN MATCHED THEN DO NOTHING");
@@ -250,15 +251,20 @@ is_equality_of(Oid operator, Oid type)
 		   get_op_opfamily_strategy(operator, entry->btree_opf) == BTEqualStrategyNumber;
 }
 
+/* Is the operand its column's value, whatever that is labelled as? */
+static bool
+is_unconverted(const Node *operand)
+{
+	return IsA(operand, Var) ||
+		   (IsA(operand, RelabelType) && IsA(((const RelabelType *) operand)->arg, Var));
+}
+
 /* Will comparing the bare column with the key's least and greatest values mean what ON means? */
 static bool
 can_narrow(const Key *key, const Node *operand, const Var *column)
 {
-	if (IsA(operand, RelabelType))
-		operand = (const Node *) ((const RelabelType *) operand)->arg;
-
 	/* Local times change their order as instants when the clock jumps. */
-	return IsA(operand, Var) && column->varcollid == key->collation &&
+	return is_unconverted(operand) && column->varcollid == key->collation &&
 		   !(exprType((Node *) key->value) == TIMESTAMPOID &&
 			 getBaseType(column->vartype) == TIMESTAMPTZOID);
 }
@@ -267,12 +273,14 @@ static void
 add_key(Shape *shape, const Query *join, const OpExpr *test, bool nulls_match)
 {
 	const Var *left = operand_column(linitial(test->args));
-	const Var *right = operand_column(llast(test->args));
 	bool target_first = left != NULL && left->varno == join->resultRelation;
+	Node *operand = target_first ? linitial(test->args) : llast(test->args);
 	Node *value = target_first ? llast(test->args) : linitial(test->args);
+	const Var *column = operand_column(operand);
+	const Var *source = operand_column(value);
 	Key *key;
 
-	if (left == NULL || right == NULL || left->varno == right->varno ||
+	if (column == NULL || source == NULL || column->varno == source->varno ||
 		!is_equality_of(test->opno, exprType(value)))
 		return;
 	key = palloc(sizeof(Key));
@@ -280,10 +288,11 @@ add_key(Shape *shape, const Query *join, const OpExpr *test, bool nulls_match)
 				 .collation = test->inputcollid,
 				 .equality = test->opno,
 				 .nulls_match = nulls_match,
-				 .identifies = shape->may_skip && key_type_can_identify(exprType(value))};
-	if (can_narrow(key, target_first ? linitial(test->args) : llast(test->args),
-				   target_first ? left : right))
-		key_set_column(key, shape, (target_first ? left : right)->varattno);
+				 .source_column = source->varattno};
+	if (can_narrow(key, operand, column))
+		key_set_column(key, shape, column->varattno);
+	if (is_unconverted(value) && exprType(value) == exprType(operand))
+		key->stand_in = key->column;
 	shape->layout.keys = lappend(shape->layout.keys, key);
 }
 
@@ -327,4 +336,6 @@ merge_build_shape(Shape *shape, const Execution *execution, const Query *source)
 					  !contain_volatile_functions((Node *) join);
 	if (shape->stored)
 		find_keys(shape, join, compat_merge_condition(join));
+	if (shape->may_skip)
+		merge_plan_comparison(shape, execution, join);
 }

@@ -3,28 +3,20 @@
  *		Executing INSERT ... REPLACE USING and REPLACE WHERE.
  *
  * The source is stored, the old rows are deleted, and the stored rows are inserted. To skip what is
- * unchanged, a target with a unique key leaves out of both steps the rows that the two sides have
- * in common. Any other is compared as a whole beforehand.
+ * unchanged, the two sides are first compared as multisets, and the rows that they have in common
+ *are left out of both steps. Keys play no part in that.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
 
 #include "clip.h"
+#include "statement/diff/diff.h"
 #include "statement/fragments.h"
-#include "statement/replace/multiset.h"
 #include "statement/replace/replace.h"
-#include "statement/unchanged.h"
 
 /* Of a row, in an error. */
 #define SHOWN_CHARACTERS 500
-
-typedef enum Skipping
-{
-	SKIP_NO_ROW,
-	SKIP_SAME_ROWS,
-	SKIP_EVERY_ROW
-} Skipping;
 
 typedef struct Replacement
 {
@@ -32,8 +24,6 @@ typedef struct Replacement
 	const Statement *statement;
 	const Shape *shape;
 	SourceRows *rows;
-	List *conditions; /* of SqlText; between them they select the old rows */
-	Skipping skipping;
 } Replacement;
 
 static void
@@ -72,6 +62,8 @@ check_source(const Replacement *replacement)
 	const Shape *shape = replacement->shape;
 	SqlText *sql = sql_start_step(replacement->statement, shape);
 
+	if (!shape->checks_source)
+		return;
 	sql_add(sql, "SELECT ROW(%s.*)::pg_catalog.text FROM ", shape->target->name);
 	sql_add_source_rows(sql, &shape->layout, shape->target->name);
 	sql_add_range(sql, "\nWHERE (", replacement->statement->condition, ") IS NOT TRUE");
@@ -83,141 +75,105 @@ check_source(const Replacement *replacement)
 						.arg = unconstify(Statement *, replacement->statement)});
 }
 
-/* The names of all stored columns, quoted, each after the prefix. */
-static List *
-stored_names(const RowLayout *layout, const char *prefix)
-{
-	List *names = NIL;
-
-	for (int i = 0; i < layout->stored->natts; i++)
-		names = lappend(
-			names, psprintf("%s%s", prefix,
-							quote_identifier(NameStr(TupleDescAttr(layout->stored, i)->attname))));
-	return names;
-}
-
 static bool
 joins_on_keys(const Replacement *replacement)
 {
 	return replace_keys_need_join(replacement->execution, replacement->rows);
 }
 
-static bool
-old_rows_equal_source(const Replacement *replacement)
+static void
+compare_where(const Replacement *replacement, Diff *diff, const SqlText *condition)
 {
 	const Shape *shape = replacement->shape;
-	MultisetTest test = {.source = replacement->rows};
-	ListCell *cell;
+	TupleDesc stored = shape->layout.stored;
+	SqlText *sql = sql_start_step(replacement->statement, shape);
+	Step step = diff_step(diff, sql);
 
-	foreach (cell, replacement->conditions)
-	{
-		SqlText *sql = sql_start_step(replacement->statement, shape);
-
-		sql_add(sql, "SELECT ");
-		sql_add_list(sql, stored_names(&shape->layout, ""));
-		sql_add(sql, " FROM %s\nWHERE ", shape->target->from_item);
-		sql_add_text(sql, lfirst(cell));
-		execute_step(replacement->execution, (Step){.kind = STEP_COMPARE,
-													.sql = sql,
-													.joins_source = joins_on_keys(replacement),
-													.has_no_effect = true,
-													.on_row = multiset_add,
-													.arg = &test,
-													.enough = &test.differs});
-	}
-	return multiset_finish(&test);
+	sql_add(sql, "SELECT ");
+	for (int i = 0; i < stored->natts; i++)
+		sql_add(sql, "%s, ", quote_identifier(NameStr(TupleDescAttr(stored, i)->attname)));
+	sql_add(sql, "true, true, tableoid, ctid\nFROM %s\nWHERE ", shape->target->from_item);
+	sql_add_text(sql, condition);
+	step.joins_source = joins_on_keys(replacement);
+	execute_step(replacement->execution, step);
 }
 
-static Skipping
-choose_skipping(const Replacement *replacement)
-{
-	const SourceRows *rows = replacement->rows;
-	bool all_identified = !rows->may_have_duplicates;
-
-	if (rows->count == 0 || !shape_may_skip(replacement->shape))
-		return SKIP_NO_ROW;
-	for (int i = 0; i < list_length(rows->layout->keys); i++)
-	{
-		if (rows->keys[i].key->identifies && rows->keys[i].any_null)
-			all_identified = false;
-	}
-	if (!all_identified && old_rows_equal_source(replacement))
-		return SKIP_EVERY_ROW;
-	return rows->may_have_duplicates ? SKIP_NO_ROW : SKIP_SAME_ROWS;
-}
-
-/* Add the condition that a target row and a stored row are the same. */
+/*
+ * Even with nothing to delete the statement runs, for privileges must not depend on the data. The
+ * rows' addresses say all, but only the conditions keep it from locking every partition.
+ */
 static void
-add_same_row(SqlText *sql, const Shape *shape)
+delete_by_address(const Replacement *replacement, Diff *diff)
 {
-	const RowLayout *layout = &shape->layout;
-	ListCell *cell;
+	const Statement *statement = replacement->statement;
+	SqlText *sql = sql_start_step(statement, replacement->shape);
 
-	foreach (cell, layout->keys)
-	{
-		const Key *key = lfirst(cell);
-
-		if (key->identifies)
-			sql_add(sql, "%s %s %s.%s AND ", key->column, key_operator(key, "="), layout->name,
-					replace_key_name(layout, key));
-	}
-	sql_add_unchanged(sql, shape->target, stored_names(layout, ""),
-					  stored_names(layout, psprintf("%s.", layout->name)));
+	sql_add_range(sql, "DELETE FROM ", statement->target, "");
+	sql_add(sql, " USING %s\nWHERE ", replacement->shape->layout.name);
+	sql_add_address_condition(sql, replacement->shape);
+	sql_add_range(sql, " AND (", statement->condition, ")");
+	sql_add_key_narrowing(sql, replacement->execution, replacement->rows);
+	diff_remove(diff, sql);
 }
 
-/* Even with nothing to delete the statement runs, for privileges must not depend on the data. */
+/* Leave only what differs in the source, and delete likewise. If false, neither has been done. */
+static bool
+delete_changed_rows(const Replacement *replacement, const List *conditions)
+{
+	Diff *diff = diff_begin(replacement->execution, replacement->shape, replacement->rows);
+	bool skips;
+	ListCell *cell;
+
+	foreach (cell, conditions)
+		compare_where(replacement, diff, lfirst(cell));
+	skips = diff_finish(diff) > 0 && diff_lock_removed(diff, LockTupleExclusive);
+	if (skips)
+	{
+		/* A new row that is the same as an old one meets the condition, as that one does. */
+		diff_skip_unchanged(diff);
+		check_source(replacement);
+		delete_by_address(replacement, diff);
+	}
+	diff_end(diff);
+	return skips;
+}
+
 static void
 delete_where(const Replacement *replacement, const SqlText *condition)
 {
-	const Shape *shape = replacement->shape;
-	SqlText *sql = sql_start_step(replacement->statement, shape);
+	SqlText *sql = sql_start_step(replacement->statement, replacement->shape);
 
 	sql_add_range(sql, "DELETE FROM ", replacement->statement->target, "\nWHERE ");
 	sql_add_text(sql, condition);
-	if (replacement->skipping == SKIP_EVERY_ROW)
-		sql_add(sql, " AND false");
-	else if (replacement->skipping == SKIP_SAME_ROWS)
-	{
-		sql_add(sql, "\nAND NOT EXISTS (SELECT FROM %s WHERE ", shape->layout.name);
-		add_same_row(sql, shape);
-		sql_add(sql, ")");
-	}
-	shape_execute_step(replacement->execution,
-					   (Step){.kind = STEP_REMOVE,
-							  .sql = sql,
-							  .joins_source = replacement->skipping == SKIP_SAME_ROWS ||
-											  joins_on_keys(replacement)});
+	execute_step(
+		replacement->execution,
+		(Step){.kind = STEP_REMOVE, .sql = sql, .joins_source = joins_on_keys(replacement)});
+}
+
+/* Conditions, as SqlText, that between them select each old row once. */
+static List *
+old_row_conditions(const Replacement *replacement)
+{
+	SqlText *predicate = sql_text_create(replacement->statement->text);
+
+	if (replacement->statement->kind == STATEMENT_REPLACE_USING)
+		return replace_key_conditions(replacement->execution, replacement->rows);
+	sql_add_range(predicate, "(", replacement->statement->condition, ")");
+	return list_make1(predicate);
 }
 
 static void
-delete_old_rows(Replacement *replacement)
+delete_old_rows(const Replacement *replacement)
 {
-	uint64 mark = unchanged_start();
+	List *conditions = old_row_conditions(replacement);
 	ListCell *cell;
 
-	foreach (cell, replacement->conditions)
+	if (replacement->shape->may_skip && replacement->rows->count > 0 &&
+		delete_changed_rows(replacement, conditions))
+		return;
+	check_source(replacement);
+	foreach (cell, conditions)
 		delete_where(replacement, lfirst(cell));
-
-	/* If the delete spared no row, the insert need not look for any. */
-	if (unchanged_finish(mark) == 0 && replacement->skipping == SKIP_SAME_ROWS &&
-		replacement->execution->analyzed == NULL)
-		replacement->skipping = SKIP_NO_ROW;
-}
-
-/* The snapshot is still that of the delete, so this finds just the rows that it spared. */
-static void
-add_not_spared(SqlText *sql, const Replacement *replacement)
-{
-	sql_add(sql, "\nWHERE NOT EXISTS (SELECT FROM %s WHERE ",
-			replacement->shape->target->from_item);
-	add_same_row(sql, replacement->shape);
-	sql_add_range(sql, " AND (", replacement->statement->condition, ")");
-	for (int i = 0; i < list_length(replacement->statement->keys); i++)
-	{
-		if (!replacement->rows->keys[i].any_null)
-			sql_add_narrowing(sql, replacement->execution, &replacement->rows->keys[i]);
-	}
-	sql_add(sql, ")");
 }
 
 /* A trigger may move a row that has passed the check of the source. Rules may forbid RETURNING. */
@@ -234,8 +190,6 @@ insert_new_rows(const Replacement *replacement)
 	const Shape *shape = replacement->shape;
 	SqlText *sql = sql_start_step(statement, shape);
 	Step step = {.kind = STEP_WRITE, .sql = sql, .arg = unconstify(Statement *, statement)};
-	uint64 mark = unchanged_start();
-	uint64 inserted;
 
 	sql_add_range(sql, "INSERT INTO ", statement->target, " (");
 	sql_add_list(sql, shape->columns);
@@ -243,20 +197,12 @@ insert_new_rows(const Replacement *replacement)
 	sql_add_list(sql, shape->columns);
 	sql_add(sql, " FROM ");
 	sql_add_source_rows(sql, &shape->layout, NULL);
-	if (replacement->skipping == SKIP_EVERY_ROW)
-		sql_add(sql, " WHERE false");
-	else if (replacement->skipping == SKIP_SAME_ROWS)
-		add_not_spared(sql, replacement);
-	step.joins_source = replacement->skipping == SKIP_SAME_ROWS;
 	if (statement->kind == STATEMENT_REPLACE_WHERE && checks_inserted_rows(shape))
 	{
 		sql_add_range(sql, "\nRETURNING (", statement->condition, ") IS TRUE");
 		step.on_row = check_inserted_row;
 	}
-	inserted = shape_execute_step(replacement->execution, step);
-	unchanged_finish(mark);
-	if (replacement->skipping != SKIP_NO_ROW && !shape->target->temporary)
-		replacement->execution->counts.unchanged += (int64) (replacement->rows->count - inserted);
+	execute_step(replacement->execution, step);
 }
 
 static SqlText *
@@ -273,17 +219,6 @@ source_query(const Statement *statement)
 	return sql;
 }
 
-static List *
-old_row_conditions(const Replacement *replacement)
-{
-	SqlText *predicate = sql_text_create(replacement->statement->text);
-
-	if (replacement->statement->kind == STATEMENT_REPLACE_USING)
-		return replace_key_conditions(replacement->execution, replacement->rows);
-	sql_add_range(predicate, "(", replacement->statement->condition, ")");
-	return list_make1(predicate);
-}
-
 void
 replace_execute(Execution *execution)
 {
@@ -297,16 +232,10 @@ replace_execute(Execution *execution)
 	if (!target->has_rules)
 		execution_begin_group(execution);
 	replacement.rows = source_rows_read(execution, &shape->layout, source);
-	if (shape->checks_source)
-		check_source(&replacement);
 	if ((target->foreign || target->distributed) && joins_on_keys(&replacement))
 		replace_delete_by_values(execution, replacement.rows);
 	else
-	{
-		replacement.conditions = old_row_conditions(&replacement);
-		replacement.skipping = choose_skipping(&replacement);
 		delete_old_rows(&replacement);
-	}
 
 	/* A cascade that waited for the insert could take new rows with it. */
 	if (target->cascades)

@@ -11,7 +11,7 @@ extern void replace_execute(Execution *execution);
 
 /*
  * Conditions, as SqlText, that between them select the target rows with the keys of some source
- * row, each row once. The keys of USING are the first of the layout's.
+ * row, each row once.
  */
 extern List *replace_key_conditions(Execution *execution, SourceRows *rows);
 
@@ -20,9 +20,6 @@ extern bool replace_keys_need_join(const Execution *execution, const SourceRows 
 
 /* Delete the same rows with statements that name the keys' values, and read no other relation. */
 extern void replace_delete_by_values(Execution *execution, const SourceRows *rows);
-
-/* The quoted name of the stored column that a key of a REPLACE is. */
-extern const char *replace_key_name(const RowLayout *layout, const Key *key);
 
 /* The names of the target's columns that the source's stand for, in the source's order. */
 extern List *replace_column_names(const Statement *statement, TupleDesc target, TupleDesc source);

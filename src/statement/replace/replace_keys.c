@@ -41,8 +41,8 @@ key_number(const Key *key)
 	return ((const Var *) key->value)->varattno;
 }
 
-const char *
-replace_key_name(const RowLayout *layout, const Key *key)
+static const char *
+key_name(const RowLayout *layout, const Key *key)
 {
 	return quote_identifier(NameStr(TupleDescAttr(layout->stored, key_number(key) - 1)->attname));
 }
@@ -106,14 +106,13 @@ add_join(SqlText *sql, const SourceRows *rows, int key_count, const Bitmapset *n
 
 	sql_add(sql, " AND EXISTS (SELECT FROM (SELECT DISTINCT ");
 	foreach (cell, joined)
-		sql_add(sql, "%s%s", cell == list_head(joined) ? "" : ", ",
-				replace_key_name(layout, lfirst(cell)));
+		sql_add(sql, "%s%s", cell == list_head(joined) ? "" : ", ", key_name(layout, lfirst(cell)));
 	sql_add(sql, " FROM %s", layout->name);
 	for (int i = 0; i < key_count; i++)
 	{
 		if (!rows->keys[i].any_null)
 			continue;
-		sql_add(sql, " %s %s %s", word, replace_key_name(layout, rows->keys[i].key),
+		sql_add(sql, " %s %s %s", word, key_name(layout, rows->keys[i].key),
 				null_test(&rows->keys[i], bms_is_member(i, nulls)));
 		word = "AND";
 	}
@@ -123,7 +122,7 @@ add_join(SqlText *sql, const SourceRows *rows, int key_count, const Bitmapset *n
 		const Key *key = lfirst(cell);
 
 		sql_add(sql, " %s %s %s %s.%s", cell == list_head(joined) ? "WHERE" : "AND", key->column,
-				key_operator(key, "="), layout->name, replace_key_name(layout, key));
+				key_operator(key, "="), layout->name, key_name(layout, key));
 	}
 	sql_add(sql, ")");
 }
@@ -268,7 +267,7 @@ replace_delete_by_values(Execution *execution, const SourceRows *rows)
 	{
 		TupleDescCopyEntry(type, i + 1, rows->layout->stored, key_number(rows->keys[i].key));
 		sql_add(sql, "%s%s", i > 0 ? ", " : "SELECT DISTINCT ",
-				replace_key_name(rows->layout, rows->keys[i].key));
+				key_name(rows->layout, rows->keys[i].key));
 	}
 	sql_add(sql, " FROM %s", rows->layout->name);
 	execute_step(execution,

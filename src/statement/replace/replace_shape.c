@@ -1,6 +1,6 @@
 /*
  * replace_shape.c
- *		Which columns a REPLACE fills, and which keys select and identify its rows.
+ *		Which columns a REPLACE fills, and which keys select its old rows.
  *
  * Rows are stored as they will be inserted, after their casts, so that keys and predicates see the
  * same values on a rerun as the target does.
@@ -11,7 +11,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -113,13 +112,6 @@ analyze_as_insert(const Execution *execution, const List *names)
 }
 
 static Node *
-assigned(Node *value, const FormData_pg_attribute *column)
-{
-	return coerce_to_target_type(NULL, value, exprType(value), column->atttypid, column->atttypmod,
-								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-}
-
-static Node *
 through_text(Expr *input, Oid type)
 {
 	CoerceViaIO *cast = makeNode(CoerceViaIO);
@@ -152,13 +144,12 @@ read_as_literal(Expr *input, const FormData_pg_attribute *column)
 static Node *
 converted(TupleDesc source, int i, const FormData_pg_attribute *column)
 {
-	const FormData_pg_attribute *from = TupleDescAttr(source, i);
-	Var *input = makeVar(1, i + 1, from->atttypid, from->atttypmod, from->attcollation, 0);
-	Node *value = assigned((Node *) input, column);
+	Var *input = column_variable(source, i);
+	Node *value = column_assign(column, (Node *) input);
 
 	/* INSERT took it, so it is a literal: on its own, the query has made it text. */
 	if (value == NULL)
-		value = assigned(read_as_literal((Expr *) input, column), column);
+		value = column_assign(column, read_as_literal((Expr *) input, column));
 	assign_expr_collations(NULL, value);
 	return value;
 }
@@ -271,7 +262,7 @@ make_key(const Shape *shape, const FormData_pg_attribute *column)
 	if (i < 0)
 		return NULL;
 	key = palloc0(sizeof(Key));
-	key->value = (Expr *) makeVar(1, i + 1, column->atttypid, -1, column->attcollation, 0);
+	key->value = (Expr *) column_variable(shape->layout.stored, i);
 	key->collation = column->attcollation;
 	key->equality = type->eq_opr;
 	key_set_column(key, shape, column->attnum);
@@ -303,36 +294,6 @@ using_key(const Shape *shape, const Statement *statement, int token)
 						statement_errposition(statement, token)));
 	key->nulls_match = true;
 	return key;
-}
-
-/* NIL if it cannot identify the stored rows. */
-static List *
-identifying_keys(const Shape *shape, const List *numbers)
-{
-	List *keys = NIL;
-	ListCell *cell;
-
-	foreach (cell, numbers)
-	{
-		Key *key = make_key(shape, TupleDescAttr(shape->target->columns, lfirst_int(cell) - 1));
-
-		if (key == NULL || !key_type_can_identify(exprType((Node *) key->value)))
-			return NIL;
-		key->identifies = true;
-		key->ranged = false;
-		keys = lappend(keys, key);
-	}
-	return keys;
-}
-
-static void
-add_identifying_keys(Shape *shape)
-{
-	List *keys = NIL;
-
-	for (int i = 0; keys == NIL && i < list_length(shape->target->unique_keys); i++)
-		keys = identifying_keys(shape, list_nth(shape->target->unique_keys, i));
-	shape->layout.keys = list_concat(shape->layout.keys, keys);
 }
 
 static bool
@@ -392,6 +353,6 @@ replace_build_shape(Shape *shape, const Execution *execution, const Query *sourc
 			lappend(shape->layout.keys, using_key(shape, statement, lfirst_int(cell)));
 	if (statement->kind == STATEMENT_REPLACE_WHERE)
 		study_predicate(shape, execution, source);
-	if (shape->may_skip)
-		add_identifying_keys(shape);
+	for (int i = 0; shape->may_skip && i < shape->layout.stored->natts; i++)
+		shape->diff.values = lappend(shape->diff.values, column_variable(shape->layout.stored, i));
 }

@@ -69,15 +69,15 @@ def test_a_run_reads_only_its_day_of_the_target(db, partitioned):
     fill(db, "source", "2025-03-08", "2025-03-16", ROWS_A_DAY)
     db.execute("ANALYZE")
 
-    for work in MERGE, REPLACE:
+    for work, steps in (MERGE, 3), (REPLACE, 2):
         db.execute("UPDATE source SET qty = qty + 1 WHERE business_key % 100 = 0")
         reads = rows_read(db, work, "2025-03-08", "2025-03-16")
-        assert len(reads) == 9 and all(ROWS_A_DAY <= n <= 2.1 * ROWS_A_DAY for n in reads), reads
+        assert len(reads) == 9 and all(ROWS_A_DAY <= n <= 1.1 * ROWS_A_DAY for n in reads), reads
         assert db.rows("TABLE source EXCEPT TABLE sales") == []
         assert db.value("SELECT count(*) FROM sales") == 365 * ROWS_A_DAY
 
         plan = "\n".join(db.column("SELECT backfill_explain(%s, '2025-03-08')", work))
-        assert plan.count("Index Cond: (date = '2025-03-08'::date)") == 2, plan
+        assert plan.count("Index Cond: (date = '2025-03-08'::date)") == steps, plan
         assert "Seq Scan on sales" not in plan
         assert set(re.findall(r"on sales_(\d+)", plan)) == ({"3"} if partitioned else set())
 
@@ -140,7 +140,7 @@ def test_more_rows_than_work_mem_holds(db, keyed):
     assert run(db, small + MERGE) == (20000, 0, 0, 0)
     assert run(db, small + REPLACE) == (0, 0, 0, 20000)
     db.execute("UPDATE source SET qty = 0 WHERE business_key = 19999")
-    assert run(db, small + REPLACE) == ((1, 0, 1, 19999) if keyed else (20000, 0, 20000, 0))
+    assert run(db, small + REPLACE) == (1, 0, 1, 19999)
     db.execute("INSERT INTO source VALUES (1, '2025-03-08', 1)")
     with pytest.raises(psycopg.Error, match="second time"):
         run(db, small + MERGE)

@@ -53,9 +53,10 @@ NEW_CHILD = """DROP TABLE child; CREATE TABLE child () INHERITS (parent);
                INSERT INTO child TABLE fresh"""
 
 
-def merge(source=DAY, matched="true", by_source="true"):
+def merge(source=DAY, matched="true", unmatched="true", by_source="true"):
     return f"""MERGE INTO dst t USING ({source}) s ON t.id = s.id AND t.day = s.day
-               WHEN MATCHED AND {matched} THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
+               WHEN MATCHED AND {matched} THEN UPDATE SET *
+               WHEN NOT MATCHED AND {unmatched} THEN INSERT *
                WHEN NOT MATCHED BY SOURCE AND t.day = :date AND {by_source} THEN DELETE"""
 
 
@@ -140,7 +141,7 @@ AT_ONCE = {
 # The lock is taken when something may have been written, or by a query that we do not plan.
 ON_THE_NEXT_ATTEMPT = {
     "merge, inheritance child in a later clause": (
-        reload("child"), merge(matched="s.id IN (SELECT id FROM parent)")),
+        reload("child"), merge(unmatched="s.id IN (SELECT id FROM parent)")),
     "volatile source, target partition": (
         reload("dst_1"), REPLACE + DAY + " AND random() < 2"),
     "replace, stable function": (reload("src_1"), REPLACE + "SELECT * FROM src_of(:date)"),

@@ -88,7 +88,40 @@ SELECT is(counts($$MERGE INTO t USING (SELECT 1 AS id, :date AS date) s ON t.id 
 INSERT INTO t VALUES (1, '2025-03-08');
 SELECT is(counts(replace('SELECT DISTINCT * FROM t')), '+0 ~0 -1 =1',
           'REPLACE counts how often a row occurs');
+SELECT is(counts(replace('TABLE t UNION ALL TABLE t UNION ALL TABLE t')), '+4 ~0 -0 =2',
+          'on either side');
 DROP TABLE t;
+
+-- Of a thousand rows, ten are wrong, ten are missing and ten should not be there.
+CREATE TABLE wanted AS
+SELECT id, date '2025-03-08' AS date, md5(id::text) AS value FROM generate_series(1, 1000) id;
+CREATE TABLE t AS
+SELECT CASE id % 100 WHEN 1 THEN -id ELSE id END AS id, date,
+       CASE id % 100 WHEN 2 THEN 'wrong' ELSE value END AS value
+FROM wanted;
+CREATE TABLE places AS SELECT ctid AS place FROM t;
+CREATE VIEW outcome AS
+SELECT (SELECT count(*) FROM t JOIN places ON place = t.ctid) AS untouched,
+       (SELECT count(*) FROM ((TABLE t EXCEPT ALL TABLE wanted)
+                              UNION ALL (TABLE wanted EXCEPT ALL TABLE t)) AS d) AS differing;
+
+SELECT is(counts(work) || ' ' || rows_after(work, 'TABLE outcome'), result || ' (980,0)',
+          name || ' in ' || memory)
+FROM unnest('{4MB,64kB}'::text[]) AS memory,
+     (VALUES ('REPLACE USING without a key', replace('TABLE wanted'), '+20 ~0 -20 =980'),
+             ('REPLACE WHERE without a key', 'INSERT INTO t REPLACE WHERE date = :date TABLE wanted',
+              '+20 ~0 -20 =980'),
+             ('a MERGE that scans', merge('TABLE wanted') ||
+              ' WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE', '+10 ~10 -10 =980'),
+             ('a MERGE that joins', replace(merge('TABLE wanted'), 'ON', 'ON s.value <> t.id::text AND') ||
+              ' WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE', '+10 ~10 -10 =980'))
+         AS cases (name, statement, result),
+     format('SET LOCAL work_mem = %L; %s', memory, statement) AS work;
+
+SELECT is(rows_after($$WITH moved AS (DELETE FROM t RETURNING *)
+                       INSERT INTO t REPLACE WHERE date = :date TABLE moved$$, 'SELECT count(*) FROM t'),
+          '(1000)', 'a row that the source itself has deleted is not taken to be there');
+DROP TABLE t CASCADE;
 
 SELECT format('CREATE TABLE t AS SELECT 1 AS id, date ''2025-03-08'', %s',
               string_agg(format('%s AS c%1$s', n), ', ')) FROM generate_series(1, 120) n \gexec

@@ -4,12 +4,12 @@
  *
  * A new row is a stored row of the source. An old row is what a step has selected from the target:
  *
- *	values		the columns that would be written, in the order of DiffLayout.values
- *	keys		the source's column for each of DiffLayout.keys, or the target's that stands in for
- *it match		true if a star would update it from a new row with those keys, false if another
- *				action would be taken, and NULL if none would. Always true for a REPLACE
- *	removable	true if the statement acts on it unless a new row is paired with it
- *	address		tableoid and ctid, if it may be removable
+ * - values: the columns that would be written, in the order of DiffLayout.values;
+ * - keys: the source's column for each of DiffLayout.keys, or the target's that stands in for it;
+ * - match: true if a star would update it from a new row with those keys, false if another action
+ *   would be taken, and NULL if none would. Always true for a REPLACE;
+ * - removable: true if the statement acts on it unless a new row is paired with it;
+ * - address: tableoid and ctid, if it may be removable.
  */
 #ifndef BACKFILL_COMPARISON_H
 #define BACKFILL_COMPARISON_H

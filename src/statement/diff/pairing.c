@@ -39,8 +39,7 @@ struct Pairing
 	bool copies_rows;
 	TupleTableSlot *slot; /* for an entry's row */
 
-	/* The entries are in the source's order, which is often the target's too, and suits the cache.
-	 */
+	/* In the source's order, which is often the target's too, and so suits the cache. */
 	Entry *entries;
 	uint32 count;
 	uint32 *buckets; /* an entry's position, from 1; or 0 */

@@ -4,8 +4,8 @@
  *
  * In general the server has to join the target with the source, to say which rows match and which
  * clause takes them. But usually ON reads the source only to equate keys, and every match is for
- * the star. Then a scan of the target will do: the diff's hash table is the join, and what it
- *leaves unpaired are the rows for BY SOURCE.
+ * the star. Then a scan of the target will do: the diff's hash table is the join, and the rows that
+ * it leaves unpaired are those for BY SOURCE.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * The source is stored, the old rows are deleted, and the stored rows are inserted. To skip what is
  * unchanged, the two sides are first compared as multisets, and the rows that they have in common
- *are left out of both steps. Keys play no part in that.
+ * are left out of both steps. Keys play no part in that.
  */
 #include "postgres.h"
 

@@ -122,6 +122,17 @@ compat_find_setting(const char *name)
 #define compat_make_any_range(type, lower, upper, is_empty) make_range(type, lower, upper, is_empty)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define compat_root_to_child_map(partition, estate) ExecGetRootToChildMap(partition, estate)
+#define compat_map_columns_by_name(from, to) build_attrmap_by_name(from, to, false)
+#define compat_schema_aclcheck(schema, role, mode)                                                 \
+	object_aclcheck(NamespaceRelationId, schema, role, mode)
+#else
+#define compat_root_to_child_map(partition, estate) ((partition)->ri_RootToPartitionMap)
+#define compat_map_columns_by_name(from, to) build_attrmap_by_name(from, to)
+#define compat_schema_aclcheck(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
+#endif
+
 /* Store and runner */
 
 #if PG_VERSION_NUM >= 170000

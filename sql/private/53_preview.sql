@@ -73,7 +73,8 @@ CREATE TYPE backfill_catalog.dry_run_part AS (
     asset_depends_on_past boolean,
     splitting      jsonb,
     piece          jsonb,
-    label          text
+    label          text,
+    max_rows       int                  -- of backfill_diff
 );
 
 -- Either the spans or the pieces are NULL.
@@ -94,7 +95,8 @@ BEGIN
     SELECT n, lower(span), upper(span), b.pipeline, a.asset, a.statement, a.checks, a.depends_on,
            a.excluded, b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone),
            b.depends_on_past, a.depends_on_past, b.splitting, piece,
-           backfill_catalog.label(b.splitting, piece, lower(span), upper(span), b.timezone)
+           backfill_catalog.label(b.splitting, piece, lower(span), upper(span), b.timezone),
+           coalesce(r.max_rows, 1000)
     FROM unnest(spans, pieces) WITH ORDINALITY runs (span, piece, n), unnest(d.assets) a
     ORDER BY n, a.position;
 END
@@ -127,6 +129,15 @@ BEGIN
             USING HINT = 'Raise max_intervals to see more.';
     END IF;
     RETURN QUERY SELECT * FROM backfill_catalog.dry_run_parts(r, d, spans[:most], pieces[:most]);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_diff(r backfill_catalog.request)
+RETURNS SETOF backfill_catalog.dry_run_part LANGUAGE plpgsql AS $$
+BEGIN
+    -- Rows are captured as for keep_undo, so the same SQL is refused and warned of.
+    r.keep_undo := '1 day';
+    RETURN QUERY SELECT * FROM backfill_catalog.do_dry_run(r);
 END
 $$;
 

@@ -1,6 +1,7 @@
 /*
  * dry_run.c
- *		backfill_dry_run and backfill_explain: a backfill's SQL in the caller's own connection.
+ *		backfill_dry_run, backfill_diff and backfill_explain: a backfill's SQL in the caller's own
+ *		connection.
  *
  * The catalog says what would be executed (sql/private/53_preview.sql). It is executed here, with
  * no privileges but the caller's, in subtransactions that are rolled back.
@@ -23,10 +24,12 @@
 #include "store/identity.h"
 #include "store/rows.h"
 #include "subtransaction.h"
+#include "undo/change_rows.h"
 
 #define MAX_ATTEMPTS 3
 
 PG_FUNCTION_INFO_V1(backfill_dry_run);
+PG_FUNCTION_INFO_V1(backfill_diff);
 PG_FUNCTION_INFO_V1(backfill_explain);
 
 /* One asset of one interval. */
@@ -40,8 +43,10 @@ typedef struct Part
 	bool excluded;
 	bool depends_on_past; /* the backfill does */
 	bool asset_depends_on_past;
+	bool captures;
 
 	RowCounts rows;
+	List *changes; /* if it captures */
 	List *lines;
 	int64 duration;
 	const char *sqlstate;
@@ -97,7 +102,8 @@ execute(Part *part, Script *script)
 {
 	SessionObjects callers = session_objects();
 
-	part->rows = script_execute(script, &part->values);
+	part->rows = part->captures ? changes_of_script(script, &part->values, &part->changes)
+								: script_execute(script, &part->values);
 	leftovers_remove(&callers);
 
 	/* That has made all constraints immediate, to check them. The next asset may need to defer. */
@@ -111,17 +117,25 @@ may_pass_with_new_snapshot(const ErrorData *error)
 	return error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && !IsolationUsesXactSnapshot();
 }
 
+static ErrorData *
+try_with_retries(SubtransactionWork work, void *arg)
+{
+	ErrorData *error;
+	int attempts = 0;
+
+	do
+		error = subtransaction_try(work, arg, SUBTRANSACTION_KEEP);
+	while (error != NULL && may_pass_with_new_snapshot(error) && ++attempts < MAX_ATTEMPTS);
+	return error;
+}
+
 /* An error becomes the part's result, unless it is the caller's own cancel. */
 static void
 try_part(Part *part, Action action)
 {
 	TimestampTz start = GetCurrentTimestamp();
-	const ErrorData *error;
-	int attempts = 0;
+	const ErrorData *error = try_with_retries(act, &(Act){part, action});
 
-	do
-		error = subtransaction_try(act, &(Act){part, action}, SUBTRANSACTION_KEEP);
-	while (error != NULL && may_pass_with_new_snapshot(error) && ++attempts < MAX_ATTEMPTS);
 	part->duration = GetCurrentTimestamp() - start;
 	if (error == NULL)
 		return;
@@ -281,6 +295,84 @@ backfill_dry_run(PG_FUNCTION_ARGS)
 		run.sees_past |= row_bool(lfirst(cell), "depends_on_past") ||
 						 row_bool(lfirst(cell), "asset_depends_on_past");
 	subtransaction_rehearse(try_intervals, &run);
+	return (Datum) 0;
+}
+
+typedef struct Diff
+{
+	List *rows;     /* of Row */
+	const Row *row; /* the one at hand */
+	int64 room;     /* how many more changes may be returned; negative once there are too many */
+	ReturnSetInfo *result;
+} Diff;
+
+static void
+name_part(void *arg)
+{
+	const Row *row = arg;
+
+	/* Keys and values are users' data, which does not belong in the log. */
+	errcontext("asset \"%s\" of the run %s", row_text(row, "asset"),
+			   row_jsonb(row, "splitting") == NULL
+				   ? psprintf("for %s", row_text(row, "label"))
+				   : psprintf("number %lld", (long long) row_int64(row, "n")));
+}
+
+/* The rows become JSON under the caller's own settings, as those of backfill_changes do. */
+static void
+diff_part(void *arg)
+{
+	Diff *diff = arg;
+	Part *part = read_part(diff->row);
+	ChangeSource source = {row_int64(diff->row, "n"), part->label, part->values.asset};
+	ErrorContextCallback callback = {error_context_stack, name_part, unconstify(Row *, diff->row)};
+
+	error_context_stack = &callback;
+	part->captures = true;
+	act(&(Act){part, execute});
+	diff->room -= change_rows_return(diff->result, &source, part->changes, diff->room);
+	changes_free(part->changes);
+	error_context_stack = callback.previous;
+}
+
+static void
+diff_parts(void *arg)
+{
+	Diff *diff = arg;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill_diff", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (int i = 0; i < list_length(diff->rows) && diff->room >= 0; i++)
+	{
+		ErrorData *error;
+
+		diff->row = list_nth(diff->rows, i);
+		error = row_bool(diff->row, "excluded") ? NULL : try_with_retries(diff_part, diff);
+		if (error != NULL)
+			ReThrowError(error);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * Each run sees those before it, or runs that meet would show other rows than the backfill changes.
+ * An error is raised, since the result has no column for it and must not seem to be whole.
+ */
+Datum
+backfill_diff(PG_FUNCTION_ARGS)
+{
+	List *rows = delegate_call(fcinfo, NULL);
+	int max_rows = rows != NIL ? row_int32(linitial(rows), "max_rows") : 0;
+	Diff diff = {.rows = rows, .room = max_rows, .result = (ReturnSetInfo *) fcinfo->resultinfo};
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	subtransaction_rehearse(diff_parts, &diff);
+	if (diff.room < 0)
+		ereport(NOTICE, errmsg_plural("showing only the first %d changed row",
+									  "showing only the first %d changed rows", max_rows, max_rows),
+				errhint("Raise max_rows to see more, or count them with backfill_dry_run."));
 	return (Datum) 0;
 }
 

@@ -7,10 +7,33 @@
 
 #include "executor/execdesc.h"
 
-/* For execution.c: a step's query has been started, and is about to run. */
-extern void capture_query(QueryDesc *query);
+#include "statement/statement.h"
 
-/* Likewise: the AFTER triggers of a group are about to fire, with this executor state. */
+typedef struct RowReceiver
+{
+	/*
+	 * The rows that follow are of this table. Those with the same statement number were written
+	 * under one snapshot, so none of them was written twice.
+	 */
+	void (*begin_table)(void *arg, Relation table, int statement);
+
+	/* One of the rows is NULL unless it is an update. Their values may be out of line. */
+	void (*receive)(void *arg, TupleTableSlot *old, TupleTableSlot *new);
+	void *arg;
+} RowReceiver;
+
+/* As script_execute. It raises an error for a statement whose writes it cannot see. */
+extern RowCounts capture_script(Script *script, const RunValues *values,
+								const RowReceiver *receiver);
+
+/* For execution.c, before and after ExecutorRun. All these do nothing outside capture_script. */
+extern void capture_query(QueryDesc *query);
+extern void capture_query_end(QueryDesc *query);
+
+/* The AFTER triggers of a group are about to fire, with this executor state. */
 extern void capture_group_end(EState *estate);
+
+/* A utility command is about to be executed. */
+extern void capture_command(Node *command);
 
 #endif

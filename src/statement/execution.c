@@ -259,6 +259,7 @@ run_query(Execution *execution, const Step *step, PlannedStmt *plan)
 		node->ps.instrument = InstrAlloc(1, INSTRUMENT_ROWS, false);
 	capture_query(query);
 	compat_executor_run(query);
+	capture_query_end(query);
 	ExecutorFinish(query);
 	count_query(&execution->counts, query);
 	processed = plan->canSetTag ? query->estate->es_processed : 0;
@@ -314,6 +315,7 @@ execute_command(const PlannedStmt *plan, const SqlText *sql, ParamListInfo param
 
 	Assert(plan->commandType == CMD_UTILITY);
 	InitializeQueryCompletion(&completion);
+	capture_command(command.utilityStmt);
 
 	/* A dry run or an EXPLAIN is part of its caller's transaction. */
 	if (IsSubTransaction())

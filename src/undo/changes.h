@@ -24,8 +24,13 @@ typedef struct TableChanges
 /* With no rows, in the current memory context and resource owner. The table must be locked. */
 extern TableChanges *table_changes_create(Oid relid);
 
-/* Both take a list of TableChanges, in the order in which the tables were first written. */
+/* Changes are a list of TableChanges, in the order in which the tables were first written. */
 extern void changes_free(List *changes);
+
+/*
+ * As script_execute. The stores are yet unread. A table that ends as it began is left out, unless
+ * the current user may not see its rows.
+ */
 extern RowCounts changes_of_script(Script *script, const RunValues *values, List **changes);
 
 #endif

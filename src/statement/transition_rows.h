@@ -1,0 +1,30 @@
+/*
+ * transition_rows.h
+ *		Having the executor fill transition tables for a table that has no such trigger.
+ */
+#ifndef BACKFILL_TRANSITION_ROWS_H
+#define BACKFILL_TRANSITION_ROWS_H
+
+#include "commands/trigger.h"
+
+#include "statement/capture.h"
+
+typedef struct Transitions
+{
+	Oid relid;
+	ModifyTableState *node; /* until it has run */
+	TransitionCaptureState *state;
+	TransitionCaptureState *conflict_state; /* of ON CONFLICT DO UPDATE, or NULL */
+	bool lacks_generated;                   /* new rows may lack their generated values */
+} Transitions;
+
+/* Before the node runs. The nodes that share a queue of AFTER triggers need different numbers. */
+extern Transitions transitions_request(ModifyTableState *node, int number);
+
+/* After the node has run, and before it is shut down. */
+extern void transitions_leave_node(Transitions *transitions);
+
+/* Pass on the rows of a list of Transitions, before AfterTriggerEndQuery frees them. */
+extern void transitions_read(List *list, const RowReceiver *receiver, int statement);
+
+#endif

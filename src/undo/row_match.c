@@ -1,0 +1,203 @@
+/*
+ * row_match.c
+ *		Whether two rows of a table are the same, or have the same unique key.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/stratnum.h"
+#include "catalog/pg_index.h"
+#include "common/hashfn.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "undo/row_match.h"
+
+typedef struct KeyColumn
+{
+	int column;
+	Oid collation;
+	TypeCacheEntry *type; /* NULL if values are compared by image, for lack of a hash function */
+} KeyColumn;
+
+struct RowKey
+{
+	TupleDesc type;
+	bool nulls_are_equal;
+	int count;
+	KeyColumn columns[INDEX_MAX_KEYS];
+};
+
+/* If two values are stored alike, even as pointers, there is no need to fetch or decompress them. */
+bool
+column_is_same(TupleDesc type, int column, RowValues a, RowValues b)
+{
+	const FormData_pg_attribute *attribute = TupleDescAttr(type, column);
+	Datum x = a.values[column];
+	Datum y = b.values[column];
+
+	if (attribute->attisdropped)
+		return true;
+	if (a.nulls[column] || b.nulls[column])
+		return a.nulls[column] == b.nulls[column];
+	return datumIsEqual(x, y, attribute->attbyval, attribute->attlen) ||
+		   (attribute->attlen == -1 && datum_image_eq(x, y, false, -1));
+}
+
+bool
+rows_are_same(TupleDesc type, RowValues a, RowValues b)
+{
+	for (int i = 0; i < type->natts; i++)
+	{
+		if (!column_is_same(type, i, a, b))
+			return false;
+	}
+	return true;
+}
+
+/* The server's datum_image_hash has 32 bits, which would often collide in a large table. */
+static uint64
+column_hash(TupleDesc type, int column, RowValues row, uint64 seed)
+{
+	const FormData_pg_attribute *attribute = TupleDescAttr(type, column);
+	Datum value = row.values[column];
+	const struct varlena *bytes;
+
+	if (attribute->attisdropped || row.nulls[column])
+		return hash_combine64(seed, 1);
+	if (attribute->attbyval)
+		return hash_bytes_extended((unsigned char *) &value, sizeof(Datum), seed);
+	if (attribute->attlen != -1)
+		return hash_bytes_extended((unsigned char *) DatumGetPointer(value),
+								   (int) datumGetSize(value, false, attribute->attlen), seed);
+	bytes = PG_DETOAST_DATUM_PACKED(value);
+	return hash_bytes_extended((unsigned char *) VARDATA_ANY(bytes),
+							   (int) VARSIZE_ANY_EXHDR(bytes), seed);
+}
+
+uint64
+row_hash(TupleDesc type, RowValues row)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < type->natts; i++)
+		hash = column_hash(type, i, row, hash);
+	return hash;
+}
+
+/* How well does the index tell rows apart? 0 means not at all. */
+static int
+rank_of_index(Relation table, Relation index)
+{
+	const FormData_pg_index *form = index->rd_index;
+	bool is_nullable = false;
+
+	if (!form->indisunique || !form->indisvalid || form->indisexclusion ||
+		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
+		return 0;
+	for (int i = 0; i < form->indnkeyatts; i++)
+	{
+		if (form->indkey.values[i] <= 0)
+			return 0;
+		is_nullable |= !TupleDescAttr(table->rd_att, form->indkey.values[i] - 1)->attnotnull;
+	}
+	if (form->indisprimary)
+		return 3;
+	return is_nullable ? 1 : 2;
+}
+
+static KeyColumn
+key_column(TupleDesc type, Relation index, int position)
+{
+	int column = index->rd_index->indkey.values[position] - 1;
+	TypeCacheEntry *entry = lookup_type_cache(getBaseType(TupleDescAttr(type, column)->atttypid),
+											  TYPECACHE_BTREE_OPFAMILY | TYPECACHE_EQ_OPR_FINFO |
+												  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+	bool can_hash =
+		entry->btree_opf == index->rd_opfamily[position] && OidIsValid(entry->hash_extended_proc);
+
+	return (KeyColumn){column, index->rd_indcollation[position], can_hash ? entry : NULL};
+}
+
+static RowKey *
+key_of_index(Relation table, Relation index)
+{
+	RowKey *key = palloc(sizeof(RowKey));
+
+	key->type = CreateTupleDescCopy(RelationGetDescr(table));
+	key->nulls_are_equal = index->rd_index->indnullsnotdistinct;
+	key->count = index->rd_index->indnkeyatts;
+	for (int i = 0; i < key->count; i++)
+		key->columns[i] = key_column(key->type, index, i);
+	return key;
+}
+
+RowKey *
+row_key_of_table(Relation table)
+{
+	RowKey *key = NULL;
+	int best = 0;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		int rank = rank_of_index(table, index);
+
+		if (rank > best)
+			key = key_of_index(table, index);
+		best = Max(best, rank);
+		index_close(index, AccessShareLock);
+	}
+	return key;
+}
+
+bool
+row_has_key(const RowKey *key, RowValues row)
+{
+	for (int i = 0; key != NULL && i < key->count; i++)
+	{
+		if (row.nulls[key->columns[i].column] && !key->nulls_are_equal)
+			return false;
+	}
+	return key != NULL;
+}
+
+bool
+keys_are_equal(const RowKey *key, RowValues a, RowValues b)
+{
+	for (int i = 0; i < key->count; i++)
+	{
+		const KeyColumn *part = &key->columns[i];
+
+		if (column_is_same(key->type, part->column, a, b))
+			continue;
+		if (part->type == NULL || a.nulls[part->column] || b.nulls[part->column] ||
+			!DatumGetBool(FunctionCall2Coll(&part->type->eq_opr_finfo, part->collation,
+											a.values[part->column], b.values[part->column])))
+			return false;
+	}
+	return true;
+}
+
+uint64
+key_hash(const RowKey *key, RowValues row)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < key->count; i++)
+	{
+		const KeyColumn *part = &key->columns[i];
+
+		if (part->type == NULL || row.nulls[part->column])
+			hash = column_hash(key->type, part->column, row, hash);
+		else
+			hash = DatumGetUInt64(FunctionCall2Coll(&part->type->hash_extended_proc_finfo,
+													part->collation, row.values[part->column],
+													UInt64GetDatum(hash)));
+	}
+	return hash;
+}

@@ -7,6 +7,10 @@
  */
 #include "postgres.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
@@ -48,6 +52,8 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 
 /* For a hold_while query of a backfill that has no timeout. */
 #define DEFAULT_TIMEOUT (60 * SECOND)
+
+#define KEPT_MEMORY (16 * 1024 * 1024)
 
 /* Why the worker starts no run, and since when. */
 typedef struct Hold
@@ -291,6 +297,16 @@ get_claim(WorkerState *worker, Claim *claim)
 	return tried_at;
 }
 
+/* Each run frees its memory. If that went back to the kernel, the next would fault it in again. */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
+	mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY);
+#endif
+}
+
 static void
 start(WorkerState *worker, Datum argument)
 {
@@ -298,6 +314,7 @@ start(WorkerState *worker, Datum argument)
 	Oid database;
 
 	process_accept_signals();
+	keep_freed_memory();
 	if (!slot_attach(argument, &database, &self))
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(database, self.owner, 0);

@@ -23,3 +23,13 @@ row_value_prepare(Expr *expression)
 		value.expression = ExecInitExpr(expression, NULL);
 	return value;
 }
+
+NullableDatum
+row_value_compute(const RowValue *value, TupleTableSlot *row, ExprContext *context)
+{
+	NullableDatum result;
+
+	context->ecxt_scantuple = row;
+	result.value = ExecEvalExpr(value->expression, context, &result.isnull);
+	return result;
+}

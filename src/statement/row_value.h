@@ -18,14 +18,17 @@ typedef struct RowValue
 /* The expression has been through expression_planner, and its Vars are columns of the row. */
 extern RowValue row_value_prepare(Expr *expression);
 
+extern NullableDatum row_value_compute(const RowValue *value, TupleTableSlot *row,
+									   ExprContext *context);
+
 /* What is computed is in the current memory context. */
-static inline Datum
-row_value_get(const RowValue *value, TupleTableSlot *row, ExprContext *context, bool *isnull)
+static inline NullableDatum
+row_value_get(const RowValue *value, TupleTableSlot *row, ExprContext *context)
 {
-	if (value->column != 0)
-		return slot_getattr(row, value->column, isnull);
-	context->ecxt_scantuple = row;
-	return ExecEvalExpr(value->expression, context, isnull);
+	if (unlikely(value->column == 0))
+		return row_value_compute(value, row, context);
+	slot_getsomeattrs(row, value->column);
+	return (NullableDatum){row->tts_values[value->column - 1], row->tts_isnull[value->column - 1]};
 }
 
 #endif

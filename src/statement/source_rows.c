@@ -97,13 +97,12 @@ note_keys(const Reader *reader, TupleTableSlot *row)
 	for (int i = 0; i < list_length(reader->rows->layout->keys); i++)
 	{
 		KeyValues *values = &reader->rows->keys[i];
-		bool isnull;
-		Datum value = row_value_get(&reader->keys[i].value, row, reader->per_row, &isnull);
+		NullableDatum key = row_value_get(&reader->keys[i].value, row, reader->per_row);
 
-		if (isnull)
+		if (key.isnull)
 			values->any_null = true;
 		else
-			note_value(reader, values, reader->keys[i].type, value);
+			note_value(reader, values, reader->keys[i].type, key.value);
 	}
 }
 

@@ -138,7 +138,7 @@ end_row(MemoryContext previous)
 		MemoryContextReset(used);
 }
 
-static uint64
+static pg_attribute_always_inline uint64
 hash_of(const Pair *pair, Datum value)
 {
 	const struct varlena *plain;
@@ -166,11 +166,10 @@ hash_row(const Comparison *comparison, TupleTableSlot *row, bool is_new)
 	for (int i = 0; i < comparison->keys.count; i++)
 	{
 		const Pair *pair = &comparison->keys.items[i];
-		bool isnull;
-		Datum value =
-			row_value_get(is_new ? &pair->new : &pair->old, row, comparison->per_row, &isnull);
+		NullableDatum key =
+			row_value_get(is_new ? &pair->new : &pair->old, row, comparison->per_row);
 
-		hash = hash_stir(hash, isnull ? NULL_HASH : hash_of(pair, value));
+		hash = hash_stir(hash, key.isnull ? NULL_HASH : hash_of(pair, key.value));
 	}
 	end_row(previous);
 	return hash_stir(hash, 0);
@@ -218,11 +217,9 @@ same_images(const Comparison *comparison, const Pairs *pairs, TupleTableSlot *ne
 	for (int i = 0; same && i < pairs->count; i++)
 	{
 		const Pair *pair = &pairs->items[i];
-		NullableDatum is;
-		NullableDatum was;
+		NullableDatum is = row_value_get(&pair->new, new, comparison->per_row);
+		NullableDatum was = row_value_get(&pair->old, old, comparison->per_row);
 
-		is.value = row_value_get(&pair->new, new, comparison->per_row, &is.isnull);
-		was.value = row_value_get(&pair->old, old, comparison->per_row, &was.isnull);
 		same = is.isnull == was.isnull && (is.isnull || same_image(pair, is.value, was.value));
 	}
 	end_row(previous);

@@ -44,6 +44,7 @@ extern Comparison *comparison_create(const DiffLayout *layout);
 extern uint64 comparison_hash_new(const Comparison *comparison, TupleTableSlot *row);
 extern uint64 comparison_hash_old(const Comparison *comparison, TupleTableSlot *row);
 
+/* The keys of a REPLACE are all its values. */
 extern bool comparison_same_keys(const Comparison *comparison, TupleTableSlot *new,
 								 TupleTableSlot *old);
 

@@ -79,16 +79,14 @@ add_old_row(TupleTableSlot *row, void *arg)
 {
 	Diff *diff = arg;
 	MemoryContext previous = MemoryContextSwitchTo(diff->findings.context);
-	uint64 hash;
 
 	if (diff->findings.comparison == NULL)
 		add_new_rows(diff, row->tts_tupleDescriptor);
 	slot_getallattrs(row);
-	hash = comparison_hash_old(diff->findings.comparison, row);
-	if (diff->pairing != NULL)
-		pairing_add_old(diff->pairing, hash, row);
-	else
-		spill_add_old(diff->spill, hash, row);
+	if (diff->spill != NULL)
+		spill_add_old(diff->spill, comparison_hash_old(diff->findings.comparison, row), row);
+	else if (!pairing_add_old_in_order(diff->pairing, row))
+		pairing_add_old(diff->pairing, comparison_hash_old(diff->findings.comparison, row), row);
 	MemoryContextSwitchTo(previous);
 }
 

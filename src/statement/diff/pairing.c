@@ -39,9 +39,11 @@ struct Pairing
 	bool copies_rows;
 	TupleTableSlot *slot; /* for an entry's row */
 
-	/* In the source's order, which is often the target's too, and so suits the cache. */
-	Entry *entries;
+	Entry *entries; /* in the source's order, which is often the target's too */
 	uint32 count;
+	Entry *next;      /* the one after that which was last found */
+	bool is_in_order; /* and that was itself the next */
+
 	uint32 *buckets; /* an entry's position, from 1; or 0 */
 	uint32 mask;
 };
@@ -126,20 +128,18 @@ pairing_add_new(Pairing *pairing, uint64 hash, int64 number, TupleTableSlot *row
 }
 
 static bool
-pair_whole_row(const Pairing *pairing, Entry *entry, TupleTableSlot *row)
+pair_whole_row(Entry *entry, bool is_same)
 {
-	if (entry->paired == entry->copies ||
-		!comparison_same_values(pairing->findings->comparison, row_of(pairing, entry), row))
+	if (!is_same || entry->paired == entry->copies)
 		return false;
 	entry->paired++;
 	return true;
 }
 
 static bool
-pair_by_key(const Pairing *pairing, Entry *entry, TupleTableSlot *row)
+pair_by_key(const Pairing *pairing, Entry *entry, bool has_same_keys, TupleTableSlot *row)
 {
 	Findings *findings = pairing->findings;
-	TupleTableSlot *new = row_of(pairing, entry);
 	bool no_action;
 	bool is_star = DatumGetBool(old_row_column(findings->layout, row, OLD_MATCH, &no_action));
 
@@ -147,11 +147,12 @@ pair_by_key(const Pairing *pairing, Entry *entry, TupleTableSlot *row)
 		return false;
 
 	/* Keys such as 1.0 and 1.00 may or may not match. That is for the server to say. */
-	if (!comparison_same_keys(findings->comparison, new, row))
+	if (!has_same_keys)
 		findings->removed.is_incomplete = entry->is_written = true;
 
 	/* Only now is it certain that the statement would cast these values too, which can fail. */
-	if (is_star && !entry->is_written && comparison_same_values(findings->comparison, new, row))
+	if (is_star && !entry->is_written &&
+		comparison_same_values(findings->comparison, pairing->slot, row))
 		entry->paired++;
 	else
 		entry->is_written = true;
@@ -171,15 +172,44 @@ note_unpaired(Findings *findings, TupleTableSlot *row)
 			(ItemPointer) DatumGetPointer(old_row_column(layout, row, OLD_ADDRESS, &isnull)));
 }
 
+/* This leaves the entry's row in the pairing's slot. */
+static bool
+has_keys_of(const Pairing *pairing, const Entry *entry, TupleTableSlot *row)
+{
+	return comparison_same_keys(pairing->findings->comparison, row_of(pairing, entry), row);
+}
+
+static void
+pair(Pairing *pairing, Entry *entry, bool has_same_keys, TupleTableSlot *row)
+{
+	pairing->is_in_order = entry == pairing->next;
+	pairing->next = entry + 1;
+	if (!(pairing->is_by_key ? pair_by_key(pairing, entry, has_same_keys, row)
+							 : pair_whole_row(entry, has_same_keys)))
+		note_unpaired(pairing->findings, row);
+}
+
 void
 pairing_add_old(Pairing *pairing, uint64 hash, TupleTableSlot *row)
 {
 	uint32 position = *find_bucket(pairing, hash);
 	Entry *entry = position != 0 ? &pairing->entries[position - 1] : NULL;
 
-	if (entry == NULL || !(pairing->is_by_key ? pair_by_key(pairing, entry, row)
-											  : pair_whole_row(pairing, entry, row)))
+	if (entry == NULL)
 		note_unpaired(pairing->findings, row);
+	else
+		pair(pairing, entry, has_keys_of(pairing, entry, row), row);
+}
+
+/* Keys that are the same have the same hash, so this finds the entry that a lookup would. */
+bool
+pairing_add_old_in_order(Pairing *pairing, TupleTableSlot *row)
+{
+	if (!pairing->is_in_order || pairing->next == pairing->entries + pairing->count ||
+		!has_keys_of(pairing, pairing->next, row))
+		return false;
+	pair(pairing, pairing->next, true, row);
+	return true;
 }
 
 /* Copies are the same byte for byte, so the first one's number stands for each that is needed. */

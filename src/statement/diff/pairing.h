@@ -36,6 +36,10 @@ extern Pairing *pairing_begin(Findings *findings, uint64 hashes, bool copies_row
 /* All new rows come before any old one. */
 extern void pairing_add_new(Pairing *pairing, uint64 hash, int64 number, TupleTableSlot *row);
 extern void pairing_add_old(Pairing *pairing, uint64 hash, TupleTableSlot *row);
+
+/* Try to add an old row without its hash, by guessing that both sides are in the same order. */
+extern bool pairing_add_old_in_order(Pairing *pairing, TupleTableSlot *row);
+
 extern void pairing_finish(Pairing *pairing);
 
 #endif

@@ -113,14 +113,7 @@ compat_find_setting(const char *name)
 #define compat_sorted_datum(sort, value, isnull) tuplesort_getdatum(sort, true, value, isnull, NULL)
 #endif
 
-/* Saved rows */
-
-#if PG_VERSION_NUM >= 160000
-#define compat_make_any_range(type, lower, upper, is_empty)                                        \
-	make_range(type, lower, upper, is_empty, NULL)
-#else
-#define compat_make_any_range(type, lower, upper, is_empty) make_range(type, lower, upper, is_empty)
-#endif
+/* Captured rows */
 
 #if PG_VERSION_NUM >= 160000
 #define compat_root_to_child_map(partition, estate) ExecGetRootToChildMap(partition, estate)

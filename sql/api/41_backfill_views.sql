@@ -39,7 +39,7 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        CASE WHEN b.estimated_keys IS NOT NULL THEN
            ARRAY(SELECT jsonb_array_elements(b.splitting -> 'columns') ->> 'name') END AS key_columns,
        b.estimated_keys AS estimated_rows, b.batch_size, b.batch_time,
-       b.splitting ->> 'query' AS for_each
+       b.splitting ->> 'query' AS for_each, b.keep_undo, b.undo_expires_at
 FROM backfill_catalog.backfill_state b
 CROSS JOIN LATERAL (
     SELECT queued, polling, running, success, failed, cancelled, counted,

@@ -16,7 +16,7 @@ SELECT p.name AS pipeline, p.name,
        lower(last) AS last_interval_start, upper(last) AS last_interval_end,
        CASE WHEN next IS NOT NULL THEN p.queued_until END AS next_interval_start,
        upper(next) AS next_interval_end,
-       p.created_at, p.gentle, p.on_success, p.on_failure
+       p.created_at, p.gentle, p.on_success, p.on_failure, p.keep_undo
 FROM backfill_catalog.visible_pipeline p
 LEFT JOIN backfill_catalog.schedule_activation act
     ON act.pipeline_id = p.pipeline_id AND act.home = backfill_catalog.home()

@@ -20,7 +20,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_define_pipeline(
     reason text DEFAULT NULL,
     gentle boolean DEFAULT NULL,
     on_success text DEFAULT NULL,
-    on_failure text DEFAULT NULL)
+    on_failure text DEFAULT NULL,
+    keep_undo interval DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_define_pipeline IS
     'Saves a pipeline, or redefines one and keeps its assets, coverage and the schedule''s position.';

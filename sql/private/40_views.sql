@@ -12,7 +12,7 @@ CREATE VIEW backfill_catalog.visible_pipeline AS
 SELECT pipeline_id, name, owner, owner_name, schedule, timezone, params, depends_on_past, parallelism,
        retries, retry_delay, timeout, max_failures, sleep, max_replica_lag, yield_after, hold_while,
        start_delay, lookback, scheduled, scheduled_from, queued_until, tick_error, created_at,
-       gentle, on_success, on_failure
+       gentle, on_success, on_failure, keep_undo
 FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
 
 -- A backfill's status word, and what holds up all of its queued runs.
@@ -26,6 +26,7 @@ SELECT b.backfill_id, b.state, b.name, b.kind, b.pipeline, b.owner, b.owner_name
        b.max_failures, b.sleep, b.max_replica_lag, b.yield_after, b.hold_while, b.created_at,
        b.started_at, b.finished_at, act.activated_at, act.runs_done_before, b.gentle, b.splitting,
        b.estimated_keys, b.batch_size, b.batch_time, b.on_success, b.on_failure, b.success_run,
+       b.keep_undo, b.undo_expires_at,
        CASE WHEN b.state <> 'active' THEN b.state
             WHEN act.backfill_id IS NULL OR scheduler = 'unknown' THEN 'unknown'
             WHEN b.started_at IS NULL THEN 'queued'

@@ -67,3 +67,41 @@ BEGIN
     DELETE FROM backfill_catalog.change_set WHERE change_set_id = id;
 END
 $$;
+
+-- The backfills whose rows have expired, and are not all removed yet.
+CREATE VIEW backfill_catalog.expired AS
+SELECT backfill_id FROM backfill_catalog.backfill b
+WHERE undo_expires_at <= statement_timestamp() AND undo_state IS DISTINCT FROM 'removed'
+  AND backfill_catalog.has_expired(b);
+
+-- No process of ours stays for the sake of an expiry, so calls that are made anyway look for one.
+CREATE FUNCTION backfill_catalog.wake_for_expired() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM backfill_catalog.expired) THEN
+        PERFORM backfill_catalog.wake_scheduler();
+    END IF;
+END
+$$;
+
+-- For the scheduler, which has workers to look after too. So this stops at the first change set after
+-- 50 ms, and returns whether it did.
+CREATE FUNCTION backfill_catalog.remove_expired() RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    until  CONSTANT timestamptz := clock_timestamp() + interval '50 ms';
+    id     bigint;
+    set_id bigint;
+BEGIN
+    FOR id IN SELECT backfill_id FROM backfill_catalog.expired FOR NO KEY UPDATE SKIP LOCKED LOOP
+        PERFORM backfill_catalog.expire(id);
+        CONTINUE WHEN (SELECT undo_state IS NULL FROM backfill_catalog.backfill WHERE backfill_id = id);
+        FOR set_id IN SELECT change_set_id FROM backfill_catalog.change_set WHERE backfill_id = id LOOP
+            PERFORM backfill_catalog.remove_change_set(set_id);
+            IF clock_timestamp() > until THEN
+                RETURN true;
+            END IF;
+        END LOOP;
+        UPDATE backfill_catalog.backfill SET undo_state = 'removed' WHERE backfill_id = id;
+    END LOOP;
+    RETURN false;
+END
+$$;

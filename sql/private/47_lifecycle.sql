@@ -15,6 +15,9 @@ $$;
 -- Let a backfill run in this database, and measure its pace afresh.
 CREATE FUNCTION backfill_catalog.activate(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM backfill_catalog.pass_over_change_set_ids()
+    FROM backfill_catalog.backfill WHERE backfill_id = id AND keep_undo IS NOT NULL;
+
     -- Claims that came with a dump or a copy were made under some other server.
     INSERT INTO backfill_catalog.activation AS old
         (backfill_id, home, server_started_at, activated_at, runs_done_before)

@@ -38,6 +38,16 @@ BEGIN
 END
 $$;
 
+-- Workers draw these without looking, so whatever activates a backfill looks for them.
+CREATE FUNCTION backfill_catalog.pass_over_change_set_ids() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.pass_over('backfill_catalog.change_set_id_seq'::regclass, greatest(
+        (SELECT max(change_set_id) FROM backfill_catalog.change_set),
+        (SELECT max(change_set_id) FROM backfill_catalog.saved_table),
+        (SELECT max(change_set_id) FROM backfill_catalog.saved_chunk)));
+END
+$$;
+
 -- The ids of pipelines and datasets.
 CREATE FUNCTION backfill_catalog.pass_over_definition_ids() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

@@ -36,24 +36,36 @@ BEGIN
 END
 $$;
 
--- The same, for a function that takes run_id, whose default of -1 means every run.
+-- The run that a request names in a backfill that has been found. NULL for all, which is run_id's default of -1.
+CREATE FUNCTION backfill_catalog.find_run(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF r.run_id IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'run_id must not be null',
+            HINT = 'To act on every run, leave run_id out.';
+    ELSIF r.run_id = -1 THEN
+        RETURN NULL;
+    END IF;
+    PERFORM FROM backfill_catalog.run WHERE run_id = r.run_id AND backfill_id = r.backfill_id;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('backfill %s has no run %s', r.backfill_id, r.run_id);
+    END IF;
+    RETURN r.run_id;
+END
+$$;
+
+-- As take_backfill, for a function that takes run_id.
 CREATE FUNCTION backfill_catalog.take_runs(r backfill_catalog.request)
 RETURNS backfill_catalog.scope LANGUAGE plpgsql AS $$
 DECLARE
     s backfill_catalog.scope;
 BEGIN
-    IF r.run_id IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'run_id must not be null',
-            HINT = 'To act on every run, leave run_id out.';
-    END IF;
+    -- A NULL is refused without waiting for the lock.
+    PERFORM backfill_catalog.find_run(r) WHERE r.run_id IS NULL;
     s := backfill_catalog.take_backfill(r);
-    IF r.run_id <> -1 THEN
-        SELECT run_id, run_id, run_id INTO s.run_id, s.first, s.last
-        FROM backfill_catalog.run WHERE run_id = r.run_id AND backfill_id = s.id;
-        IF NOT FOUND THEN
-            RAISE undefined_object USING MESSAGE = format('backfill %s has no run %s', s.id, r.run_id);
-        END IF;
-    END IF;
+    s.run_id := backfill_catalog.find_run(r);
+    s.first := coalesce(s.run_id, s.first);
+    s.last := coalesce(s.run_id, s.last);
     RETURN s;
 END
 $$;
@@ -218,11 +230,16 @@ LANGUAGE plpgsql AS $$
 DECLARE
     s backfill_catalog.scope := backfill_catalog.take_backfill(r);
     b backfill_catalog.backfill := s.backfill;
+    undo bigint := backfill_catalog.unfinished_undo(s.id);
 BEGIN
     IF b.finished_at IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('backfill %s has not finished', s.id),
             HINT = format('Cancel it first, with backfill_cancel(%s).', s.id);
+    ELSIF undo IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('backfill %s is being undone by backfill %s', s.id, undo),
+            HINT = format('Wait for that, or cancel it with backfill_cancel(%s).', undo);
     END IF;
     PERFORM backfill_catalog.record_action(r, b.owner::oid, 'delete'::text, s.id, NULL::bigint,
                                            jsonb_build_object('runs', b.total_runs));
@@ -250,10 +267,12 @@ BEGIN
         WHERE finished_at <= before AND pg_has_role(r.caller, owner, 'USAGE')
         FOR UPDATE SKIP LOCKED
     LOOP
+        CONTINUE WHEN b.keep_undo IS NOT NULL AND backfill_catalog.unfinished_undo(b.backfill_id) IS NOT NULL;
         runs := runs + backfill_catalog.remove_backfill(b.backfill_id);
         PERFORM backfill_catalog.record_action(r, b.owner::oid, 'purge'::text, b.backfill_id,
             NULL::bigint, backfill_catalog.arguments(r) || jsonb_build_object('runs', b.total_runs));
     END LOOP;
+    PERFORM backfill_catalog.wake_for_expired();
     RETURN runs;
 END
 $$;

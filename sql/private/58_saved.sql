@@ -50,3 +50,24 @@ BEGIN
     RETURN QUERY SELECT * FROM backfill_catalog.saved_table WHERE change_set_id = id ORDER BY position;
 END
 $$;
+
+-- The change sets for src/api/saved_changes.c to read, which checks the privileges on their tables.
+CREATE FUNCTION backfill_catalog.do_changes(r backfill_catalog.request)
+RETURNS TABLE (change_set_id bigint, run_id bigint, label text, asset text) LANGUAGE plpgsql AS $$
+DECLARE
+    b   backfill_catalog.backfill := backfill_catalog.find_backfill(r);
+    one bigint := backfill_catalog.find_run(r);
+BEGIN
+    RETURN QUERY
+    SELECT c.change_set_id, c.run_id,
+           (SELECT backfill_catalog.label(b.splitting, piece, interval_start, interval_end, b.timezone)
+            FROM backfill_catalog.run WHERE run.run_id = c.run_id), c.asset
+    FROM backfill_catalog.change_set c
+    WHERE c.backfill_id = b.backfill_id
+      AND c.run_id BETWEEN coalesce(one, 0) AND coalesce(one, 9223372036854775807)
+    ORDER BY c.run_id, c.change_set_id;
+
+    -- This comes last, so that a list that was taken while they were being removed is not used.
+    PERFORM backfill_catalog.require_saved(backfill_catalog.find_backfill(r));
+END
+$$;

@@ -166,7 +166,7 @@ BEGIN
         retry_delay = r.retry_delay, timeout = r.timeout, max_failures = r.max_failures,
         sleep = r.sleep, max_replica_lag = r.max_replica_lag, yield_after = r.yield_after,
         hold_while = r.hold_while, settings = r.settings, gentle = r.gentle,
-        on_success = r.on_success, on_failure = r.on_failure,
+        on_success = r.on_success, on_failure = r.on_failure, keep_undo = nullif(r.keep_undo, '0'),
         start_delay = coalesce(r.start_delay, '0'), lookback = coalesce(r.lookback, 0)
     WHERE name = r.name
     RETURNING * INTO p;
@@ -213,6 +213,9 @@ BEGIN
                 backfill_catalog.describe_next(p)
                 USING DETAIL = 'The schedule carries on from where the old one stopped.';
         END IF;
+    ELSIF p.keep_undo IS NOT NULL AND old.keep_undo IS NULL THEN
+        PERFORM backfill_catalog.validate_definition(
+            p, backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL));
     ELSIF p.depends_on_past AND old.depends_on_past IS NOT TRUE THEN
         PERFORM backfill_catalog.validate_defined_order(
             p, backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL), NULL::jsonb);

@@ -208,9 +208,10 @@ DECLARE
 BEGIN
     r.reason := 'backfill.retention';
     FOR b IN
-        SELECT * FROM backfill_catalog.backfill
+        SELECT * FROM backfill_catalog.backfill old
         WHERE kind = 'scheduled' AND state = 'success' AND finished_at <= before
           AND pg_has_role(r.caller, owner, 'USAGE')
+          AND (keep_undo IS NULL OR backfill_catalog.has_expired(old))
         FOR UPDATE SKIP LOCKED
     LOOP
         PERFORM backfill_catalog.record_action(r, b.owner::oid, 'purge', b.backfill_id, NULL::bigint,
@@ -253,6 +254,7 @@ BEGIN
     END LOOP;
     PERFORM backfill_catalog.drop_old_history(r);
     PERFORM backfill_catalog.wake_busy_scheduler();
+    PERFORM backfill_catalog.wake_for_expired();
     RETURN runs;
 END
 $$;

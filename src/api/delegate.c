@@ -114,6 +114,16 @@ delegate_call(FunctionCallInfo fcinfo, DestReceiver *receiver)
 						 &request, 1, receiver);
 }
 
+void
+delegate_into(FunctionCallInfo fcinfo, Tuplestorestate *store, TupleDesc type)
+{
+	DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
+
+	SetTuplestoreDestReceiverParams(receiver, store, CurrentMemoryContext, false, type,
+									"the function returns other columns");
+	delegate_call(fcinfo, receiver);
+}
+
 Datum
 delegate_scalar(FunctionCallInfo fcinfo)
 {
@@ -140,16 +150,12 @@ Datum
 backfill_delegate(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	DestReceiver *receiver;
 
 	if (!fcinfo->flinfo->fn_retset)
 		return is_control_function(fcinfo->flinfo->fn_oid) ? control_call(fcinfo)
 														   : delegate_scalar(fcinfo);
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	receiver = CreateDestReceiver(DestTuplestore);
-	SetTuplestoreDestReceiverParams(receiver, set->setResult, set->econtext->ecxt_per_query_memory,
-									false, set->setDesc, "the function returns other columns");
-	delegate_call(fcinfo, receiver);
+	delegate_into(fcinfo, set->setResult, set->setDesc);
 	return (Datum) 0;
 }

@@ -125,3 +125,11 @@ pending_compact_coverage(void)
 {
 	store_execute("SELECT backfill_catalog.compact_coverage()", NULL, 0, NULL);
 }
+
+bool
+pending_remove_expired(void)
+{
+	List *rows = store_execute("SELECT backfill_catalog.remove_expired() AS more", NULL, 0, NULL);
+
+	return row_bool(linitial(rows), "more");
+}

@@ -46,4 +46,7 @@ extern void pending_abandon(int64 backfill_id, const char *sqlstate, const char 
 extern void pending_note_wait(int64 backfill_id, const char *waiting_on);
 extern void pending_compact_coverage(void);
 
+/* Remove some of the saved rows that have expired. Returns whether there may be more. */
+extern bool pending_remove_expired(void);
+
 #endif

@@ -31,6 +31,7 @@ PGDLLEXPORT void backfill_scheduler_main(Datum database);
 #define LONGEST_NAP (500 * MILLISECOND)
 #define SHORT_NAP (50 * MILLISECOND)
 #define COMPACT_EVERY SECOND
+#define REMOVE_EXPIRED_EVERY (10 * SECOND)
 #define LOG_ERRORS_EVERY (60 * SECOND)
 
 /* With the delays between them, so many take ten seconds. */
@@ -58,6 +59,7 @@ typedef struct Pass
 	TimestampTz started_at;
 	TimestampTz next_at;
 	TimestampTz idle_until; /* there is no run to start before then */
+	bool has_more_expired;  /* it has left saved rows for the next pass to remove */
 } Pass;
 
 typedef void (*Step)(Pass *pass, BackfillEntry *entry);
@@ -264,6 +266,34 @@ compact_coverage(Pass *pass, BackfillEntry *unused)
 		pending_compact_coverage();
 }
 
+static void
+remove_expired(Pass *pass, BackfillEntry *unused)
+{
+	if (OidIsValid(installation) && lock_installation().extension == installation)
+		pass->has_more_expired = pending_remove_expired();
+}
+
+/* Now and then, and before it exits. Returns whether that is done with. */
+static bool
+see_to_expiry(Pass *pass, bool is_idle)
+{
+	static TimestampTz due_at = 0;
+
+	/* A scheduler that has just started has more urgent things to plan. */
+	if (due_at == 0)
+		due_at = pass->started_at + SECOND;
+	if (!is_idle && pass->started_at < due_at)
+		return true;
+	if (take_step(remove_expired, pass, NULL, false) && pass->has_more_expired)
+	{
+		due_at = pass->started_at;
+		come_back_at(pass, 0);
+		return false;
+	}
+	due_at = pass->started_at + REMOVE_EXPIRED_EVERY;
+	return true;
+}
+
 /* Take a step that leaves what was read of a backfill out of date, if there is one to take. */
 static bool
 change_course(Pass *pass, BackfillEntry *entry)
@@ -323,7 +353,7 @@ look_after(Pass *pass, BackfillEntry *entry)
 		take_step(note_wait, pass, entry, false);
 }
 
-/* Returns whether the database was found to have neither work nor workers. */
+/* Returns whether the database was found to have no work, no workers and no expired rows. */
 static bool
 make_pass(Pass *pass)
 {
@@ -354,7 +384,7 @@ make_pass(Pass *pass)
 		take_step(compact_coverage, pass, NULL, false);
 	if (pass->started_at - compacted_at >= COMPACT_EVERY)
 		compacted_at = pass->started_at;
-	return is_idle;
+	return see_to_expiry(pass, is_idle) && is_idle;
 }
 
 static void

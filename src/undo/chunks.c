@@ -121,6 +121,10 @@ fetch_chunk(Chunks *chunks)
 	const bytea *bytes;
 	bool is_null;
 
+	/* If they have been removed while we were reading, this says so. */
+	if (rows == NIL)
+		store_rows("SELECT FROM " CATALOG_SCHEMA ".saved_tables($1)",
+				   INT64_ARG(chunks->change_set_id));
 	chunks_expect(chunks, rows != NIL);
 	bytes = DatumGetByteaPP(row_datum(linitial(rows), "bytes", &is_null));
 	chunks->length = VARSIZE_ANY_EXHDR(bytes);

@@ -1,6 +1,6 @@
 /*
  * format.c
- *		Choosing how the values of a type are saved.
+ *		Choosing how the values of a type are saved, and telling whether two types are alike.
  */
 #include "postgres.h"
 
@@ -13,13 +13,23 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "undo/format.h"
 
-static FormatKind
-kind_of_base_type(const TypeCacheEntry *type)
+/* A Format's two strings, while they are being written. */
+typedef struct Portrait
 {
-	switch (type->type_id)
+	StringInfo description;
+	StringInfo signature;
+} Portrait;
+
+static void describe(const Portrait *portrait, Oid type, int32 typmod);
+
+static FormatKind
+kind_of(Oid type)
+{
+	switch (type)
 	{
 		case BOOLOID:
 		case CHAROID:
@@ -40,113 +50,45 @@ kind_of_base_type(const TypeCacheEntry *type)
 		case VARCHAROID:
 		case BPCHAROID:
 		case JSONOID:
-		case XMLOID:
 			return FORMAT_CHARACTERS;
-		case TSQUERYOID:
-			return FORMAT_BINARY; /* its text loses how the operators are grouped */
-		case REGCLASSOID:
-		case REGCOLLATIONOID:
-		case REGCONFIGOID:
-		case REGDICTIONARYOID:
-		case REGNAMESPACEOID:
-		case REGOPEROID:
-		case REGOPERATOROID:
-		case REGPROCOID:
-		case REGPROCEDUREOID:
-		case REGROLEOID:
-		case REGTYPEOID:
-			return FORMAT_OBJECT;
+		case NUMERICOID:
+		case UUIDOID:
+		case JSONBOID:
+			return FORMAT_TEXT;
 		default:
-			break;
-	}
-
-	/* Some types have elements without being their array type, such as oidvector and name. */
-	return OidIsValid(type->typelem) && get_array_type(type->typelem) == type->type_id
-			   ? FORMAT_ARRAY
-			   : FORMAT_TEXT;
-}
-
-static FormatKind
-kind_of(const TypeCacheEntry *type)
-{
-	switch (type->typtype)
-	{
-		case TYPTYPE_ENUM:
-			return FORMAT_OBJECT;
-		case TYPTYPE_COMPOSITE:
-			return FORMAT_COMPOSITE;
-		case TYPTYPE_RANGE:
-			return FORMAT_RANGE;
-		case TYPTYPE_MULTIRANGE:
-			return FORMAT_MULTIRANGE;
-		default:
-			return kind_of_base_type(type);
+			return FORMAT_BOTH;
 	}
 }
 
+/* Fields are described with their names, or one could pass for another that it has replaced. */
 static void
-find_functions(Format *format)
+describe_fields(const Portrait *portrait, Oid type)
 {
-	Oid type = format->type->type_id;
-	Oid output;
-	Oid input;
-	bool is_varlena;
+	TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+	const char *separator = "";
 
-	/* A name alone does not tell overloaded functions or operators apart. */
-	if (type == REGPROCOID)
-		type = REGPROCEDUREOID;
-	else if (type == REGOPEROID)
-		type = REGOPERATOROID;
-
-	if (format->kind == FORMAT_BINARY)
+	appendStringInfoChar(portrait->description, '(');
+	for (int i = 0; i < fields->natts; i++)
 	{
-		getTypeBinaryOutputInfo(type, &output, &is_varlena);
-		getTypeBinaryInputInfo(type, &input, &format->input_parameter);
-	}
-	else
-	{
-		getTypeOutputInfo(type, &output, &is_varlena);
-		getTypeInputInfo(type, &input, &format->input_parameter);
-	}
-	fmgr_info(output, &format->output);
-	fmgr_info(input, &format->input);
-}
+		Form_pg_attribute field = TupleDescAttr(fields, i);
 
-/* Fields are described with their names, or one that took the place of another would pass for it.
- */
-static void
-find_fields(Format *format)
-{
-	StringInfo description = makeStringInfo();
-
-	format->row_type = lookup_rowtype_tupdesc_copy(format->type->type_id, -1);
-	format->fields = palloc0(format->row_type->natts * sizeof(Format *));
-	for (int i = 0; i < format->row_type->natts; i++)
-	{
-		Form_pg_attribute field = TupleDescAttr(format->row_type, i);
-
+		/* A dropped field, whose type is 0, still has its place among the bytes. */
+		appendStringInfo(portrait->signature, "%u:", field->atttypid);
 		if (field->attisdropped)
 			continue;
-		format->fields[i] = format_of(field->atttypid, field->atttypmod);
-		appendStringInfo(description, "%s%s %s", description->len > 0 ? ", " : "",
-						 NameStr(field->attname), format->fields[i]->description);
+		appendStringInfo(portrait->description, "%s%s ", separator, NameStr(field->attname));
+		describe(portrait, field->atttypid, field->atttypmod);
+		separator = ", ";
 	}
-	format->description = psprintf("(%s)", description->data);
-}
-
-static void
-find_element(Format *format, Oid type, int32 typmod, const char *prefix, const char *suffix)
-{
-	format->element = format_of(type, typmod);
-	format->description = psprintf("%s%s%s", prefix, format->element->description, suffix);
+	appendStringInfoChar(portrait->description, ')');
 }
 
 /*
  * Its name in pg_type, and its modifier. format_type would depend on settings, and on the schema
  * that an extension is in. It would also call that extension's code, perhaps as a superuser.
  */
-static const char *
-describe_base_type(Oid type, int32 typmod)
+static void
+describe_base_type(StringInfo description, Oid type, int32 typmod)
 {
 	HeapTuple row = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type));
 	Form_pg_type form;
@@ -154,39 +96,78 @@ describe_base_type(Oid type, int32 typmod)
 	if (!HeapTupleIsValid(row))
 		elog(ERROR, "cache lookup failed for type %u", type);
 	form = (Form_pg_type) GETSTRUCT(row);
+	appendStringInfoString(description, NameStr(form->typname));
 	if (typmod < 0)
-		return NameStr(form->typname);
+		return;
 	if (form->typnamespace != PG_CATALOG_NAMESPACE || !OidIsValid(form->typmodout))
-		return psprintf("%s(%d)", NameStr(form->typname), typmod);
-	return psprintf("%s%s", NameStr(form->typname),
-					DatumGetCString(OidFunctionCall1(form->typmodout, Int32GetDatum(typmod))));
+		appendStringInfo(description, "(%d)", typmod);
+	else
+		appendStringInfoString(
+			description, DatumGetCString(OidFunctionCall1(form->typmodout, Int32GetDatum(typmod))));
 }
 
 /* The names of domains, enums, ranges and composite types are left out, so they may be changed. */
+static void
+describe(const Portrait *portrait, Oid type, int32 typmod)
+{
+	Oid base = getBaseTypeAndTypmod(type, &typmod);
+	Oid element = get_element_type(base);
+	char kind = get_typtype(base);
+
+	check_stack_depth();
+	appendStringInfo(portrait->signature, "%u/%d(", base, get_typlen(base));
+	if (OidIsValid(element))
+	{
+		describe(portrait, element, typmod);
+
+		/* An oidvector has elements too, but is written differently. */
+		appendStringInfoString(portrait->description,
+							   get_array_type(element) == base ? "[]" : " vector");
+	}
+	else if (kind == TYPTYPE_RANGE || kind == TYPTYPE_MULTIRANGE)
+	{
+		bool is_range = kind == TYPTYPE_RANGE;
+
+		appendStringInfoString(portrait->description, is_range ? "range of " : "multi");
+		describe(portrait, is_range ? get_range_subtype(base) : get_multirange_range(base), -1);
+	}
+	else if (kind == TYPTYPE_COMPOSITE)
+		describe_fields(portrait, base);
+	else if (kind == TYPTYPE_ENUM)
+		appendStringInfoString(portrait->description, "enum");
+	else
+		describe_base_type(portrait->description, base, typmod);
+	appendStringInfoChar(portrait->signature, ')');
+}
+
+static void
+find_functions(Format *format)
+{
+	Oid output;
+	Oid input;
+	bool is_varlena;
+
+	getTypeOutputInfo(format->type, &output, &is_varlena);
+	getTypeInputInfo(format->type, &input, &format->input_parameter);
+	fmgr_info(output, &format->output);
+	fmgr_info(input, &format->input);
+}
+
 Format *
 format_of(Oid type, int32 typmod)
 {
-	Format *format = palloc0(sizeof(Format));
-	Oid base = getBaseTypeAndTypmod(type, &typmod);
+	Format *format = palloc(sizeof(Format));
+	Portrait portrait = {makeStringInfo(), makeStringInfo()};
+	Oid base = getBaseType(type);
 
-	check_stack_depth();
-	format->domain = base != type ? type : InvalidOid;
-	format->type = lookup_type_cache(base, TYPECACHE_RANGE_INFO | TYPECACHE_MULTIRANGE_INFO);
-	format->kind = kind_of(format->type);
-	if (format->kind == FORMAT_ARRAY)
-		find_element(format, format->type->typelem, typmod, "", "[]");
-	else if (format->kind == FORMAT_RANGE)
-		find_element(format, format->type->rngelemtype->type_id, -1, "range of ", "");
-	else if (format->kind == FORMAT_MULTIRANGE)
-		find_element(format, format->type->rngtype->type_id, -1, "multi", "");
-	else if (format->kind == FORMAT_COMPOSITE)
-		find_fields(format);
-	else
-	{
-		find_functions(format);
-		format->description =
-			format->type->typtype == TYPTYPE_ENUM ? "enum" : describe_base_type(base, typmod);
-	}
+	describe(&portrait, type, typmod);
+	*format = (Format){.kind = kind_of(base),
+					   .type = base,
+					   .domain = base != type ? type : InvalidOid,
+					   .description = portrait.description->data,
+					   .signature = portrait.signature->data};
+	get_typlenbyval(base, &format->length, &format->is_by_value);
+	find_functions(format);
 	return format;
 }
 

@@ -2,16 +2,18 @@
  * format.h
  *		How the values of a type are saved.
  *
- * The bytes depend on no setting, server version or processor. A type's text would not do for
- * everything: it is slow, it loses an XML declaration and the sign of a NaN, and reading it runs
- * the checks of domains. So values that hold other values are taken apart, the commonest types are
- * copied, and only the rest are saved as text.
+ * A value has to come back with the very bytes that it had, or an undo would take its row for one
+ * that has changed since. Its text is not enough for that: it rounds a seg, drops an XML
+ * declaration and forgets that an enum's label is an OID. Nor are its bytes, which mean nothing
+ * where a dump is restored, with other OIDs and perhaps on another processor.
+ *
+ * So both are saved, and after a restore the text gives what the dump gave the table's own rows.
+ * The commonest types have one form that serves for both.
  */
 #ifndef BACKFILL_FORMAT_H
 #define BACKFILL_FORMAT_H
 
 #include "fmgr.h"
-#include "utils/typcache.h"
 
 #include "undo/chunks.h"
 
@@ -20,54 +22,50 @@ typedef enum FormatKind
 	FORMAT_WORD,       /* passed by value: its bytes, the lowest first */
 	FORMAT_BYTES,      /* bytea */
 	FORMAT_CHARACTERS, /* stored as text is */
-	FORMAT_TEXT,       /* what its output function gives */
-	FORMAT_BINARY,     /* what its send function gives */
-	FORMAT_OBJECT,     /* an enum or a reg* type: the OID, and the name for after a restore */
-	FORMAT_ARRAY,
-	FORMAT_COMPOSITE,
-	FORMAT_RANGE,
-	FORMAT_MULTIRANGE
+	FORMAT_TEXT,       /* what its output function gives, which loses nothing */
+	FORMAT_BOTH        /* its bytes, and then that text */
 } FormatKind;
 
 typedef struct Format
 {
 	FormatKind kind;
-	TypeCacheEntry *type; /* never a domain */
-	Oid domain;           /* over that type, or InvalidOid */
+	Oid type; /* never a domain */
+	int16 length;
+	bool is_by_value;
+	Oid domain; /* over that type, or InvalidOid */
 	void *domain_state;
 
 	/* The type in words. A value can be read with any format that has the same. */
 	const char *description;
 
-	/* Of an array's elements, a range's bounds or a multirange's ranges. */
-	struct Format *element;
-
-	/* Of a composite type: one for each attribute, and NULL for those that are dropped. */
-	struct Format **fields;
-	TupleDesc row_type;
+	/* The OIDs and lengths of the types within it. Bytes are good only while this is the same. */
+	const char *signature;
 
 	FmgrInfo output;
 	FmgrInfo input;
 	Oid input_parameter;
+
+	/* Set by format_read_header. */
+	int encoding;
+	bool is_restored;
+	bool trusts_bytes;
 } Format;
 
 /* It only reads the catalogs. Everything is in the current memory context. */
 extern Format *format_of(Oid type, int32 typmod);
 
-/* This and the next need the settings of exact_text_begin, and leak into the current context. */
-extern void format_write(Format *format, NullableDatum value, Chunks *chunks);
-
-typedef struct Reading
-{
-	Chunks *chunks;
-	int encoding;        /* of the database that wrote them */
-	bool is_restored;    /* that was another database, with other OIDs */
-	bool checks_domains; /* the values are going to be stored */
-} Reading;
-
-extern NullableDatum format_read(Format *format, const Reading *reading);
-
 /* If it is a domain's, raise an error unless that allows the value. */
 extern void format_check_domain(Format *format, NullableDatum value);
+
+/*
+ * A header comes once, before the values. Writing needs the settings of exact_text_begin. All of
+ * these leak into the current memory context.
+ */
+extern void format_write_header(const Format *format, Chunks *chunks);
+extern void format_write(Format *format, NullableDatum value, Chunks *chunks);
+
+/* Of the database that wrote them: its encoding, and whether it was another. */
+extern void format_read_header(Format *format, int encoding, bool is_restored, Chunks *chunks);
+extern NullableDatum format_read(Format *format, Chunks *chunks);
 
 #endif

@@ -2,8 +2,9 @@
  * saved.c
  *		Storing an attempt's changes in its own transaction, and reading them back.
  *
- * A table's bytes are its deleted rows, its inserted rows, and its updated rows before and after.
- * In each of those lists a 1 precedes every row, and a 0 follows the last.
+ * A table's bytes are its columns' headers, and then its deleted rows, its inserted rows, and its
+ * updated rows before and after. In each of those lists a 1 precedes every row, and a 0 follows the
+ * last.
  *
  * Types' functions and domains' checks run as the current user. Only our own tables are read with
  * other privileges.
@@ -11,7 +12,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -21,6 +21,7 @@
 #include "split/exact_text.h"
 #include "store/record.h"
 #include "store/store.h"
+#include "undo/change_rows.h"
 #include "undo/layout.h"
 #include "undo/saved.h"
 
@@ -90,7 +91,10 @@ write_table(int64 change_set_id, int position, const TableChanges *changes)
 	int level = exact_text_begin();
 	Layout *layout = layout_store(change_set_id, position, changes->relid, changes->type);
 	Transfer transfer = begin_transfer(change_set_id, position, layout, changes->type);
+	ListCell *cell;
 
+	foreach (cell, layout->saved)
+		format_write_header(((LayoutColumn *) lfirst(cell))->format, transfer.chunks);
 	write_rows(&transfer, changes->deleted);
 	write_rows(&transfer, changes->inserted);
 	write_rows(&transfer, changes->before);
@@ -98,14 +102,6 @@ write_table(int64 change_set_id, int position, const TableChanges *changes)
 	chunks_flush(transfer.chunks);
 	end_transfer(&transfer);
 	exact_text_end(level);
-}
-
-static bool
-has_rows(const TableChanges *changes)
-{
-	return tuplestore_tuple_count(changes->deleted) > 0 ||
-		   tuplestore_tuple_count(changes->inserted) > 0 ||
-		   tuplestore_tuple_count(changes->before) > 0;
 }
 
 static int64
@@ -140,19 +136,15 @@ saved_execute(Script *script, const RunValues *values)
 	XactReadOnly = is_read_only;
 
 	foreach (cell, changes)
-	{
-		if (has_rows(lfirst(cell)))
-			write_table(id, foreach_current_index(cell), lfirst(cell));
-	}
+		write_table(id, foreach_current_index(cell), lfirst(cell));
 	PopActiveSnapshot();
 	changes_free(changes);
 	return counts;
 }
 
-/* The slot's arrays already have the added and the dropped columns, which are alike in every row.
- */
+/* The slot's arrays already have the added and dropped columns, which are alike in every row. */
 static void
-read_row(const Transfer *transfer, const Reading *reading, Tuplestorestate *rows)
+read_row(const Transfer *transfer, Tuplestorestate *rows, bool checks_domains)
 {
 	TupleTableSlot *row = transfer->row;
 	MemoryContext caller = MemoryContextSwitchTo(transfer->row_context);
@@ -161,12 +153,14 @@ read_row(const Transfer *transfer, const Reading *reading, Tuplestorestate *rows
 	foreach (cell, transfer->layout->saved)
 	{
 		const LayoutColumn *column = lfirst(cell);
-		NullableDatum value = format_read(column->format, reading);
+		NullableDatum value = format_read(column->format, transfer->chunks);
 
+		if (checks_domains)
+			format_check_domain(column->format, value);
 		row->tts_values[column->offset] = value.value;
 		row->tts_isnull[column->offset] = value.isnull;
 	}
-	foreach (cell, reading->checks_domains ? transfer->layout->added : NIL)
+	foreach (cell, checks_domains ? transfer->layout->added : NIL)
 	{
 		const LayoutColumn *column = lfirst(cell);
 
@@ -181,37 +175,31 @@ read_row(const Transfer *transfer, const Reading *reading, Tuplestorestate *rows
 static void
 read_rows(const Transfer *transfer, Tuplestorestate *rows, bool checks_domains)
 {
-	Reading reading = {transfer->chunks, transfer->layout->encoding, transfer->layout->is_restored,
-					   checks_domains};
-
 	while (chunks_get_number(transfer->chunks) != 0)
 	{
 		CHECK_FOR_INTERRUPTS();
-		read_row(transfer, &reading, rows);
+		read_row(transfer, rows, checks_domains);
 	}
 }
 
 static TableChanges *
-read_table(const Row *stored, LOCKMODE lock)
+read_table(const Row *stored, Layout *layout, bool is_for_writing)
 {
-	Layout *layout = layout_load(stored, lock);
 	TableChanges *changes = table_changes_create(layout->relid);
 	Transfer transfer = begin_transfer(row_int64(stored, "change_set_id"),
 									   row_int32(stored, "position"), layout, changes->type);
-	const char *search_path = pstrdup(namespace_search_path);
-	int level;
+	ListCell *cell;
 
 	memset(transfer.row->tts_isnull, true, changes->type->natts * sizeof(bool));
 	layout_fill(layout, transfer.row->tts_values, transfer.row->tts_isnull);
 
-	/* A domain's check may call a function that relies on the search_path. */
-	level = exact_text_begin();
-	settings_pin("search_path", search_path);
-	read_rows(&transfer, changes->deleted, lock >= RowExclusiveLock);
+	foreach (cell, layout->saved)
+		format_read_header(((LayoutColumn *) lfirst(cell))->format, layout->encoding,
+						   layout->is_restored, transfer.chunks);
+	read_rows(&transfer, changes->deleted, is_for_writing);
 	read_rows(&transfer, changes->inserted, false);
-	read_rows(&transfer, changes->before, lock >= RowExclusiveLock);
+	read_rows(&transfer, changes->before, is_for_writing);
 	read_rows(&transfer, changes->after, false);
-	exact_text_end(level);
 	end_transfer(&transfer);
 	return changes;
 }
@@ -221,13 +209,18 @@ saved_read(int64 change_set_id, LOCKMODE lock)
 {
 	List *tables =
 		store_rows("SELECT * FROM " CATALOG_SCHEMA ".saved_tables($1)", INT64_ARG(change_set_id));
+	bool is_for_writing = lock >= RowExclusiveLock;
 	List *changes = NIL;
 	ListCell *cell;
 
 	foreach (cell, tables)
 	{
+		Layout *layout = layout_load(lfirst(cell), lock);
+
+		if (!is_for_writing)
+			change_rows_require_access(layout->relid);
 		PushActiveSnapshot(GetTransactionSnapshot());
-		changes = lappend(changes, read_table(lfirst(cell), lock));
+		changes = lappend(changes, read_table(lfirst(cell), layout, is_for_writing));
 		PopActiveSnapshot();
 	}
 	return changes;

@@ -11,33 +11,47 @@ CREATE EXTENSION backfill;
 \echo
 TABLE days;
 
-\echo '== 2. One statement mends those nine days, four at a time'
+\echo '== 2. Which rows would this statement change? Nothing is kept yet'
 \echo
-\set ECHO queries
-SELECT backfill_create($$
+SELECT $$
     MERGE INTO sales AS t
     USING (SELECT * FROM source WHERE date = :date) AS s
     ON t.business_key = s.business_key AND t.date = s.date
     WHEN MATCHED THEN UPDATE SET *
     WHEN NOT MATCHED THEN INSERT *
     WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE
-$$, '2025-03-08', '2025-03-16', name => 'faulty till') AS id \gset
+$$ AS mend \gset
+\set ECHO queries
+CREATE TEMPORARY TABLE diff AS
+SELECT * FROM backfill_diff(:'mend', '2025-03-08', '2025-03-16', max_rows => 10000);
+\set ECHO none
+\echo
+\echo 'How many there are of each kind, and the first:'
+SELECT DISTINCT ON (change) change, count(*) OVER (PARTITION BY change) AS rows, label,
+       coalesce(old, new)->'business_key' AS business_key, changed,
+       old->'amount' AS old_amount, new->'amount' AS new_amount
+FROM diff ORDER BY change, run_id, business_key;
+
+\echo '== 3. It mends those nine days, four at a time, and can be undone for a week'
+\echo
+\set ECHO queries
+SELECT backfill_create(:'mend', '2025-03-08', '2025-03-16', name => 'faulty till', keep_undo => '7 days') AS id \gset
 CALL backfill_wait(:id);
 \set ECHO none
 
 \echo
-\echo '== 3. Each day was a run, in a transaction of its own'
+\echo '== 4. Each day was a run, in a transaction of its own'
 \echo
 SELECT run_id, interval_start::date AS date, status, rows_inserted AS inserted,
        rows_updated AS updated, rows_deleted AS deleted, rows_unchanged AS unchanged,
        round(extract(epoch FROM duration) * 1000) AS ms
 FROM backfill_runs WHERE backfill_id = :id ORDER BY interval_start;
 
-\echo '== 4. Those days are right now, and no other was touched'
+\echo '== 5. Those days are right now, and no other was touched'
 \echo
 TABLE days;
 
-\echo '== 5. One line fills a new column of 200,000 orders by key, in batches that size themselves'
+\echo '== 6. One line fills a new column of 200,000 orders by key, in batches that size themselves'
 \echo
 \set ECHO queries
 SELECT backfill_create('UPDATE orders SET cents = amount * 100 WHERE cents IS NULL', over => 'orders') AS by_key \gset
@@ -51,12 +65,12 @@ SELECT total_runs AS batches, rows_updated AS updated,
        (SELECT count(*) FROM orders WHERE cents IS DISTINCT FROM amount * 100) AS unfilled
 FROM backfill_status WHERE backfill_id = :by_key;
 
-\echo '== 6. Saved pipelines backfill too: examples/shop_pipeline.sql'
+\echo '== 7. Saved pipelines backfill too: examples/shop_pipeline.sql'
 \echo '      Each day is staged, merged and rolled up, and a weekly report waits for its days.'
 \echo
 \ir ../examples/shop_pipeline.sql
 
-\echo '== 7. The report of the first backfill'
+\echo '== 8. The report of the first backfill'
 \echo
 \pset format unaligned
 \pset tuples_only on

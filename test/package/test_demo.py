@@ -33,22 +33,26 @@ def test_the_demo_mends_nine_days_fills_a_column_and_cleans_up(tmp_path):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     shown = sections(result.stdout)
-    before, runs, after = table(shown[1]), table(shown[3]), table(shown[4])
+    before, diff, runs, after = (table(shown[number]) for number in (1, 2, 4, 5))
 
     assert [day["date"] for day in before if day["wrong_rows"] != "0"] == FAULTY
     assert [(run["date"], run["status"]) for run in runs] == [(day, "success") for day in FAULTY]
     assert all(int(run[rows]) > 0 for run in runs for rows in ("inserted", "updated", "deleted"))
+    assert {kind["change"]: int(kind["rows"]) for kind in diff} == {
+        change: sum(int(run[rows]) for run in runs)
+        for change, rows in (("insert", "inserted"), ("update", "updated"), ("delete", "deleted"))
+    }
     assert [(day["date"], day["takings"], day["wrong_rows"]) for day in after] == [
         (day["date"], day["should_be"], "0") for day in before
     ]
 
-    batches = table(shown[5])
-    (totals,) = table(shown[5].split("\n\n", 3)[3])
+    batches = table(shown[6])
+    (totals,) = table(shown[6].split("\n\n", 3)[3])
     assert len(batches) > 1 and {batch["status"] for batch in batches} == {"success"}
     assert (totals["updated"], totals["unfilled"]) == ("200000", "0")
 
-    assert {row["status"] for row in table(shown[6])} == {"success"}
-    assert "faulty till" in shown[7] and str(page) in shown[7]
+    assert {row["status"] for row in table(shown[7])} == {"success"}
+    assert "faulty till" in shown[8] and str(page) in shown[8]
     html = page.read_text()
     assert html.lower().startswith("<!doctype html>") and html.rstrip().endswith("</html>")
     assert "faulty till" in html

@@ -38,7 +38,7 @@ CREATE FUNCTION backfill_catalog.validate_script(
     pipeline text, asset text, after_upstream boolean, statement text, checks text[],
     allow text[], skip_unchanged boolean, runs bigint, sample tstzrange[], depends_on_past boolean,
     newest_first boolean, is_lenient boolean, longest_start timestamptz, longest_end timestamptz,
-    splitting jsonb, pieces jsonb[],
+    splitting jsonb, pieces jsonb[], is_captured boolean,
     OUT warnings text[], OUT doubts text[], OUT reach text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_validate_script';
 

@@ -58,7 +58,7 @@ BEGIN
         a.statement, a.checks, a.allow, b.skip_unchanged,
         CASE WHEN b.estimated_keys IS NULL THEN b.total_runs ELSE greatest(b.total_runs, 2) END, sample,
         b.depends_on_past OR a.depends_on_past, coalesce(b.newest_first, false), is_old,
-        lower(b.longest), upper(b.longest), b.splitting, coalesce(pieces, '{}'));
+        lower(b.longest), upper(b.longest), b.splitting, coalesce(pieces, '{}'), b.keep_undo IS NOT NULL);
 
     f.doubts := ARRAY(SELECT prefix || doubt FROM unnest(script.doubts) doubt);
     f.warnings := f.doubts
@@ -121,7 +121,7 @@ BEGIN
                 NULL::timestamptz, NULL::timestamptz, b.pipeline, closing, true,
                 backfill_catalog.closing_sql(b, closing), '{}'::text[], '{}'::text[], true, 1::bigint,
                 '{NULL}'::tstzrange[], false, false, false, NULL::timestamptz, NULL::timestamptz,
-                backfill_catalog.closing_splitting(closing), '{}'::jsonb[]) script);
+                backfill_catalog.closing_splitting(closing), '{}'::jsonb[], false) script);
     END LOOP;
     RETURN warnings;
 END

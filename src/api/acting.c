@@ -121,7 +121,8 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 		ARG_LONGEST_START,
 		ARG_LONGEST_END,
 		ARG_SPLITTING,
-		ARG_PIECES
+		ARG_PIECES,
+		ARG_IS_CAPTURED
 	};
 	ScriptSource source = {text_argument(fcinfo, ARG_STATEMENT), texts_or_nil(fcinfo, ARG_CHECKS),
 						   jsonb_argument(fcinfo, ARG_PARAMS), PG_GETARG_BOOL(ARG_SKIP_UNCHANGED),
@@ -130,6 +131,7 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 					 .runs = PG_GETARG_INT64(ARG_RUNS),
 					 .depends_on_past = PG_GETARG_BOOL(ARG_DEPENDS_ON_PAST),
 					 .newest_first = PG_GETARG_BOOL(ARG_NEWEST_FIRST),
+					 .is_captured = PG_GETARG_BOOL(ARG_IS_CAPTURED),
 					 .is_lenient = PG_GETARG_BOOL(ARG_IS_LENIENT),
 					 .allow = texts_or_nil(fcinfo, ARG_ALLOW),
 					 .after_upstream = PG_GETARG_BOOL(ARG_AFTER_UPSTREAM)};

@@ -370,8 +370,9 @@ backfill_diff(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	subtransaction_rehearse(diff_parts, &diff);
 	if (diff.room < 0)
-		ereport(NOTICE, errmsg_plural("showing only the first %d changed row",
-									  "showing only the first %d changed rows", max_rows, max_rows),
+		ereport(NOTICE,
+				errmsg_plural("showing only the first %d changed row",
+							  "showing only the first %d changed rows", max_rows, max_rows),
 				errhint("Raise max_rows to see more, or count them with backfill_dry_run."));
 	return (Datum) 0;
 }

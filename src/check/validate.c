@@ -17,6 +17,7 @@
 #include "check/own_table.h"
 #include "check/renumbering.h"
 #include "check/session_settings.h"
+#include "check/uncaptured.h"
 #include "check/unfilled.h"
 #include "check/validate.h"
 #include "guards/guards.h"
@@ -189,6 +190,8 @@ validate_script(void *arg)
 			psprintf("only the first %d statements are looked into, so the rest have no guards and "
 					 "do not make runs take turns; split the SQL into assets",
 					 MOST_ANALYZED));
+	if (review->use->is_captured)
+		uncaptured_check(review);
 	guards_apply(review);
 }
 

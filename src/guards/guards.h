@@ -37,6 +37,7 @@ typedef struct ScriptUse
 	Slice longest;   /* if it is known; under "0 * * * mon-fri" it may be the 120th */
 	bool depends_on_past;
 	bool newest_first;
+	bool is_captured;    /* by keep_undo or backfill_diff */
 	bool is_lenient;     /* guards warn where they would refuse */
 	List *allow;         /* names of guards to switch off, as char * */
 	bool after_upstream; /* an earlier asset may yet create the objects that the SQL names */

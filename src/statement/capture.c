@@ -17,14 +17,17 @@
 
 #include "statement/capture.h"
 #include "statement/transition_rows.h"
+#include "statement/unseen.h"
 
 /* A ModifyTable node whose rows have yet to be read. In a group, this outlives the node. */
 typedef struct Writer
 {
 	const QueryDesc *query; /* NULL in a group */
-	Transitions transitions;
-	PlanState *input; /* set while its function is replaced by next_merge_input */
-	ExecProcNodeMtd next_input;
+	ModifyTableState *node; /* until it has run */
+	List *transitions;      /* of Transitions *: the target's, and then some of its children's */
+
+	ExecProcNodeMtd next_input; /* of the node's input, if next_watched_input has replaced it */
+	Transitions **by_child;     /* of an inheritance parent: for each result relation, or NULL */
 } Writer;
 
 typedef struct Capture
@@ -33,6 +36,7 @@ typedef struct Capture
 	MemoryContext context;
 	SubTransactionId subtransaction;
 	List *writers;
+	int requests; /* by those writers */
 	int statements;
 } Capture;
 
@@ -45,6 +49,18 @@ is_capturing(void)
 	return current != NULL && current->subtransaction == GetCurrentSubTransactionId();
 }
 
+void
+capture_check(const List *queries, const List *plans)
+{
+	const ListCell *query;
+	const ListCell *plan;
+
+	if (!is_capturing())
+		return;
+	forboth (query, queries, plan, plans)
+		unseen_check_query(lfirst(query), lfirst(plan), NIL);
+}
+
 static List *
 modifying_nodes(const QueryDesc *query)
 {
@@ -55,26 +71,74 @@ modifying_nodes(const QueryDesc *query)
 	return nodes;
 }
 
+/* The table of the old row that an input row stands for. NULL if a MERGE has found none. */
+static ResultRelInfo *
+table_of_input(ModifyTableState *node, TupleTableSlot *input)
+{
+	bool isnull;
+	Datum relid;
+
+	if (!AttributeNumberIsValid(node->mt_resultOidAttno))
+		return node->resultRelInfo;
+	relid = ExecGetJunkAttribute(input, node->mt_resultOidAttno, &isnull);
+	return isnull ? NULL : ExecLookupResultRelByOid(node, DatumGetObjectId(relid), false, false);
+}
+
 /*
- * When MERGE routes a new row to a partition, the server notes that row for the transition table,
- * and would go on to store it in place of every row that is updated later. So forget it in between.
+ * In its parent's transition tables, a child's row would lose the child's own columns and the place
+ * to which an undo must return it. So each child gets tables of its own when its first row arrives.
  */
-static TupleTableSlot *
-next_merge_input(PlanState *input)
+static void
+switch_to_child(Writer *writer, ResultRelInfo *child)
+{
+	Transitions *transitions = linitial(writer->transitions);
+
+	if (child != NULL && RelationGetRelid(child->ri_RelationDesc) != transitions->relid)
+	{
+		Transitions **own = &writer->by_child[child - writer->node->resultRelInfo];
+
+		if (*own == NULL)
+		{
+			MemoryContext previous = MemoryContextSwitchTo(current->context);
+
+			*own = transitions_request_for_child(writer->node, child, ++current->requests);
+			writer->transitions = lappend(writer->transitions, *own);
+			MemoryContextSwitchTo(previous);
+		}
+		transitions = *own;
+	}
+	writer->node->mt_transition_capture = transitions->state;
+}
+
+static Writer *
+writer_fed_by(const PlanState *input)
 {
 	ListCell *cell;
 
 	foreach (cell, current->writers)
 	{
-		const Writer *writer = lfirst(cell);
+		Writer *writer = lfirst(cell);
 
-		if (writer->input == input)
-		{
-			writer->transitions.state->tcs_original_insert_tuple = NULL;
-			return writer->next_input(input);
-		}
+		if (writer->node != NULL && outerPlanState(writer->node) == input)
+			return writer;
 	}
-	elog(ERROR, "the input of MERGE belongs to no captured statement");
+	elog(ERROR, "a plan node feeds no captured statement");
+}
+
+/*
+ * When MERGE routes a new row to a partition, the server notes that row for the transition table,
+ * and would go on to store it in place of every row that is updated later. So forget it in between.
+ */
+static TupleTableSlot *
+next_watched_input(PlanState *input)
+{
+	Writer *writer = writer_fed_by(input);
+	TupleTableSlot *row = writer->next_input(input);
+
+	writer->node->mt_transition_capture->tcs_original_insert_tuple = NULL;
+	if (writer->by_child != NULL)
+		switch_to_child(writer, TupIsNull(row) ? NULL : table_of_input(writer->node, row));
+	return row;
 }
 
 static void
@@ -82,18 +146,29 @@ add_writer(const QueryDesc *query, ModifyTableState *node)
 {
 	MemoryContext previous = MemoryContextSwitchTo(current->context);
 	Writer *writer = palloc0(sizeof(Writer));
+	Relation target = node->rootResultRelInfo->ri_RelationDesc;
+	bool is_partitioned = target->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 
 	if ((query->estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS) == 0)
 		writer->query = query;
-	writer->transitions = transitions_request(node, list_length(current->writers));
-	if (node->operation == CMD_MERGE && node->mt_partition_tuple_routing != NULL)
+	writer->node = node;
+	writer->transitions = list_make1(transitions_request(node, ++current->requests));
+	if (!is_partitioned && (node->mt_nrels > 1 || node->resultRelInfo->ri_RelationDesc != target))
+		writer->by_child = palloc0(node->mt_nrels * sizeof(Transitions *));
+	if (writer->by_child != NULL || (is_partitioned && node->operation == CMD_MERGE))
 	{
-		writer->input = outerPlanState(node);
-		writer->next_input = writer->input->ExecProcNodeReal;
-		ExecSetExecProcNode(writer->input, next_merge_input);
+		writer->next_input = outerPlanState(node)->ExecProcNodeReal;
+		ExecSetExecProcNode(outerPlanState(node), next_watched_input);
 	}
 	current->writers = lappend(current->writers, writer);
 	MemoryContextSwitchTo(previous);
+}
+
+static void
+check_child(const ResultRelInfo *child)
+{
+	if (child->ri_FdwRoutine != NULL)
+		unseen_check_child(RelationGetRelid(child->ri_RelationDesc));
 }
 
 void
@@ -105,8 +180,10 @@ capture_query(QueryDesc *query)
 		return;
 	foreach (cell, modifying_nodes(query))
 	{
-		ModifyTableState *node = lfirst(cell);
+		ModifyTableState *node = lfirst_node(ModifyTableState, cell);
 
+		for (int i = 0; i < node->mt_nrels; i++)
+			check_child(&node->resultRelInfo[i]);
 		if (!RelationUsesLocalBuffers(node->rootResultRelInfo->ri_RelationDesc))
 			add_writer(query, node);
 	}
@@ -120,16 +197,18 @@ read_writers(const QueryDesc *query)
 
 	foreach (cell, current->writers)
 	{
-		Writer *writer = lfirst(cell);
+		const Writer *writer = lfirst(cell);
 
 		if (writer->query == query)
 		{
-			ended = lappend(ended, &writer->transitions);
+			ended = list_concat(ended, writer->transitions);
 			current->writers = foreach_delete_current(current->writers, cell);
 		}
 	}
 	if (ended != NIL)
 		transitions_read(ended, current->receiver, ++current->statements);
+	if (current->writers == NIL)
+		current->requests = 0;
 }
 
 /* ExecutorFinish would do this, but then fires the AFTER triggers without a pause. */
@@ -161,29 +240,25 @@ capture_query_end(QueryDesc *query)
 	if (!is_capturing())
 		return;
 	finish_modifying_ctes(query->estate);
+	foreach (cell, query->estate->es_tuple_routing_result_relations)
+		check_child(lfirst(cell));
 	foreach (cell, current->writers)
 	{
 		Writer *writer = lfirst(cell);
 
-		if (writer->transitions.node == NULL ||
-			writer->transitions.node->ps.state != query->estate)
+		if (writer->node == NULL || writer->node->ps.state != query->estate)
 			continue;
-		transitions_leave_node(&writer->transitions);
-		writer->input = NULL;
+		transitions_leave_node(linitial(writer->transitions), writer->node);
+		writer->node = NULL;
 	}
 	read_writers(query);
 }
 
 void
-capture_group_end(EState *estate)
+capture_group_end(void)
 {
 	if (is_capturing())
 		read_writers(NULL);
-}
-
-void
-capture_command(Node *command)
-{
 }
 
 RowCounts

@@ -26,14 +26,16 @@ typedef struct RowReceiver
 extern RowCounts capture_script(Script *script, const RunValues *values,
 								const RowReceiver *receiver);
 
-/* For execution.c, before and after ExecutorRun. All these do nothing outside capture_script. */
+/* The rest is for execution.c, and does nothing outside capture_script. */
+
+/* Refuse a step, given as its rewritten queries and their plans, if its writes cannot be seen. */
+extern void capture_check(const List *queries, const List *plans);
+
+/* Before and after ExecutorRun. */
 extern void capture_query(QueryDesc *query);
 extern void capture_query_end(QueryDesc *query);
 
-/* The AFTER triggers of a group are about to fire, with this executor state. */
-extern void capture_group_end(EState *estate);
-
-/* A utility command is about to be executed. */
-extern void capture_command(Node *command);
+/* The AFTER triggers of a group are about to fire. */
+extern void capture_group_end(void);
 
 #endif

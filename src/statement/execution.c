@@ -180,8 +180,8 @@ execution_end_group(Execution *execution)
 	if (!execution->in_group)
 		return;
 	execution->in_group = false;
+	capture_group_end();
 	estate = CreateExecutorState();
-	capture_group_end(estate);
 	AfterTriggerEndQuery(estate);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);
@@ -315,7 +315,6 @@ execute_command(const PlannedStmt *plan, const SqlText *sql, ParamListInfo param
 
 	Assert(plan->commandType == CMD_UTILITY);
 	InitializeQueryCompletion(&completion);
-	capture_command(command.utilityStmt);
 
 	/* A dry run or an EXPLAIN is part of its caller's transaction. */
 	if (IsSubTransaction())
@@ -484,6 +483,7 @@ plan_and_run(Execution *execution, const Step *step, Prepared *prepared, Timesta
 	double start = plan_clock();
 	uint64 processed = 0;
 
+	capture_check(prepared->source->query_list, plan->stmt_list);
 	if (execution->analyzed == NULL)
 		check_snapshot(execution, plan->stmt_list, last_lock_wait() != earlier_wait);
 	if (step->is_too_wide != NULL && !plan_is_in_proportion(plan, bindings->rows->md.enrtuples))

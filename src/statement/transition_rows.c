@@ -4,8 +4,9 @@
  *
  * The tables are private to trigger.c, which shows them only to a trigger function. So we fire a
  * trigger that exists only in memory, at a query level of its own. In the statement's own queue it
- * would not be reliable: a cascading foreign key cancels the statement triggers that are queued, and
- * a MERGE that moves rows between partitions fires none for the deletes and inserts that it makes.
+ * would not be reliable: a cascading foreign key cancels the statement triggers that are queued,
+ *and a MERGE that moves rows between partitions fires none for the deletes and inserts that it
+ *makes.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -34,6 +36,8 @@ typedef struct Stores
 typedef struct Reader
 {
 	const RowReceiver *receiver;
+	int statement;
+	List *seen; /* the stores that have been read */
 	EState *estate;
 	ResultRelInfo *table;
 	TupleTableSlot *old;
@@ -56,9 +60,10 @@ request(const TransitionCaptureState *existing, Oid relid, int number, CmdType c
 	return MakeTransitionCaptureState(&wanted, existing != NULL ? relid : (Oid) number, command);
 }
 
-Transitions
+Transitions *
 transitions_request(ModifyTableState *node, int number)
 {
+	Transitions *transitions = palloc(sizeof(Transitions));
 	Oid relid = RelationGetRelid(node->rootResultRelInfo->ri_RelationDesc);
 
 	node->mt_transition_capture =
@@ -66,10 +71,26 @@ transitions_request(ModifyTableState *node, int number)
 	if (((ModifyTable *) node->ps.plan)->onConflictAction == ONCONFLICT_UPDATE)
 		node->mt_oc_transition_capture =
 			request(node->mt_oc_transition_capture, relid, number, CMD_UPDATE);
-	return (Transitions){.relid = relid,
-						 .node = node,
-						 .state = node->mt_transition_capture,
-						 .conflict_state = node->mt_oc_transition_capture};
+	*transitions = (Transitions){.relid = relid,
+								 .target = relid,
+								 .state = node->mt_transition_capture,
+								 .conflict_state = node->mt_oc_transition_capture};
+	return transitions;
+}
+
+Transitions *
+transitions_request_for_child(const ModifyTableState *node, ResultRelInfo *child, int number)
+{
+	Transitions *transitions = palloc(sizeof(Transitions));
+
+	/* Keep the server from converting its rows to the parent's type. */
+	child->ri_ChildToRootMap = NULL;
+	child->ri_ChildToRootMapValid = true;
+	*transitions =
+		(Transitions){.relid = RelationGetRelid(child->ri_RelationDesc),
+					  .target = RelationGetRelid(node->rootResultRelInfo->ri_RelationDesc),
+					  .state = request(NULL, InvalidOid, number, node->operation)};
+	return transitions;
 }
 
 /*
@@ -86,12 +107,10 @@ hides_generated_values(ResultRelInfo *partition)
 }
 
 void
-transitions_leave_node(Transitions *transitions)
+transitions_leave_node(Transitions *transitions, const ModifyTableState *node)
 {
-	ModifyTableState *node = transitions->node;
 	ListCell *cell;
 
-	transitions->node = NULL;
 	if (node->mt_partition_tuple_routing == NULL)
 		return;
 	foreach (cell, node->ps.state->es_tuple_routing_result_relations)
@@ -229,14 +248,14 @@ pass_on(const Reader *reader, Stores stores)
 
 /* Nodes that write the same table may share their stores, which must be read only once. */
 static void
-read_command(const Reader *reader, TransitionCaptureState *state, CmdType command, List **seen)
+read_command(Reader *reader, TransitionCaptureState *state, CmdType command)
 {
 	Stores stores = find_stores(reader, state, command);
 	Tuplestorestate *first = stores.old != NULL ? stores.old : stores.new;
 
-	if (list_member_ptr(*seen, first))
+	if (list_member_ptr(reader->seen, first))
 		return;
-	*seen = lappend(*seen, first);
+	reader->seen = lappend(reader->seen, first);
 
 	/* A trigger can keep a row from entering the partition to which it is moving. */
 	if (command == CMD_UPDATE &&
@@ -265,43 +284,67 @@ any_lacks_generated(const List *list, Oid relid)
 }
 
 static void
-read_node(Reader *reader, const Transitions *transitions, bool lacks_generated, List **seen)
+begin_table(Reader *reader, Oid relid, bool lacks_generated)
 {
-	TupleDesc type = RelationGetDescr(reader->table->ri_RelationDesc);
+	TupleDesc type;
 
+	reader->table = ExecGetTriggerResultRel(reader->estate, relid, NULL);
+	type = RelationGetDescr(reader->table->ri_RelationDesc);
 	reader->old = ExecInitExtraTupleSlot(reader->estate, type, &TTSOpsMinimalTuple);
 	reader->new = ExecInitExtraTupleSlot(reader->estate, type, &TTSOpsMinimalTuple);
 	reader->router = lacks_generated ? begin_routing(reader) : NULL;
-	if (transitions->state->tcs_delete_old_table)
-		read_command(reader, transitions->state, CMD_DELETE, seen);
-	if (transitions->state->tcs_update_old_table)
-		read_command(reader, transitions->state, CMD_UPDATE, seen);
-	if (transitions->conflict_state != NULL)
-		read_command(reader, transitions->conflict_state, CMD_UPDATE, seen);
-	if (transitions->state->tcs_insert_new_table)
-		read_command(reader, transitions->state, CMD_INSERT, seen);
-	if (reader->router != NULL)
-		ExecCleanupTupleRouting(reader->router, reader->router->mt_partition_tuple_routing);
+	reader->receiver->begin_table(reader->receiver->arg, reader->table->ri_RelationDesc,
+								  reader->statement);
+}
+
+static void
+end_table(const Reader *reader)
+{
+	if (reader->router == NULL)
+		return;
+	ExecCleanupTupleRouting(reader->router, reader->router->mt_partition_tuple_routing);
+
+	/* The server searches this list for a trigger's table, and those in it are now closed. */
+	reader->estate->es_tuple_routing_result_relations = NIL;
+}
+
+static void
+read_transitions(Reader *reader, const Transitions *transitions, bool lacks_generated)
+{
+	TransitionCaptureState *state = transitions->state;
+
+	/* A lasting table may have a temporary child. */
+	if (get_rel_persistence(transitions->relid) != RELPERSISTENCE_TEMP)
+	{
+		begin_table(reader, transitions->relid, lacks_generated);
+		if (state->tcs_delete_old_table)
+			read_command(reader, state, CMD_DELETE);
+		if (state->tcs_update_old_table)
+			read_command(reader, state, CMD_UPDATE);
+		if (transitions->conflict_state != NULL)
+			read_command(reader, transitions->conflict_state, CMD_UPDATE);
+		end_table(reader);
+	}
+	if (state->tcs_insert_new_table)
+	{
+		begin_table(reader, transitions->target, lacks_generated);
+		read_command(reader, state, CMD_INSERT);
+		end_table(reader);
+	}
 }
 
 void
 transitions_read(List *list, const RowReceiver *receiver, int statement)
 {
-	Reader reader = {.receiver = receiver, .estate = CreateExecutorState()};
+	Reader reader = {.receiver = receiver, .statement = statement, .estate = CreateExecutorState()};
 	MemoryContext previous = MemoryContextSwitchTo(reader.estate->es_query_cxt);
-	List *seen = NIL;
 	ListCell *cell;
 
 	foreach (cell, list)
 	{
 		const Transitions *transitions = lfirst(cell);
 
-		reader.table = ExecGetTriggerResultRel(reader.estate, transitions->relid, NULL);
-		receiver->begin_table(receiver->arg, reader.table->ri_RelationDesc, statement);
-		read_node(&reader, transitions, any_lacks_generated(list, transitions->relid), &seen);
-
-		/* The server searches this list for a trigger's table, and those in it are now closed. */
-		reader.estate->es_tuple_routing_result_relations = NIL;
+		read_transitions(&reader, transitions, any_lacks_generated(list, transitions->relid));
 	}
 	MemoryContextSwitchTo(previous);
 	ExecResetTupleTable(reader.estate->es_tupleTable, false);

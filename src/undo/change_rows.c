@@ -2,8 +2,8 @@
  * change_rows.c
  *		The rows that backfill_diff and backfill_changes return, and who may see them.
  *
- * Rows are captured whole and from the table itself, whereas whoever wrote them may have needed only
- * UPDATE on one column, or a privilege on a view. So writing a row gives no right to see it.
+ * Rows are captured whole and from the table itself, whereas whoever wrote them may have needed
+ *only UPDATE on one column, or a privilege on a view. So writing a row gives no right to see it.
  */
 #include "postgres.h"
 

@@ -99,9 +99,10 @@ static void
 require_same_table(const Written *table, Relation now)
 {
 	if (now == NULL || !has_same_columns(table->changes->type, RelationGetDescr(now)))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot capture the changes to table \"%s\"", table->name),
-						errdetail("The run wrote to it, and then dropped it or altered its columns.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot capture the changes to table \"%s\"", table->name),
+				 errdetail("The run wrote to it, and then dropped it or altered its columns.")));
 }
 
 static void
@@ -139,8 +140,8 @@ store_row(Tuplestorestate *store, TupleDesc type, RowValues row)
 		values[i] = row.values[i];
 		nulls[i] = row.nulls[i] || column->attisdropped;
 		if (!nulls[i] && column->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			values[i] =
-				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+			values[i] = PointerGetDatum(
+				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
 	}
 	tuplestore_putvalues(store, type, values, nulls);
 }
@@ -306,7 +307,8 @@ changes_of_script(Script *script, const RunValues *values, List **changes)
 
 		net_changes(table->changes, table->key, table->history);
 
-		/* Otherwise a writer could guess at a hidden value, and see whether writing it is a change. */
+		/* Otherwise a writer could guess at a hidden value, and see whether writing it is a change.
+		 */
 		if (is_empty(table->changes) && change_rows_may_see(table->changes->relid))
 			changes_free(list_make1(table->changes));
 		else

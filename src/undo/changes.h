@@ -13,7 +13,7 @@
 /* No row that is here before is also here after, and no value is out of line in the table. */
 typedef struct TableChanges
 {
-	Oid relid;      /* the table that the statements wrote; a partitioned one stands for its parts */
+	Oid relid; /* the table that the statements wrote; a partitioned one stands for its parts */
 	TupleDesc type; /* of all these rows: the table's own, with dropped columns */
 	Tuplestorestate *deleted;
 	Tuplestorestate *inserted;

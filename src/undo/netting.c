@@ -2,8 +2,8 @@
  * netting.c
  *		Reducing all that was written to a table to the difference that it made.
  *
- * Every write removes an old row, adds a new one, or does both. Old and new rows are matched in up to
- * three passes, of which each takes what the one before has left:
+ * Every write removes an old row, adds a new one, or does both. Old and new rows are matched in up
+ *to three passes, of which each takes what the one before has left:
  *
  * 1. By image. The two cancel out, as when a statement deletes what an earlier one inserted.
  * 2. By unique key. The two are an update, however they were written.
@@ -11,8 +11,8 @@
  *    When a pass matches a half of one UPDATE with a half of another, they get the same origin, so
  *    a -> b and b -> c leave a -> c.
  *
- * What remains was deleted or inserted. A pass sorts both sides by a hash and merges them, and compares
- * the rows whose hashes are equal. A collision can thus at worst leave two rows unmatched.
+ * What remains was deleted or inserted. A pass sorts both sides by a hash and merges them, and
+ *compares the rows whose hashes are equal. A collision can thus at worst leave two rows unmatched.
  */
 #include "postgres.h"
 
@@ -90,14 +90,15 @@ origin_of(const Netting *netting, TupleTableSlot *row)
 	return origin;
 }
 
-/* The forest is limited to work_mem. Beyond that, a -> b and b -> c leave a delete and an insert. */
+/* The forest is limited to work_mem. Beyond that, a -> b and b -> c leave a delete and an insert.
+ */
 static void
 link_origins(const Netting *netting)
 {
 	int64 old = origin_of(netting, netting->old.row);
 	int64 new = origin_of(netting, netting->new.row);
 
-	if (old != new && Min(old, new) != NO_ORIGIN && Max(old, new) < netting->link_count)
+	if (old != new &&Min(old, new) != NO_ORIGIN && Max(old, new) < netting->link_count)
 		netting->links[Max(old, new)] = (uint32) Min(old, new);
 }
 

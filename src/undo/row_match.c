@@ -31,7 +31,8 @@ struct RowKey
 	KeyColumn columns[INDEX_MAX_KEYS];
 };
 
-/* If two values are stored alike, even as pointers, there is no need to fetch or decompress them. */
+/* If two values are stored alike, even as pointers, there is no need to fetch or decompress them.
+ */
 bool
 column_is_same(TupleDesc type, int column, RowValues a, RowValues b)
 {
@@ -74,8 +75,8 @@ column_hash(TupleDesc type, int column, RowValues row, uint64 seed)
 		return hash_bytes_extended((unsigned char *) DatumGetPointer(value),
 								   (int) datumGetSize(value, false, attribute->attlen), seed);
 	bytes = PG_DETOAST_DATUM_PACKED(value);
-	return hash_bytes_extended((unsigned char *) VARDATA_ANY(bytes),
-							   (int) VARSIZE_ANY_EXHDR(bytes), seed);
+	return hash_bytes_extended((unsigned char *) VARDATA_ANY(bytes), (int) VARSIZE_ANY_EXHDR(bytes),
+							   seed);
 }
 
 uint64

@@ -93,7 +93,9 @@ SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
             WHEN r.interval_start IS NULL AND NOT pg_has_role(b.owner::oid, 'USAGE')
                 THEN 'run ' || r.run_id
             ELSE backfill_catalog.label(b.splitting, r.piece, r.interval_start, r.interval_end,
-                                        b.timezone) END AS label
+                                        b.timezone) END AS label,
+       (SELECT bool_and(undone_by IS NOT NULL) FROM backfill_catalog.change_set
+        WHERE (backfill_id, run_id) = (r.backfill_id, r.run_id)) AS undone
 FROM backfill_catalog.backfill_state b
 LEFT JOIN LATERAL (SELECT parked_for IS NOT NULL FROM backfill_catalog.run
                    WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL

@@ -35,6 +35,8 @@ BEGIN
             covered := covered - batch.spans;
             failed := failed + batch.spans;
             skipped := skipped - batch.spans;
+        ELSIF batch.outcome = 'undone' THEN
+            covered := covered - batch.spans;
         ELSE
             failed := failed - batch.spans;
             skipped := skipped + (batch.spans - covered);

@@ -69,7 +69,8 @@ BEGIN
         -- The random part keeps two runs that deadlocked from starting together again.
         delay := interval '50 ms' * 2 ^ coalesce(r.requeues, 0) * (1 + random());
         why := 'a retry, after: ' || f.message;
-    ELSIF f.kind <> 'lost' AND used < b.retries AND r.closes IS DISTINCT FROM 'on_failure' THEN
+    ELSIF f.kind <> 'lost' AND used < b.retries AND r.closes IS DISTINCT FROM 'on_failure'
+          AND f.sqlstate <> 'BF023' THEN    -- an undo's conflict does not go away by itself
         delay := backfill_catalog.back_off(b.retry_delay, used, interval '10 min');
         used := used + 1;
         why := format('retry %s of %s, after: %s', used, b.retries, f.message);

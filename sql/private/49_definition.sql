@@ -22,7 +22,7 @@ SELECT b.backfill_id, b.version, b.owner::oid, b.pipeline, b.newest_first, b.ski
        CASE WHEN b.failure_run IS NULL THEN backfill_catalog.microseconds(b.max_replica_lag) END
            AS max_replica_lag,
        CASE WHEN b.failure_run IS NULL THEN b.hold_while END AS hold_while,
-       b.gentle, act.reach, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings,
+       b.gentle, b.undoes, act.reach, b.params, backfill_catalog.in_zone(b.settings, b.timezone) AS settings,
        b.splitting, b.estimated_keys IS NOT NULL AS is_by_key, b.batch_size,
        backfill_catalog.microseconds(b.batch_time) AS batch_time,
        b.keep_undo IS NOT NULL AND b.undo_state IS NULL AS keeps_undo, b.failure_run, closing,

@@ -195,7 +195,8 @@ DECLARE
 BEGIN
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = id;
     -- The SQL is analysed as its owner, which is safe only as require_plain_session explains.
-    IF runs = '{}' OR b.total_runs < 2 OR pg_my_temp_schema() <> 0 AND NOT backfill_catalog.can_become(
+    IF runs = '{}' OR b.total_runs < 2 OR b.undoes IS NOT NULL
+       OR pg_my_temp_schema() <> 0 AND NOT backfill_catalog.can_become(
            (SELECT oid FROM pg_roles WHERE rolname = session_user), b.owner::oid)
     THEN
         RETURN;

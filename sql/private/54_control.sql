@@ -97,6 +97,8 @@ BEGIN
         PERFORM backfill_catalog.fold_tally(s.id);
     END IF;
     PERFORM backfill_catalog.reconsider(s.id);
+    PERFORM backfill_catalog.check_revival(b) FROM backfill_catalog.backfill b
+    WHERE backfill_id = s.id AND finished_at IS NULL AND (s.backfill).finished_at IS NOT NULL;
 
     -- Restart the ETA's baseline, since marked runs and the old limits would skew it; cancelled runs
     -- are merely left out of it. hold_while may have changed, so a worker is to ask it afresh.

@@ -86,6 +86,9 @@ BEGIN
     ELSIF b.estimated_keys IS NULL AND num_nonnulls(r.batch_size, r.batch_time) > 0 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('backfill %s has no batches, since it does not go over a table', s.id);
+    ELSIF b.undoes IS NOT NULL AND (mends OR r.parallelism > 1) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('backfill %s is an undo, which has no SQL and goes one run at a time', s.id);
     ELSIF backfill_catalog.supplies_sql(r) THEN
         PERFORM backfill_catalog.require_author(r.caller, b.owner::oid, 'backfill ' || s.id);
         PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);

@@ -66,15 +66,15 @@ BEGIN
 END
 $$;
 
--- Forget how these runs' assets ended: those that did not succeed, or with "even_success" all.
--- Assets that are not chosen keep their status, and get one if they had none.
+-- Forget how these runs' assets ended: those that did not succeed or have been undone, or with
+-- "even_success" all. Assets that are not chosen keep their status, and get one if they had none.
 CREATE FUNCTION backfill_catalog.reset_assets(
     id bigint, runs bigint[], chosen text[], even_success boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM backfill_catalog.asset_run
     WHERE backfill_id = id AND run_id = ANY (runs) AND coalesce(asset = ANY (chosen), true)
-      AND (even_success OR status <> 'success');
+      AND (even_success OR status <> 'success' OR backfill_catalog.is_undone(id, run_id, asset));
 
     INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status)
     SELECT id, run_id, a.asset, CASE r.status WHEN 'success' THEN 'skipped' ELSE 'cancelled' END

@@ -53,6 +53,7 @@ CREATE FUNCTION backfill_catalog.report_may_grow(b @extschema@.backfill_status) 
 CREATE FUNCTION backfill_catalog.report_no_runs(b @extschema@.backfill_status) RETURNS text
     LANGUAGE sql IMMUTABLE
     RETURN 'There are no runs' || CASE
+        WHEN b.kind = 'undo' THEN ': nothing was left to undo.'
         WHEN b.over IS NOT NULL THEN ': the table was empty.'
         WHEN b.for_each IS NOT NULL THEN ': for_each returned no rows.' ELSE '.' END;
 

@@ -62,7 +62,8 @@ BEGIN ATOMIC
                      THEN ', about ' || backfill_catalog.report_count(b.estimated_rows, 'row') END,
                 coalesce(backfill_catalog.report_number(b.batch_size),
                          'about ' || backfill_catalog.report_duration(b.batch_time)))),
-           ('For each', b.for_each);
+           ('For each', b.for_each),
+           ('Undoes', CASE b.kind WHEN 'undo' THEN replace(b.split, 'undo of ', '') END);
 END;
 
 CREATE FUNCTION backfill_catalog.report_header(b @extschema@.backfill_status) RETURNS text[]
@@ -221,7 +222,7 @@ BEGIN ATOMIC
     )
     SELECT 0, ARRAY['run', 'start', 'end', 'status', 'duration',
                     CASE WHEN b.ranges IS NULL THEN 'changed' ELSE 'rows changed' END],
-           CASE WHEN b.over IS NULL THEN 'values' ELSE 'keys' END
+           CASE WHEN b.kind = 'undo' THEN 'what' WHEN b.over IS NULL THEN 'values' ELSE 'keys' END
     UNION ALL
     SELECT row_number() OVER (ORDER BY run_id), ARRAY[
         run_id::text,

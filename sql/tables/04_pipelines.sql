@@ -79,7 +79,7 @@ CREATE TABLE backfill_catalog.coverage (
     event_id   bigint DEFAULT nextval('backfill_catalog.event_id_seq'),
     span_start timestamptz,
     span_end   timestamptz NOT NULL,
-    outcome    text NOT NULL CHECK (outcome IN ('covered', 'failed', 'skipped')),
+    outcome    text NOT NULL CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone')),
     PRIMARY KEY (dataset_id, event_id, span_start)
 );
 CREATE INDEX coverage_uncompacted ON backfill_catalog.coverage (dataset_id) WHERE event_id > 0;

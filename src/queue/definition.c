@@ -132,6 +132,7 @@ read_backfill(const Row *row)
 		.careful_until = row_int64(row, "careful_until"),
 		.suspected_of_crash = row_bool(row, "suspected_of_crash"),
 		.keeps_undo = row_bool(row, "keeps_undo"),
+		.undoes = row_int64(row, "undoes"),
 		.is_gentle = row_bool(row, "gentle"),
 		.timeout = row_int64(row, "timeout"),
 		.sleep = row_int64(row, "sleep"),

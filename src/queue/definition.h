@@ -67,6 +67,7 @@ typedef struct Definition
 	bool suspected_of_crash;
 
 	bool keeps_undo;
+	int64 undoes; /* of an undo, whose one asset has no SQL and no reach; otherwise 0 */
 	bool is_gentle;
 	int64 timeout;
 	int64 sleep;

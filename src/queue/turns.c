@@ -197,6 +197,17 @@ follow_link(Definition *definition, Candidate *candidate, const Link *link)
 				  link->leader->name, test.meeting.table};
 }
 
+static Turn
+follow_earlier_runs(Definition *definition, const Candidate *candidate)
+{
+	FoundRun found;
+
+	if (!progress_find(own_finder(definition, NULL, PROGRESS_UNFINISHED),
+					   side_of(definition, candidate->run_id, true), NULL, NULL, &found))
+		return now;
+	return (Turn){TURN_AFTER, found.run_id, NULL, definition->refilled_table};
+}
+
 /*
  * A run that has begun goes on to its end, or it would lose what it has staged. So one that has
  * been retried waits for a later run that is under way. No other can begin before the retried run
@@ -206,16 +217,16 @@ static Turn
 follow_whole_runs(Definition *definition, const Candidate *candidate)
 {
 	FoundRun found;
+	Turn turn;
 
 	if (candidate->has_begun)
 		return now;
-	if (progress_find(own_finder(definition, NULL, PROGRESS_UNFINISHED),
-					  side_of(definition, candidate->run_id, true), NULL, NULL, &found) ||
-		(candidate->was_claimed &&
-		 progress_find(own_finder(definition, NULL, PROGRESS_UNDER_WAY),
-					   side_of(definition, candidate->run_id, false), NULL, NULL, &found)))
+	turn = follow_earlier_runs(definition, candidate);
+	if (turn.verdict == TURN_NOW && candidate->was_claimed &&
+		progress_find(own_finder(definition, NULL, PROGRESS_UNDER_WAY),
+					  side_of(definition, candidate->run_id, false), NULL, NULL, &found))
 		return (Turn){TURN_AFTER, found.run_id, NULL, definition->refilled_table};
-	return now;
+	return turn;
 }
 
 static Turn
@@ -283,6 +294,10 @@ follow_own_backfill(Queue *queue, Candidate *candidate)
 	/* Each of its runs starts only when the one before has succeeded (head_is_blocked). */
 	if (definition->depends_on_past)
 		return now;
+
+	/* Any two runs of an undo may write the same rows. */
+	if (definition->undoes != 0)
+		return candidate->may_read_tables ? follow_earlier_runs(definition, candidate) : unknown;
 
 	if (definition->refilled_table != NULL)
 		turn = follow_whole_runs(definition, candidate);

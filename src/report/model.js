@@ -12,7 +12,7 @@ const ROW_COUNTS = ["Inserted", "Updated", "Deleted", "Unchanged"];
 const data = JSON.parse(byId("data").textContent);
 const backfill = data.backfill;
 const byTime = backfill.ranges != null;
-const LABEL_HEADING = backfill.over == null ? "Values" : "Keys";
+const LABEL_HEADING = backfill.kind === "undo" ? "What" : backfill.over == null ? "Values" : "Keys";
 
 const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 const runsWith = (status) => backfill.summary[status] ?? 0;

@@ -3,6 +3,7 @@
 function splitFact() {
   const { ranges, split, timezone, over, keyColumns, estimatedRows, mayGrow } = backfill;
   if (byTime) return ["Ranges", ranges || "none", `${split}${DOT}${timezone}`];
+  if (backfill.kind === "undo") return ["Undoes", split.replace("undo of ", ""), "the latest run first"];
   if (over == null) return ["For each", split.replace("for each ", ""), "a run for each row"];
   const size = mayGrow ? `${DOT}about ${formatCount(estimatedRows, "row")}` : "";
   return ["Over", over, `by ${keyColumns.join(", ")}${size}`];

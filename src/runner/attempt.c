@@ -20,6 +20,7 @@
 #include "runner/reaches.h"
 #include "runner/service.h"
 #include "undo/saved.h"
+#include "undo/undo.h"
 
 #define SHORTAGE_NAP (200 * MILLISECOND)
 #define LOG_SHORTAGE_EVERY (60 * SECOND)
@@ -131,8 +132,11 @@ static RowCounts
 do_work(WorkerState *worker, const Claim *claim)
 {
 	RunValues values = values_of(worker, claim);
-	Script *script = worker_script(worker, claim->asset);
+	Script *script;
 
+	if (worker->queue.definition->undoes != 0 && !claim->is_closing)
+		return undo_execute(claim->run_id);
+	script = worker_script(worker, claim->asset);
 	if (worker->queue.definition->keeps_undo && !claim->is_closing)
 		return saved_execute(script, &values);
 	return script_execute(script, &values);
@@ -189,7 +193,7 @@ restate(ErrorData *error, int sqlstate, char *message)
 
 /* Returns the kind of backfill_catalog.failure, and puts a bare cancel into words. */
 static const char *
-classify(const WorkerState *worker, Failure failure)
+classify(const WorkerState *worker, const Claim *claim, Failure failure)
 {
 	ErrorData *error = failure.error;
 
@@ -200,6 +204,9 @@ classify(const WorkerState *worker, Failure failure)
 	else if (failure.interruption == INTERRUPTION_YIELD)
 		restate(error, ERRCODE_LOCK_NOT_AVAILABLE,
 				"the attempt yielded to a connection that was waiting for its locks");
+
+	if (worker->queue.definition->undoes != 0 && !claim->is_closing)
+		undo_withhold_values(error);
 
 	if (failure.interruption == INTERRUPTION_YIELD || worker->gave_way)
 		return "yield";
@@ -342,7 +349,7 @@ try_claimed(WorkerState *worker, Claim *claim, Claim *next)
 		return (AttemptResult){OUTCOME_POLLED_FALSE, .was_quick = true};
 	if (failure.error != NULL)
 		return (AttemptResult){OUTCOME_FAILED, .error = failure.error,
-							   .kind = classify(worker, failure)};
+							   .kind = classify(worker, claim, failure)};
 	return (AttemptResult){outcome,
 						   .was_quick = claim->is_poll && gate_is_quick(claim->started_at)};
 }

@@ -25,6 +25,7 @@
 #include "runner/slots.h"
 #include "runner/worker_state.h"
 #include "store/store.h"
+#include "undo/undo.h"
 
 #define FLUSH_EVERY (100 * MILLISECOND)
 
@@ -189,13 +190,14 @@ add_targets(WorkerState *worker, Asset *asset, List *known)
 
 	PG_TRY();
 	{
+		int64 undoes = worker->queue.definition->undoes;
 		List *names;
 		ListCell *cell;
 
 		sandbox_configure(asset->settings);
 		store_begin();
 		PushActiveSnapshot(GetTransactionSnapshot());
-		names = script_targets(worker_script(worker, asset));
+		names = undoes != 0 ? undo_targets(undoes) : script_targets(worker_script(worker, asset));
 		MemoryContextSwitchTo(worker->scratch);
 		foreach (cell, names)
 			targets = list_append_unique(targets, makeString(pstrdup(lfirst(cell))));

@@ -70,6 +70,8 @@ label_of_piece(const Splitting *splitting, const Piece *piece)
 	ListCell *name;
 	ListCell *value;
 
+	if (piece->label != NULL)
+		return pstrdup(piece->label);
 	initStringInfo(&label);
 	foreach (name, splitting->columns)
 		names = lappend(names, unconstify(char *, ((SplitColumn *) lfirst(name))->name));

@@ -111,7 +111,8 @@ piece_from_jsonb(Jsonb *stored)
 				   .goal = texts(object, "goal"),
 				   .is_last_pass = is_true(object, "is_last_pass"),
 				   .size = number_of(member(object, "size", jbvNumeric)),
-				   .most = number_of(member(object, "most", jbvNumeric))};
+				   .most = number_of(member(object, "most", jbvNumeric)),
+				   .label = text_of(member(object, "label", jbvString))};
 }
 
 Slice

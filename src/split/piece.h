@@ -50,6 +50,8 @@ typedef struct Piece
 	bool is_last_pass; /* it will not be read again */
 	int64 size;        /* of one that is not drawn: that of the batch before it, or 0 */
 	int64 most;        /* of one that has been halved: its new size, or 0 */
+
+	const char *label; /* of a run of an undo, which has nothing else of the above */
 } Piece;
 
 /* NULL gives one with nothing in it. */

@@ -1,0 +1,252 @@
+-- backfill_undo, and what the runs of an undo ask (src/undo/undo.c).
+--
+-- An undo is a backfill with a run for each change set, the latest first. It has the owner of the
+-- backfill that it takes back, its *original*, and executes no SQL that the caller has supplied.
+-- Of an original and its undos, at most one is unfinished. The original's lock guards that.
+
+-- A NULL run_id means all runs.
+CREATE FUNCTION backfill_catalog.left_to_undo(id bigint, run bigint)
+RETURNS SETOF backfill_catalog.change_set LANGUAGE sql STABLE AS $$
+    SELECT * FROM backfill_catalog.change_set
+    WHERE backfill_id = id AND undone_by IS NULL
+      AND run_id BETWEEN coalesce(run, 0) AND coalesce(run, 9223372036854775807)
+$$;
+
+CREATE FUNCTION backfill_catalog.tables_to_undo(id bigint, run bigint) RETURNS SETOF oid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT to_regclass(target::text)::oid
+    FROM (SELECT DISTINCT ON (target::bigint) target
+          FROM backfill_catalog.left_to_undo(id, run)
+          JOIN backfill_catalog.saved_table USING (change_set_id)) written;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.refuse_beside(busy bigint, why text) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('backfill %s has not finished', busy), DETAIL = why,
+        HINT = format('Wait for it, or cancel it with backfill_cancel(%s).', busy);
+END
+$$;
+
+-- Refuse to set the original or an undo going, if another of them is unfinished.
+CREATE FUNCTION backfill_catalog.require_rest(original bigint, starting bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.refuse_beside(backfill_id, CASE WHEN undoes IS NULL
+                THEN 'A backfill cannot be undone while it may still change rows.'
+                ELSE format('It is undoing backfill %s.', original) END)
+    FROM backfill_catalog.backfill
+    WHERE (backfill_id = original OR undoes = original) AND finished_at IS NULL
+      AND backfill_id IS DISTINCT FROM starting;
+END
+$$;
+
+-- A retry, a mark or an alter has just set a finished backfill going again.
+CREATE FUNCTION backfill_catalog.check_revival(b backfill_catalog.backfill) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    original backfill_catalog.backfill;
+BEGIN
+    IF b.undoes IS NOT NULL THEN
+        PERFORM backfill_catalog.lock(b.undoes);
+        SELECT * INTO original FROM backfill_catalog.backfill WHERE backfill_id = b.undoes FOR UPDATE;
+        IF NOT FOUND THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+                'backfill %s undoes backfill %s, which has been deleted', b.backfill_id, b.undoes);
+        END IF;
+        PERFORM backfill_catalog.require_saved(original);
+    END IF;
+    PERFORM backfill_catalog.require_rest(coalesce(b.undoes, b.backfill_id), b.backfill_id);
+END
+$$;
+
+-- Only a key tells which of the present rows a saved one is to overwrite (src/undo/unique_keys.h).
+CREATE FUNCTION backfill_catalog.require_keys(id bigint, run bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    keyless regclass;
+BEGIN
+    SELECT written INTO keyless FROM backfill_catalog.tables_to_undo(id, run) written
+    WHERE NOT EXISTS (SELECT FROM pg_index
+                      WHERE indrelid = written AND indisunique AND indisvalid AND NOT indisexclusion
+                        AND indpred IS NULL AND indexprs IS NULL);
+    IF FOUND THEN
+        RAISE invalid_column_reference USING
+            MESSAGE = format('on_conflict => ''overwrite'' needs a unique key, and table %s has none',
+                             keyless),
+            HINT = 'Use ''skip'', or add a unique index on plain columns.';
+    END IF;
+END
+$$;
+
+-- It keeps the limits that protect other work, but none that were sized for the original's SQL.
+CREATE FUNCTION backfill_catalog.draft_undo(
+    r backfill_catalog.request, original backfill_catalog.backfill)
+RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
+DECLARE
+    options backfill_catalog.request;
+    b       backfill_catalog.backfill;
+    d       backfill_catalog.draft;
+BEGIN
+    options.caller := original.owner::oid;
+    options.settings := original.settings;
+    options.timezone := original.timezone;
+    options.parallelism := 1;
+    options.retries := original.retries;
+    options.retry_delay := original.retry_delay;
+    options.max_replica_lag := original.max_replica_lag;
+    options.yield_after := original.yield_after;
+    options.gentle := original.gentle;
+    options.work := format('-- Undoes backfill %s, with on_conflict => %L.', original.backfill_id,
+                           r.on_conflict);
+
+    b := backfill_catalog.with_options(options, NULL::backfill_catalog.pipeline);
+    b.kind := 'undo';
+    b.undoes := original.backfill_id;
+    b.request := jsonb_build_object('undoes', b.undoes, 'on_conflict', r.on_conflict);
+    b.splitting := '{}';
+    b.split := 'undo of backfill ' || b.undoes;
+    b.ranges := '{}';
+    b.aligned_to := 'none';
+    b.left_out := 0;
+    b.total_runs := 0;
+    d.backfill := b;
+    d.assets := backfill_catalog.assets_of_sql(options);
+    RETURN d;
+END
+$$;
+
+-- The label is kept with the run, since the original may be deleted first.
+CREATE FUNCTION backfill_catalog.undo_pieces(b backfill_catalog.backfill, run bigint) RETURNS jsonb[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT jsonb_build_object('change_set', c.change_set_id, 'label', format(
+                   'undo of %s%s (run %s)',
+                   backfill_catalog.label(b.splitting, r.piece, r.interval_start, r.interval_end, b.timezone),
+                   CASE WHEN b.pipeline IS NOT NULL THEN ', asset ' || c.asset END, c.run_id))
+        FROM backfill_catalog.left_to_undo(b.backfill_id, run) c,
+             LATERAL (SELECT * FROM backfill_catalog.run WHERE run_id = c.run_id OFFSET 0) r
+        ORDER BY c.change_set_id DESC);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_undo(r backfill_catalog.request) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    s        backfill_catalog.scope;
+    original backfill_catalog.backfill;
+    b        backfill_catalog.backfill;
+BEGIN
+    IF r.on_conflict IS NULL OR r.on_conflict NOT IN ('fail', 'skip', 'overwrite') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('on_conflict must be fail, skip or overwrite, not %L', r.on_conflict);
+    END IF;
+    s := backfill_catalog.take_runs(r);
+    original := s.backfill;
+    PERFORM backfill_catalog.require_usage(r.caller);
+    PERFORM backfill_catalog.require_login(original.owner::oid, original.owner_name);
+    IF original.undoes IS NOT NULL THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('backfill %s is an undo, which cannot be undone', s.id),
+            HINT = format('backfill_retry(%s, run_id) executes a run of the original again.',
+                          original.undoes);
+    END IF;
+    PERFORM backfill_catalog.require_saved(original);
+    PERFORM backfill_catalog.require_rest(s.id, NULL::bigint);
+    PERFORM backfill_catalog.require_fit(s.id, s.run_id);
+    PERFORM backfill_catalog.require_keys(s.id, s.run_id) WHERE r.on_conflict = 'overwrite';
+
+    b := backfill_catalog.store_draft(r, backfill_catalog.draft_undo(r, original),
+                                      backfill_catalog.undo_pieces(original, s.run_id));
+    PERFORM backfill_catalog.record_action(r, b.owner::oid, 'undo'::text, s.id, s.run_id,
+        jsonb_build_object('on_conflict', r.on_conflict, 'runs', b.total_runs, 'undo', b.backfill_id));
+    IF b.total_runs = 0 THEN
+        RAISE NOTICE 'backfill % created with no runs: nothing is left to undo', b.backfill_id;
+    ELSE
+        RAISE NOTICE 'backfill % created: % to undo backfill %, one at a time', b.backfill_id,
+            backfill_catalog.count_of(b.total_runs, 'run'::text), s.id;
+    END IF;
+    RETURN b.backfill_id;
+END
+$$;
+
+-- What a run of an undo is to do.
+--
+-- After an earlier run has failed, a conflict may be only a row that this other run has yet to put back.
+-- Skipping or overwriting it would spoil the result for good, so it fails the run whatever on_conflict is.
+CREATE FUNCTION backfill_catalog.undo_task(
+    id bigint, OUT change_set_id bigint, OUT is_undone boolean, OUT original bigint,
+    OUT original_run bigint, OUT settings jsonb, OUT on_conflict text, OUT broken_run bigint)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    r backfill_catalog.run;
+    b backfill_catalog.backfill;
+BEGIN
+    SELECT * INTO r FROM backfill_catalog.run WHERE run_id = id;
+    SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
+    change_set_id := r.piece -> 'change_set';
+    SELECT c.undone_by IS NOT NULL, c.backfill_id, c.run_id, a.settings
+    INTO is_undone, original, original_run, settings
+    FROM backfill_catalog.change_set c
+    LEFT JOIN backfill_catalog.backfill_asset a USING (backfill_id, asset)
+    WHERE c.change_set_id = undo_task.change_set_id;
+    settings := coalesce(settings, b.settings);
+
+    on_conflict := b.request ->> 'on_conflict';
+    IF on_conflict <> 'fail'
+       AND (SELECT failed + cancelled > 0 FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id)
+    THEN
+        SELECT run_id INTO broken_run FROM backfill_catalog.run earlier
+        WHERE backfill_id = b.backfill_id AND status <> 'success' AND run_id < id
+          AND run_id >= backfill_catalog.first_run_id(b.backfill_id)
+          AND (SELECT undone_by IS NULL FROM backfill_catalog.change_set c
+               WHERE c.change_set_id = (earlier.piece -> 'change_set')::bigint)
+        ORDER BY run_id LIMIT 1;
+        on_conflict := CASE WHEN FOUND THEN 'fail' ELSE on_conflict END;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.note_undone(id bigint, undo_run bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c backfill_catalog.change_set;
+BEGIN
+    UPDATE backfill_catalog.change_set SET undone_by = undo_run
+    WHERE change_set_id = id AND undone_by IS NULL RETURNING * INTO c;
+    IF NOT FOUND THEN
+        RAISE serialization_failure USING MESSAGE = 'the saved rows were undone or removed meanwhile';
+    END IF;
+    PERFORM backfill_catalog.pass_over_event_ids(backfill_catalog.datasets_of(c.backfill_id));
+    PERFORM backfill_catalog.record_coverage(a.dataset_id, backfill_catalog.span_of(r), 'undone'::text)
+    FROM backfill_catalog.backfill_asset a, backfill_catalog.run r
+    WHERE (a.backfill_id, a.asset, r.run_id) = (c.backfill_id, c.asset, c.run_id)
+      AND a.dataset_id IS NOT NULL;
+END
+$$;
+
+-- Whether what an asset last did in a run has been taken back.
+CREATE FUNCTION backfill_catalog.is_undone(id bigint, run bigint, name text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((SELECT undone_by IS NOT NULL FROM backfill_catalog.change_set
+                     WHERE (backfill_id, run_id, asset) = (id, run, name)
+                     ORDER BY change_set_id + 0 DESC LIMIT 1), false);
+END
+$$;
+
+-- An undo that has left rows alone says so once it has finished, and backfill_wait repeats that.
+CREATE FUNCTION backfill_catalog.note_skipped(b backfill_catalog.backfill, skipped bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.backfill SET doubts = warning, sql_warnings = warning
+    FROM (SELECT ARRAY[format('it skipped %s that had changed since backfill %s',
+                              backfill_catalog.count_of(skipped, 'row'::text), b.undoes)]) new (warning)
+    WHERE backfill_id = b.backfill_id AND b.request ->> 'on_conflict' = 'skip' AND skipped > 0;
+END
+$$;

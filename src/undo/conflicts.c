@@ -1,0 +1,300 @@
+/*
+ * conflicts.c
+ *		Finding and locking the rows to undo, and dealing with those that have changed since.
+ *
+ * There are three kinds of conflict: a row is not as the run left it; a row to bring back has a
+ * key that another has taken; or something refers to a row to delete. Leaving one row alone can
+ * cause the last two for others, so those are looked for until nothing more turns up.
+ *
+ * Rows are compared by their bytes, since a type may have no equality, or one that ignores
+ * differences. Messages name no values: roles that only monitor can read them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "store/identity.h"
+#include "undo/conflicts.h"
+#include "undo/foreign_keys.h"
+
+#define SAME_BYTES " OPERATOR(pg_catalog.*=) "
+#define ENOUGH_BOUNDS 6
+
+/* One look at one table's rows. */
+typedef struct Pass
+{
+	Reversals *reversals;
+	const ConflictPolicy *policy;
+	bool by_first_key; /* the rows found are the ones meant, whatever else is in them */
+	int64 conflicts;   /* that remain */
+} Pass;
+
+static bool
+may_overwrite(const Pass *pass)
+{
+	return pass->by_first_key && pass->policy->action == ON_CONFLICT_OVERWRITE;
+}
+
+/* "what" continues "3 rows of table t". */
+static void
+refuse(const Pass *pass, const char *what)
+{
+	const ConflictPolicy *policy = pass->policy;
+	bool could_overwrite = pass->by_first_key && policy->action == ON_CONFLICT_FAIL;
+
+	ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT),
+			errmsg("cannot undo %lld %s of table %s: %s", (long long) pass->conflicts,
+				   pass->conflicts == 1 ? "row" : "rows", pass->reversals->table, what),
+			errdetail("backfill_changes(%lld, %lld) shows what the run did.",
+					  (long long) policy->backfill_id, (long long) policy->run_id),
+			policy->broken_run != 0
+				? errhint("The cause may be that run %lld of this undo has not succeeded. Deal "
+						  "with that first.",
+						  (long long) policy->broken_run)
+				: errhint("backfill_undo(%lld, on_conflict => 'skip') leaves such rows as they "
+						  "are%s.",
+						  (long long) policy->backfill_id,
+						  could_overwrite ? ", and 'overwrite' restores them anyway" : ""));
+}
+
+static void
+settle(Pass *pass, Tuplestorestate *answer, Reviser revise, const char *what)
+{
+	reversals_revise(pass->reversals, answer, revise, pass);
+	if (pass->conflicts > 0 && pass->policy->action != ON_CONFLICT_SKIP)
+		refuse(pass, what);
+}
+
+static void
+take_finding(Reversal *reversal, const Reversal *finding)
+{
+	reversal->relid = finding->relid;
+	reversal->place = finding->place;
+	reversal->present = finding->present;
+}
+
+static bool
+note_conflict(Pass *pass)
+{
+	pass->conflicts++;
+	return false;
+}
+
+/*
+ * Locking needs the privilege to update. A role without it can only delete and insert, and its
+ * DELETE then misses a row that has changed meanwhile, which is noticed.
+ */
+static const char *
+lock_clause(const Reversals *reversals)
+{
+	Oid relid = reversals->changes->relid;
+
+	return pg_class_aclcheck(relid, GetUserId(), ACL_UPDATE) == ACLCHECK_OK ||
+				   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_UPDATE, ACLMASK_ANY) ==
+					   ACLCHECK_OK
+			   ? " FOR UPDATE OF t"
+			   : "";
+}
+
+/* A probe of the index for each row. COALESCE keeps t.* one value, whatever its columns are. */
+static char *
+query_by_key(const Reversals *reversals, const UniqueKey *key, const char *row, const char *filter)
+{
+	return psprintf("SELECT r.number, found.* FROM %s r,"
+					" LATERAL (SELECT t.tableoid AS relid, t.ctid AS place, COALESCE(t.*)"
+					" FROM %s%s t WHERE %s OFFSET 0%s) found WHERE %s ORDER BY 1",
+					reversals->name, reversals->only, reversals->table,
+					unique_key_condition(key, reversals->changes->type, "t.", row),
+					lock_clause(reversals), filter);
+}
+
+/* Those that may spare the scan some of the table, and a few cheap ones that spare the sort. */
+static Bitmapset *
+columns_to_bound(const Reversals *reversals)
+{
+	TupleDesc type = reversals->changes->type;
+	Bitmapset *columns = leading_columns_of(reversals->changes->relid);
+
+	if (reversals->partition_column != InvalidAttrNumber)
+		columns = bms_add_member(columns, reversals->partition_column);
+	for (int i = 0; i < type->natts && bms_num_members(columns) < ENOUGH_BOUNDS; i++)
+	{
+		if (TupleDescAttr(type, i)->attbyval && !TupleDescAttr(type, i)->attisdropped)
+			columns = bms_add_member(columns, i + 1);
+	}
+	return columns;
+}
+
+/* Equal rows are numbered on both sides, so that each stands for one row of the table. */
+static char *
+query_by_image(const Reversals *reversals)
+{
+	Bitmapset *bounded = columns_to_bound(reversals);
+	const char *numbered = "SELECT *, pg_catalog.row_number() OVER equal OPERATOR(pg_catalog.-)"
+						   " pg_catalog.rank() OVER equal AS nth FROM";
+	const char *window = "WINDOW equal AS (ORDER BY image USING OPERATOR(pg_catalog.*<))";
+	char *image = psprintf("ROW(%s)::pg_catalog.record", reversals_columns(reversals, "t."));
+	char *wanted = psprintf("SELECT r.number, ROW(%s)::pg_catalog.record AS image FROM %s r"
+							" WHERE NOT r.keyed AND (r.removes OR r.updates)",
+							reversals_columns(reversals, "(r.present)."), reversals->name);
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql,
+					 "SELECT w.number, f.relid, f.place, f.whole FROM (%s (%s) r %s) w JOIN (%s"
+					 " (SELECT t.tableoid AS relid, t.ctid AS place, COALESCE(t.*) AS whole,"
+					 " %s AS image FROM %s%s t"
+					 " WHERE EXISTS (SELECT FROM (%s OFFSET 0) w WHERE w.image" SAME_BYTES "%s)",
+					 numbered, wanted, window, numbered, image, reversals->only, reversals->table,
+					 wanted, image);
+	for (int column = -1; (column = bms_next_member(bounded, column)) >= 0;)
+		reversals_add_bounds(&sql, reversals, (AttrNumber) column);
+	appendStringInfo(
+		&sql, "%s) t %s) f ON w.image" SAME_BYTES "f.image AND w.nth" EQUALS "f.nth ORDER BY 1",
+		lock_clause(reversals), window);
+	return sql.data;
+}
+
+static bool
+revise_sought(Reversal *reversal, const Reversal *finding, void *arg)
+{
+	Pass *pass = arg;
+
+	if (reversal->present == NULL ||
+		reversal_is_keyed(pass->reversals, reversal) != pass->by_first_key)
+		return true;
+	if (!may_overwrite(pass) &&
+		(finding == NULL ||
+		 reversals_compare(pass->reversals, reversal->present, finding->present) != NULL))
+		return note_conflict(pass);
+	take_finding(reversal, finding != NULL ? finding : &(Reversal){0});
+	return reversal->present != NULL || reversal->former != NULL;
+}
+
+static void
+find_rows(Reversals *reversals, const ConflictPolicy *policy)
+{
+	const char *what = "changed or deleted since";
+
+	if (reversals->sought_by_key > 0)
+		settle(&(Pass){reversals, policy, true},
+			   reversals_ask(query_by_key(reversals, linitial(reversals->keys), "(r.present).",
+										  "r.keyed AND (r.removes OR r.updates)")),
+			   revise_sought, what);
+	if (reversals->sought_by_image > 0)
+	{
+		/* The planner takes the bounds to leave next to no rows, and would compare every pair. */
+		int level = NewGUCNestLevel();
+
+		settings_pin("enable_nestloop", "off");
+		settle(&(Pass){reversals, policy}, reversals_ask(query_by_image(reversals)), revise_sought,
+			   what);
+		AtEOXact_GUC(false, level);
+	}
+}
+
+static bool
+revise_blocked(Reversal *reversal, const Reversal *finding, void *arg)
+{
+	if (finding == NULL)
+		return true;
+	if (!may_overwrite(arg) || reversal->present != NULL)
+		return note_conflict(arg);
+	take_finding(reversal, finding);
+	return true;
+}
+
+/* For an answer that lists only the rows that something is in the way of. Returns if it has any. */
+static bool
+settle_blocked(Pass pass, Tuplestorestate *answer, const char *what)
+{
+	if (tuplestore_tuple_count(answer) == 0)
+	{
+		tuplestore_end(answer);
+		return false;
+	}
+	settle(&pass, answer, revise_blocked, what);
+	return true;
+}
+
+static bool
+brings_back(const Reversals *reversals, const UniqueKey *key)
+{
+	for (int i = 0; i < key->count; i++)
+	{
+		if (bms_is_member(key->columns[i], reversals->updated_columns))
+			return true;
+	}
+	return reversals->adds > 0;
+}
+
+/* A row that the undo itself deletes or updates is in nobody's way. */
+static bool
+find_taken_keys(Reversals *reversals, const ConflictPolicy *policy)
+{
+	char *filter = psprintf("(r.adds OR r.updates) AND NOT EXISTS (SELECT FROM %s l"
+							" WHERE l.relid" EQUALS "found.relid AND l.place" EQUALS "found.place)",
+							reversals->name);
+	bool is_revised = false;
+	ListCell *cell;
+
+	foreach (cell, reversals->keys)
+	{
+		if (brings_back(reversals, lfirst(cell)))
+			is_revised |= settle_blocked(
+				(Pass){reversals, policy, foreach_current_index(cell) == 0},
+				reversals_ask(query_by_key(reversals, lfirst(cell), "(r.former).", filter)),
+				"another row has taken the unique key since");
+	}
+	return is_revised;
+}
+
+static bool
+find_referred(Reversals *reversals, const List *tables, const ConflictPolicy *policy)
+{
+	List *keys = reversals->removes > 0 ? foreign_keys_to(reversals->changes->relid) : NIL;
+	bool is_revised = false;
+	ListCell *cell;
+
+	foreach (cell, keys)
+		is_revised |= settle_blocked(
+			(Pass){reversals, policy}, foreign_key_find(lfirst(cell), reversals, tables),
+			psprintf(reversals->replaces > 0
+						 ? "referred to from table %s, and no UPDATE can put back an identity or"
+						   " unique values that were traded"
+						 : "now referred to from table %s",
+					 foreign_key_source(lfirst(cell))));
+	return is_revised;
+}
+
+void
+conflicts_resolve(const List *tables, const ConflictPolicy *policy)
+{
+	bool is_revised = true;
+	ListCell *cell;
+
+	foreach (cell, tables)
+		find_rows(lfirst(cell), policy);
+	while (is_revised)
+	{
+		is_revised = false;
+		foreach (cell, tables)
+		{
+			is_revised |= find_taken_keys(lfirst(cell), policy);
+			is_revised |= find_referred(lfirst(cell), tables, policy);
+		}
+	}
+}
+
+/* A row that has been put back may refer to a deleted one, as may a new one if that had no lock. */
+void
+conflicts_refuse_cascades(const List *tables, const ConflictPolicy *policy)
+{
+	ConflictPolicy strict = *policy;
+	ListCell *cell;
+
+	strict.action = ON_CONFLICT_FAIL;
+	foreach (cell, tables)
+		find_referred(lfirst(cell), NIL, &strict);
+}

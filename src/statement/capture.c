@@ -37,7 +37,6 @@ typedef struct Capture
 	SubTransactionId subtransaction;
 	List *writers;
 	int requests; /* by those writers */
-	int statements;
 } Capture;
 
 static Capture *current = NULL;
@@ -206,7 +205,7 @@ read_writers(const QueryDesc *query)
 		}
 	}
 	if (ended != NIL)
-		transitions_read(ended, current->receiver, ++current->statements);
+		transitions_read(ended, current->receiver);
 	if (current->writers == NIL)
 		current->requests = 0;
 }

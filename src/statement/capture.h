@@ -12,10 +12,10 @@
 typedef struct RowReceiver
 {
 	/*
-	 * The rows that follow are of this table. Those with the same statement number were written
-	 * under one snapshot, so none of them was written twice.
+	 * The rows that follow are of this table. The statement that wrote them saw only the rows that
+	 * commands before this one had written.
 	 */
-	void (*begin_table)(void *arg, Relation table, int statement);
+	void (*begin_table)(void *arg, Relation table, CommandId command);
 
 	/* One of the rows is NULL unless it is an update. Their values may be out of line. */
 	void (*receive)(void *arg, TupleTableSlot *old, TupleTableSlot *new);

@@ -36,7 +36,7 @@ typedef struct Stores
 typedef struct Reader
 {
 	const RowReceiver *receiver;
-	int statement;
+	CommandId command;
 	List *seen; /* the stores that have been read */
 	EState *estate;
 	ResultRelInfo *table;
@@ -73,6 +73,7 @@ transitions_request(ModifyTableState *node, int number)
 			request(node->mt_oc_transition_capture, relid, number, CMD_UPDATE);
 	*transitions = (Transitions){.relid = relid,
 								 .target = relid,
+								 .command = node->ps.state->es_snapshot->curcid,
 								 .state = node->mt_transition_capture,
 								 .conflict_state = node->mt_oc_transition_capture};
 	return transitions;
@@ -89,6 +90,7 @@ transitions_request_for_child(const ModifyTableState *node, ResultRelInfo *child
 	*transitions =
 		(Transitions){.relid = RelationGetRelid(child->ri_RelationDesc),
 					  .target = RelationGetRelid(node->rootResultRelInfo->ri_RelationDesc),
+					  .command = node->ps.state->es_snapshot->curcid,
 					  .state = request(NULL, InvalidOid, number, node->operation)};
 	return transitions;
 }
@@ -294,7 +296,7 @@ begin_table(Reader *reader, Oid relid, bool lacks_generated)
 	reader->new = ExecInitExtraTupleSlot(reader->estate, type, &TTSOpsMinimalTuple);
 	reader->router = lacks_generated ? begin_routing(reader) : NULL;
 	reader->receiver->begin_table(reader->receiver->arg, reader->table->ri_RelationDesc,
-								  reader->statement);
+								  reader->command);
 }
 
 static void
@@ -334,9 +336,9 @@ read_transitions(Reader *reader, const Transitions *transitions, bool lacks_gene
 }
 
 void
-transitions_read(List *list, const RowReceiver *receiver, int statement)
+transitions_read(List *list, const RowReceiver *receiver)
 {
-	Reader reader = {.receiver = receiver, .statement = statement, .estate = CreateExecutorState()};
+	Reader reader = {.receiver = receiver, .estate = CreateExecutorState()};
 	MemoryContext previous = MemoryContextSwitchTo(reader.estate->es_query_cxt);
 	ListCell *cell;
 
@@ -344,6 +346,7 @@ transitions_read(List *list, const RowReceiver *receiver, int statement)
 	{
 		const Transitions *transitions = lfirst(cell);
 
+		reader.command = transitions->command;
 		read_transitions(&reader, transitions, any_lacks_generated(list, transitions->relid));
 	}
 	MemoryContextSwitchTo(previous);

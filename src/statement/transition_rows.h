@@ -12,7 +12,8 @@
 typedef struct Transitions
 {
 	Oid relid;
-	Oid target; /* where a MERGE inserts: the same, or the inheritance parent */
+	Oid target;        /* where a MERGE inserts: the same, or the inheritance parent */
+	CommandId command; /* of the node's snapshot */
 	TransitionCaptureState *state;
 	TransitionCaptureState *conflict_state; /* of ON CONFLICT DO UPDATE, or NULL */
 	bool lacks_generated;                   /* new rows may lack their generated values */
@@ -30,6 +31,6 @@ extern Transitions *transitions_request_for_child(const ModifyTableState *node,
 extern void transitions_leave_node(Transitions *transitions, const ModifyTableState *node);
 
 /* Pass on the rows of a list of Transitions, before AfterTriggerEndQuery frees them. */
-extern void transitions_read(List *list, const RowReceiver *receiver, int statement);
+extern void transitions_read(List *list, const RowReceiver *receiver);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/tupconvert.h"
 #include "catalog/partition.h"
@@ -26,7 +27,7 @@ typedef struct Written
 	const char *name;
 	RowKey *key;
 	WriteHistory history;
-	int first_adding; /* the first statement that gave it new rows, or 0 */
+	CommandId first_adding; /* the least that gave it new rows, or InvalidCommandId, the greatest */
 } Written;
 
 typedef struct Gathering
@@ -35,7 +36,7 @@ typedef struct Gathering
 	MemoryContext scratch; /* reset after each row */
 	List *tables;          /* of Written */
 	Written *table;        /* whose rows are arriving */
-	int statement;
+	CommandId command;
 } Gathering;
 
 TableChanges *
@@ -106,7 +107,7 @@ require_same_table(const Written *table, Relation now)
 }
 
 static void
-begin_table(void *arg, Relation relation, int statement)
+begin_table(void *arg, Relation relation, CommandId command)
 {
 	Gathering *gathering = arg;
 	MemoryContext previous = MemoryContextSwitchTo(gathering->context);
@@ -117,46 +118,79 @@ begin_table(void *arg, Relation relation, int statement)
 		table = palloc0(sizeof(Written));
 		table->changes = table_changes_create(RelationGetRelid(relation));
 		table->name = pstrdup(RelationGetRelationName(relation));
+		table->first_adding = InvalidCommandId;
 		table->key = row_key_of_table(relation);
 		gathering->tables = lappend(gathering->tables, table);
 	}
 	require_same_table(table, relation);
 	gathering->table = table;
-	gathering->statement = statement;
+	gathering->command = command;
 	MemoryContextSwitchTo(previous);
 }
 
-/* Out-of-line values are fetched now, while they are sure to exist. They stay compressed. */
-static void
-store_row(Tuplestorestate *store, TupleDesc type, RowValues row)
+static bool
+is_out_of_line(const FormData_pg_attribute *column, RowValues row, int i)
 {
-	Datum *values = palloc(type->natts * sizeof(Datum));
-	bool *nulls = palloc(type->natts * sizeof(bool));
+	return !row.nulls[i] && column->attlen == -1 &&
+		   VARATT_IS_EXTERNAL(DatumGetPointer(row.values[i]));
+}
+
+/* A tuple from before ADD COLUMN is short, and one from before DROP COLUMN has that value still. */
+static bool
+can_store_as_it_is(TupleDesc type, TupleTableSlot *slot)
+{
+	RowValues row = row_values_of(slot);
 
 	for (int i = 0; i < type->natts; i++)
 	{
 		const FormData_pg_attribute *column = TupleDescAttr(type, i);
 
-		values[i] = row.values[i];
-		nulls[i] = row.nulls[i] || column->attisdropped;
-		if (!nulls[i] && column->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			values[i] = PointerGetDatum(
-				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+		if ((column->attisdropped && !row.nulls[i]) || is_out_of_line(column, row, i))
+			return false;
 	}
-	tuplestore_putvalues(store, type, values, nulls);
+	return TTS_IS_MINIMALTUPLE(slot) &&
+		   HeapTupleHeaderGetNatts(((MinimalTupleTableSlot *) slot)->tuple->t_data) == type->natts;
+}
+
+/* Out-of-line values are fetched now, while they are sure to exist. They stay compressed. */
+static void
+store_row(Tuplestorestate *store, TupleDesc type, TupleTableSlot *slot)
+{
+	RowValues row = row_values_of(slot);
+	RowValues copy;
+
+	if (can_store_as_it_is(type, slot))
+	{
+		tuplestore_puttupleslot(store, slot);
+		return;
+	}
+	copy = (RowValues){palloc(type->natts * sizeof(Datum)), palloc(type->natts * sizeof(bool))};
+	for (int i = 0; i < type->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(type, i);
+
+		copy.values[i] = row.values[i];
+		copy.nulls[i] = row.nulls[i] || column->attisdropped;
+		if (is_out_of_line(column, copy, i))
+			copy.values[i] = PointerGetDatum(
+				detoast_external_attr((struct varlena *) DatumGetPointer(row.values[i])));
+	}
+	tuplestore_putvalues(store, type, copy.values, copy.nulls);
 }
 
 static void
-store_update(Written *table, RowValues old, RowValues new)
+store_update(Written *table, TupleTableSlot *before, TupleTableSlot *after)
 {
 	const TableChanges *changes = table->changes;
+	RowValues old = row_values_of(before);
+	RowValues new = row_values_of(after);
 
 	if (rows_are_same(changes->type, old, new))
 		return;
 	if (!row_has_key(table->key, old) || !keys_are_equal(table->key, old, new))
 		table->history.has_other_key = true;
-	store_row(changes->before, changes->type, old);
-	store_row(changes->after, changes->type, new);
+	store_row(changes->before, changes->type, before);
+	store_row(changes->after, changes->type, after);
 }
 
 static void
@@ -167,16 +201,16 @@ receive(void *arg, TupleTableSlot *old, TupleTableSlot *new)
 	Written *table = gathering->table;
 	const TableChanges *changes = table->changes;
 
-	if (old != NULL && table->first_adding != 0 && table->first_adding < gathering->statement)
+	if (old != NULL && table->first_adding < gathering->command)
 		table->history.may_rewrite = true;
-	if (new != NULL && table->first_adding == 0)
-		table->first_adding = gathering->statement;
+	if (new != NULL)
+		table->first_adding = Min(table->first_adding, gathering->command);
 	if (old != NULL && new != NULL)
-		store_update(table, row_values_of(old), row_values_of(new));
+		store_update(table, old, new);
 	else if (old != NULL)
-		store_row(changes->deleted, changes->type, row_values_of(old));
+		store_row(changes->deleted, changes->type, old);
 	else
-		store_row(changes->inserted, changes->type, row_values_of(new));
+		store_row(changes->inserted, changes->type, new);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(gathering->scratch);
 }

@@ -316,15 +316,81 @@ begin_netting(TableChanges *changes, const RowKey *key)
 													  ALLOCSET_DEFAULT_SIZES)};
 }
 
+/* How many items of this size fit an array of work_mem. */
+static int64
+room_for(Size size)
+{
+	return (int64) (Min((Size) work_mem * 1024, MaxAllocSize) / size);
+}
+
 static void
 take_updates(Netting *netting)
 {
-	int64 room = (int64) (Min((Size) work_mem * 1024, MaxAllocSize) / sizeof(uint32));
-
-	netting->link_count = Min(tuplestore_tuple_count(netting->changes->before) + 1, room);
+	netting->link_count =
+		Min(tuplestore_tuple_count(netting->changes->before) + 1, room_for(sizeof(uint32)));
 	netting->links = palloc0(netting->link_count * sizeof(uint32));
 	take_rows(netting, &netting->old, &netting->changes->before, true);
 	take_rows(netting, &netting->new, &netting->changes->after, true);
+}
+
+/* The hashes of the old rows, and whether a new row has had one of them. */
+typedef struct Hashes
+{
+	uint64 *old;
+	int64 count;
+	bool are_shared;
+} Hashes;
+
+static int
+compare_hashes(const void *a, const void *b)
+{
+	return (*(const uint64 *) a > *(const uint64 *) b) -
+		   (*(const uint64 *) a < *(const uint64 *) b);
+}
+
+static void
+hash_store(Hashes *hashes, Tuplestorestate *store, TupleDesc type, bool is_old)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(type, &TTSOpsMinimalTuple);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "backfill hashing", ALLOCSET_DEFAULT_SIZES);
+
+	while (!hashes->are_shared && next_stored(store, row))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scratch);
+		uint64 hash = row_hash(type, row_values_of(row));
+
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
+		if (is_old)
+			hashes->old[hashes->count++] = hash;
+		else if (bsearch(&hash, hashes->old, hashes->count, sizeof(uint64), compare_hashes) != NULL)
+			hashes->are_shared = true;
+	}
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(row);
+	tuplestore_rescan(store);
+}
+
+/* Might some old row be the same as a new one? Asking costs a fraction of a pass, if it fits
+ * memory. */
+static bool
+may_share_rows(const TableChanges *changes)
+{
+	int64 count =
+		tuplestore_tuple_count(changes->deleted) + tuplestore_tuple_count(changes->before);
+	Hashes hashes = {0};
+
+	if (count > room_for(sizeof(uint64)))
+		return true;
+	hashes.old = palloc(count * sizeof(uint64));
+	hash_store(&hashes, changes->deleted, changes->type, true);
+	hash_store(&hashes, changes->before, changes->type, true);
+	qsort(hashes.old, count, sizeof(uint64), compare_hashes);
+	hash_store(&hashes, changes->inserted, changes->type, false);
+	hash_store(&hashes, changes->after, changes->type, false);
+	pfree(hashes.old);
+	return hashes.are_shared;
 }
 
 void
@@ -337,6 +403,8 @@ net_changes(TableChanges *changes, const RowKey *key, WriteHistory history)
 
 	if (!updates_may_match && (tuplestore_tuple_count(changes->deleted) == 0 ||
 							   tuplestore_tuple_count(changes->inserted) == 0))
+		return;
+	if (key == NULL && !may_share_rows(changes))
 		return;
 	netting = begin_netting(changes, key);
 	if (updates_may_match)

@@ -52,7 +52,8 @@ SELECT captures('+1 ~0 -0', 'INSERT INTO t VALUES (6)', 'INSERT INTO low VALUES 
                 'INSERT INTO t VALUES (5), (6) ON CONFLICT DO NOTHING');
 SELECT captures('+0 ~2 -0', 'UPDATE t SET v = 0 WHERE id < 3', 'UPDATE low SET amount = NULL',
                 'UPDATE t SET v = greatest(v, 3)', 'UPDATE t SET v = v * 1.0 WHERE id < 3',
-                'UPDATE t SET id = -id WHERE id < 3');
+                'UPDATE t SET id = -id WHERE id < 3',
+                'SET LOCAL session_replication_role = replica; UPDATE low SET amount = 0');
 SELECT captures('+0 ~0 -2', 'DELETE FROM t WHERE id < 3', 'DELETE FROM low RETURNING *');
 SELECT captures('+1 ~1 -0',
     'INSERT INTO t (id, v) VALUES (4, 4), (5, 0), (6, 0) ON CONFLICT (id) DO UPDATE SET v = excluded.v',
@@ -88,6 +89,8 @@ CREATE RULE keep AS ON DELETE TO t DO ALSO INSERT INTO archive VALUES (old.*);
 CREATE RULE soften AS ON DELETE TO low DO INSTEAD UPDATE t SET v = NULL WHERE id = old.id;
 SELECT captures('+2 ~0 -2', 'DELETE FROM t WHERE id < 3');
 SELECT captures('+0 ~2 -0', 'DELETE FROM low');
+CREATE RULE mend AS ON INSERT TO t DO ALSO UPDATE t SET v = -1 WHERE v IS NULL;
+SELECT captures('+1 ~0 -0', 'INSERT INTO t VALUES (6)', 'INSERT INTO t REPLACE WHERE id = 6 SELECT 6, :date, NULL::int');
 
 -- Without a key, and other keys
 CALL start_over();
@@ -118,6 +121,13 @@ SELECT captures('+0 ~0 -0', $$UPDATE wide SET loose = loose || '', packed = pack
 SELECT captures('+0 ~2 -0', 'UPDATE wide SET late = 8', $$UPDATE wide SET loose = loose || '.'$$,
                 'UPDATE wide SET id = -id');
 SELECT captures('+0 ~0 -2', 'DELETE FROM wide');
+
+SELECT current_setting('server_version_num')::int >= 180000 AS has_virtual_columns \gset
+\if :has_virtual_columns
+ALTER TABLE wide DROP loose, DROP packed, ADD thrice int GENERATED ALWAYS AS (id * 3) VIRTUAL;
+SELECT is(old, '{"id": 1, "twice": 2, "late": 7}', 'a virtual column is left out, since no value is stored')
+FROM backfill_diff('DELETE FROM wide WHERE id = 1', '2025-03-08', '2025-03-08');
+\endif
 
 -- Partitions, one of them with its columns in another order
 CALL start_over();

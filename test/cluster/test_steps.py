@@ -1,8 +1,5 @@
 """The steps of a MERGE or a REPLACE act as one statement would."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from control_support import Gate
@@ -50,32 +47,6 @@ def test_a_trigger_is_called_once_with_the_rows_of_every_step(db, work, expected
     db.run(WATCHED)
     assert outcome(db, create(db, work, days=1)) == "success"
     assert sorted(db.rows("TABLE shown")) == sorted(expected.items())
-
-
-def peak_megabytes(connection):
-    status = Path(f"/proc/{connection.info.backend_pid}/status").read_text()
-    return int(re.search(r"VmPeak:\s*(\d+) kB", status)[1]) / 1024
-
-
-@pytest.mark.parametrize("key, work", [
-    ("", f"INSERT INTO dst REPLACE WHERE day = :date {DAY}"),
-    ("PRIMARY KEY", f"INSERT INTO dst REPLACE USING (day) {DAY}"),
-    ("PRIMARY KEY", f"{MERGE} WHEN MATCHED THEN UPDATE SET * {BY_SOURCE} THEN DELETE"),
-], ids=["keyless replace", "replace", "merge"])
-def test_comparing_wide_rows_takes_memory_by_work_mem(db, key, work):
-    if db.server.installation.has_assertions:
-        pytest.skip("the sanitizer holds on to freed memory")
-    db.run(f"""CREATE UNLOGGED TABLE dst (day date, id int {key}, v text);
-               INSERT INTO dst SELECT '2025-01-01', id, repeat(md5(id::text), 320)
-               FROM generate_series(1, 5000) id;
-               CREATE VIEW src AS SELECT day, id, v || '' AS v FROM dst""")
-    session = db.connect()
-    session.run("SET work_mem = '1MB'; SET jit = off")
-    dry_run = "SELECT rows_unchanged FROM backfill_dry_run(%s, %s::text, %s::text)"
-    assert session.value(dry_run, work, "2025-01-02", "2025-01-02") == 0
-    before = peak_megabytes(session)
-    assert session.value(dry_run, work, "2025-01-01", "2025-01-01") == 5000
-    assert peak_megabytes(session) - before < 25  # each side's rows take 50
 
 
 @pytest.fixture

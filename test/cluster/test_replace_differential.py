@@ -1,102 +1,99 @@
 """Random REPLACE statements give what deleting from and adding to a Python list gives."""
 
-import random
 from collections import Counter
 from decimal import Decimal
+from functools import partial
 
-from statement_cases import (
-    CASES, DAY, KEYED, SEED, TARGETS, Row, attempt, create_tables, in_order, load, random_rows,
-)
+from statement_cases import all_series
+from statement_tables import SHAPES, Abilities, Row, Tables
+from statement_trials import Counts, Outcome, Trials
 
-# Each in SQL and in Python.
+# Each in SQL and in Python, for a row of either side.
 PREDICATES = {
-    "d = :date": lambda row: row.d == DAY,
-    "d >= :iso_date": lambda row: row.d is not None and row.d >= DAY,
-    "d = :date OR d IS NULL": lambda row: row.d in (DAY, None),
+    "d = :date": lambda row, day: row.d == day,
+    "d::date = :date": lambda row, day: row.d is not None and row.d.startswith(day),
+    "d >= :iso_date": lambda row, day: row.d is not None and row.d >= day,
+    "d = :date OR d IS NULL": lambda row, day: row.d in (day, None),
     "d = :date AND k IN (SELECT n FROM shops WHERE even)":
-        lambda row: row.d == DAY and row.k in (2, 4),
-    "true": lambda row: True,
+        lambda row, day: row.d == day and Decimal(row.k or 0) in (2, 4),
+    "true": lambda row, day: True,
 }
-KEYS = ["d", "d", "dk", "kd", "k", "dv", "wdk"]
+KEYS = ["d", "d", "dk", "kd", "k", "dv", "wdk", "w", "dx", "md"]
+NEVER_SKIPPED = {"audited", "identity", "inherited"}
 
 
-def key(row, columns):
-    """1.0 and 1.00 are one key, and NULL is a key like any other."""
-    values = row._replace(v=row.v and Decimal(row.v))
-    return [getattr(values, column) for column in columns]
+class Replace:
+    def __init__(self, series):
+        rng, tables = series.rng, series.tables
+        self.tables = tables
+        predicates = ["d = :date"] if series.must_skip else list(PREDICATES)
+        self.narrowing = rng.choice(predicates)
+        self.predicate = self.narrowing if rng.random() < 0.6 else rng.choice(predicates)
+        # Among many rows, keys that go beyond the table's own would always violate that.
+        usable = [keys for keys in KEYS if ("x" not in keys or tables.kinds.x.equal)
+                  and not (series.spills and tables.key and set(keys) - set("dk"))]
+        self.keys = rng.choice(usable) if rng.random() < 0.6 else ""
+        self.table = "t" if rng.random() < 0.1 else "src"
+
+        names = rng.choice(["({})", "BY NAME", "", ""])
+        self.columns = rng.sample(Row._fields, 6) if names else list(tables.order)
+        if rng.random() < 0.25:
+            left_out = rng.choice("wxm") if names else "m"
+            if left_out not in self.keys:
+                self.columns.remove(left_out)
+        listed = ", ".join(self.columns)
+        query = f"SELECT {listed} FROM {self.table} WHERE {self.narrowing}"
+        query = rng.choice([query, query, f"({query})", f"WITH q AS ({query}) TABLE q"])
+        form = f"USING ({', '.join(self.keys)})" if self.keys else f"WHERE {self.predicate}"
+        self.sql = f"INSERT INTO t {names.format(listed)} REPLACE {form} {query}"
+
+    def inserted(self, case):
+        rows = case.old if self.table == "t" else map(self.tables.stored, case.source)
+        given = case.old if self.table == "t" else case.source
+        defaults = {name: case.default if name == "m" else None
+                    for name in Row._fields if name not in self.columns}
+        return [row._replace(**defaults) for row, as_given in zip(rows, given)
+                if PREDICATES[self.narrowing](as_given, case.day)]
+
+    def deleted(self, case, new):
+        if not self.keys:
+            return [row for row in case.old if PREDICATES[self.predicate](row, case.day)]
+        keys = {self.tables.key_of(row, self.keys) for row in new}
+        return [row for row in case.old if self.tables.key_of(row, self.keys) in keys]
+
+    def expected(self, case, skip_unchanged):
+        """The outcome, and the rows that are skipped."""
+        tables, new = self.tables, self.inserted(case)
+        if not self.keys and not all(PREDICATES[self.predicate](row, case.day) for row in new):
+            return Outcome("23514"), None
+        gone = Counter(self.deleted(case, new))
+        others = Counter(case.old) - gone
+        rows = [*others.elements(), *new]
+        if tables.key and len(tables.without_duplicates(rows)) < len(rows):
+            return Outcome("23505"), None
+        skips = skip_unchanged and tables.shape not in NEVER_SKIPPED
+        same = gone & Counter(new) if skips else Counter()
+        counts = Counts(len(new) - same.total(), 0, gone.total() - same.total(), same.total())
+        logged = counts.inserted + counts.deleted if tables.shape == "audited" else 0
+        return Outcome(None, Counter(rows), others + same, logged, counts), same
 
 
-def random_replace(rng, old, source):
-    """The SQL, the rows that it deletes and inserts, and whether any is outside its predicate."""
-    narrowing = rng.choice(list(PREDICATES))
-    predicate = narrowing if rng.random() < 0.8 else rng.choice(list(PREDICATES))
-    keys = rng.choice(KEYS) if rng.random() < 0.6 else None
-    columns = rng.sample("kdvw", 4)
-    if "w" not in (keys or "") and rng.random() < 0.2:
-        columns.remove("w")
-    names = rng.choice([f"({', '.join(columns)})", "BY NAME", ""])
-    if not names:
-        columns = Row._fields[:3] if len(columns) == 3 else Row._fields
-    table, rows = ("t", old) if rng.random() < 0.1 else ("src", source)
-    query = f"SELECT {', '.join(columns)} FROM {table} WHERE {narrowing}"
-    query = rng.choice([query, query, f"({query})", f"WITH q AS ({query}) TABLE q"])
+def test_replace_does_what_a_list_does(db, tmp_path):
+    abilities = Abilities.of(db)
+    trials = Trials(db, abilities, tmp_path, ["23505", "23514", "duplicates in the source"])
+    shapes = [shape for shape in SHAPES if shape != "meddled"]
+    make_tables = partial(Tables, abilities, shapes, SHAPES["plain"])
 
-    new = [row if "w" in columns else row._replace(w=None)
-           for row in rows if PREDICATES[narrowing](row)]
-    if keys:
-        form = f"USING ({', '.join(keys)})"
-        gone = [row for row in old if any(key(row, keys) == key(other, keys) for other in new)]
-    else:
-        form = f"WHERE {predicate}"
-        gone = [row for row in old if PREDICATES[predicate](row)]
-    outside = not keys and not all(map(PREDICATES[predicate], new))
-    return f"INSERT INTO t {names} REPLACE {form} {query}", gone, new, outside
+    for series in all_series(make_tables, trials.lacking, trials.connection):
+        replace = Replace(series)
+        for case, ours in zip(series.cases, trials.outcomes(series, replace.sql)):
+            with trials.explaining(series, case, replace.sql):
+                if not ours.sqlstate:
+                    ours = ours._replace(log=ours.log.total())
+                expected, skipped = replace.expected(case, series.skip_unchanged)
+                assert ours._asdict() == expected._asdict()
+            trials.note(series, case, ours, skipped)
+            trials.seen["duplicates in the source"] += bool(skipped) and any(
+                count > skipped[row] > 0 for row, count in Counter(replace.inserted(case)).items())
 
-
-def has_duplicate_key(rows):
-    keys = [row[:2] for row in rows if None not in row[:2]]
-    return len(set(keys)) < len(keys)
-
-
-def unchanged_rows(target, gone, new):
-    if target == "audited":
-        return 0
-    if Counter(gone) == Counter(new):
-        return len(new)
-    if target in KEYED and target != "deferrable_key":
-        return sum(row in gone and None not in row[:2] for row in new)
-    return 0
-
-
-def test_replace_does_what_a_list_does(db):
-    connection = db.connect()
-    create_tables(connection)
-    seen = Counter()
-
-    for number in range(CASES):
-        rng = random.Random(f"{SEED} {number}")
-        target = rng.choice([name for name in TARGETS if name != "triggered"])
-        old, source = random_rows(rng, target)
-        sql, gone, new, outside = random_replace(rng, old, source)
-        rows = in_order([row for row in old if row not in gone] + new)
-        duplicates = target in KEYED and has_duplicate_key(rows)
-        sqlstate = "23514" if outside else "23505" if duplicates else None
-        seen[sqlstate or "success"] += 1
-        with connection.transaction(force_rollback=True):
-            load(connection, target, old, source)
-            outcomes = {skip: attempt(connection, sql, skip) for skip in (False, True)}
-
-        for skip, outcome in outcomes.items():
-            case = f"case {number}, {target}, skip_unchanged {skip}:\n{sql}\n{old}\n{source}"
-            assert outcome.sqlstate == sqlstate, case
-            if sqlstate:
-                continue
-            same = unchanged_rows(target, gone, new) if skip else 0
-            seen["skipping"] += same > 0
-            assert outcome.rows == rows, case
-            assert outcome.counts == [len(new) - same, 0, len(gone) - same, same], case
-            assert len(outcome.log) == (len(new) + len(gone) if target == "audited" else 0), case
-
-    print(dict(seen))
-    assert seen["success"] > CASES / 2 and seen["skipping"] > CASES / 20
-    assert seen["23505"] > 0 and seen["23514"] > 0
+    trials.assert_variety()

@@ -95,11 +95,14 @@ BEGIN ATOMIC
               (11, 'Rows', backfill_catalog.report_number(b.rows_inserted) || ' inserted, '
                            || backfill_catalog.report_number(b.rows_updated) || ' updated, '
                            || backfill_catalog.report_number(b.rows_deleted) || ' deleted, '
-                           || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged')
+                           || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged'),
+              (12, 'Undone', (SELECT backfill_catalog.report_count(nullif(count(*), 0), 'run')
+                              FROM @extschema@.backfill_runs
+                              WHERE b.keep_undo IS NOT NULL AND backfill_id = b.backfill_id AND undone))
           UNION ALL
           SELECT 3, * FROM backfill_catalog.report_split(b)
           UNION ALL
-          SELECT 11 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
+          SELECT 12 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
          ) fact (n, label, body),
          unnest(backfill_catalog.report_wrap(format('  %-13s', label), body, 5))
              WITH ORDINALITY wrapped (line, n);

@@ -126,34 +126,53 @@ columns_to_bound(const Reversals *reversals)
 	return columns;
 }
 
-/* Equal rows are numbered on both sides, so that each stands for one row of the table. */
+/* A row's columns as one value that can be sorted by its bytes, perhaps with one more field. */
+static char *
+image_of(const Reversals *reversals, const char *prefix, const char *more)
+{
+	const char *columns = reversals_columns(reversals, prefix);
+
+	return psprintf("ROW(%s%s%s)::pg_catalog.record", columns,
+					columns[0] != '\0' && more[0] != '\0' ? ", " : "", more);
+}
+
+/* Add "nth" to a query with the column "whole": how many equal rows come before this one. */
+static char *
+numbered(const Reversals *reversals, const char *query)
+{
+	return psprintf("SELECT *, pg_catalog.row_number() OVER equal OPERATOR(pg_catalog.-)"
+					" pg_catalog.rank() OVER equal AS nth FROM (%s) q"
+					" WINDOW equal AS (ORDER BY %s USING OPERATOR(pg_catalog.*<))",
+					query, image_of(reversals, "(q.whole).", ""));
+}
+
+/*
+ * Equal rows are numbered on both sides, so that each stands for one row of the table. The join has
+ * one condition, since with two the planner might go by either, and try all the pairs it leaves.
+ */
 static char *
 query_by_image(const Reversals *reversals)
 {
 	Bitmapset *bounded = columns_to_bound(reversals);
-	const char *numbered = "SELECT *, pg_catalog.row_number() OVER equal OPERATOR(pg_catalog.-)"
-						   " pg_catalog.rank() OVER equal AS nth FROM";
-	const char *window = "WINDOW equal AS (ORDER BY image USING OPERATOR(pg_catalog.*<))";
-	char *image = psprintf("ROW(%s)::pg_catalog.record", reversals_columns(reversals, "t."));
-	char *wanted = psprintf("SELECT r.number, ROW(%s)::pg_catalog.record AS image FROM %s r"
+	char *wanted = psprintf("SELECT r.number, r.present AS whole FROM %s r"
 							" WHERE NOT r.keyed AND (r.removes OR r.updates)",
-							reversals_columns(reversals, "(r.present)."), reversals->name);
-	StringInfoData sql;
+							reversals->name);
+	StringInfoData found;
 
-	initStringInfo(&sql);
-	appendStringInfo(&sql,
-					 "SELECT w.number, f.relid, f.place, f.whole FROM (%s (%s) r %s) w JOIN (%s"
-					 " (SELECT t.tableoid AS relid, t.ctid AS place, COALESCE(t.*) AS whole,"
-					 " %s AS image FROM %s%s t"
-					 " WHERE EXISTS (SELECT FROM (%s OFFSET 0) w WHERE w.image" SAME_BYTES "%s)",
-					 numbered, wanted, window, numbered, image, reversals->only, reversals->table,
-					 wanted, image);
+	initStringInfo(&found);
+	appendStringInfo(&found,
+					 "SELECT t.tableoid AS relid, t.ctid AS place, COALESCE(t.*) AS whole"
+					 " FROM %s%s t WHERE EXISTS (SELECT FROM (%s) w WHERE %s" SAME_BYTES "%s)",
+					 reversals->only, reversals->table, wanted,
+					 image_of(reversals, "(w.whole).", ""), image_of(reversals, "t.", ""));
 	for (int column = -1; (column = bms_next_member(bounded, column)) >= 0;)
-		reversals_add_bounds(&sql, reversals, (AttrNumber) column);
-	appendStringInfo(
-		&sql, "%s) t %s) f ON w.image" SAME_BYTES "f.image AND w.nth" EQUALS "f.nth ORDER BY 1",
-		lock_clause(reversals), window);
-	return sql.data;
+		reversals_add_bounds(&found, reversals, (AttrNumber) column);
+	appendStringInfoString(&found, lock_clause(reversals));
+	return psprintf("SELECT w.number, f.relid, f.place, f.whole FROM (%s) w JOIN (%s) f"
+					" ON %s" SAME_BYTES "%s ORDER BY 1",
+					numbered(reversals, wanted), numbered(reversals, found.data),
+					image_of(reversals, "(w.whole).", "w.nth"),
+					image_of(reversals, "(f.whole).", "f.nth"));
 }
 
 static bool
@@ -177,6 +196,9 @@ find_rows(Reversals *reversals, const ConflictPolicy *policy)
 {
 	const char *what = "changed or deleted since";
 
+	/* Even with no rows to find: whether there are any would tell if an UPDATE had guessed right.
+	 */
+	tuplestore_end(reversals_ask(psprintf("SELECT * FROM %s WHERE false", reversals->table)));
 	if (reversals->sought_by_key > 0)
 		settle(&(Pass){reversals, policy, true},
 			   reversals_ask(query_by_key(reversals, linitial(reversals->keys), "(r.present).",

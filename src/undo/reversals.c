@@ -17,7 +17,6 @@
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
@@ -25,6 +24,7 @@
 #include "utils/typcache.h"
 
 #include "undo/reversals.h"
+#include "undo/row_match.h"
 
 /* An answer has the columns up to FIELD_PRESENT. */
 typedef enum Field
@@ -67,25 +67,27 @@ tuple_of(HeapTupleHeader row)
 	return (HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
 }
 
+static RowValues
+values_of(TupleDesc type, HeapTupleHeader row)
+{
+	HeapTupleData tuple = tuple_of(row);
+	RowValues result = {palloc(type->natts * sizeof(Datum)), palloc(type->natts * sizeof(bool))};
+
+	heap_deform_tuple(&tuple, type, result.values, result.nulls);
+	return result;
+}
+
 Bitmapset *
 reversals_compare(const Reversals *reversals, HeapTupleHeader a, HeapTupleHeader b)
 {
 	TupleDesc type = reversals->changes->type;
-	HeapTupleData tuples[] = {tuple_of(a), tuple_of(b)};
-	Datum *values = palloc(2 * type->natts * sizeof(Datum));
-	bool *nulls = palloc(2 * type->natts * sizeof(bool));
+	RowValues left = values_of(type, a);
+	RowValues right = values_of(type, b);
 	Bitmapset *differing = NULL;
 
-	heap_deform_tuple(&tuples[0], type, values, nulls);
-	heap_deform_tuple(&tuples[1], type, values + type->natts, nulls + type->natts);
-	for (int i = 0, j = type->natts; i < type->natts; i++, j++)
+	for (int i = 0; i < type->natts; i++)
 	{
-		const FormData_pg_attribute *column = TupleDescAttr(type, i);
-
-		if (is_written(column) &&
-			(nulls[i] != nulls[j] ||
-			 (!nulls[i] &&
-			  !datum_image_eq(values[i], values[j], column->attbyval, column->attlen))))
+		if (is_written(TupleDescAttr(type, i)) && !column_is_same(type, i, left, right))
 			differing = bms_add_member(differing, i + 1);
 	}
 	return differing;
@@ -343,11 +345,11 @@ reversals_columns(const Reversals *reversals, const char *prefix)
 	StringInfoData list;
 
 	initStringInfo(&list);
-	for (AttrNumber column = 1; column <= type->natts; column++)
+	for (int column = 1; column <= type->natts; column++)
 	{
 		if (is_written(TupleDescAttr(type, column - 1)))
 			appendStringInfo(&list, "%s%s%s", list.len > 0 ? ", " : "", prefix,
-							 reversals_column(reversals, column));
+							 reversals_column(reversals, (AttrNumber) column));
 	}
 	return list.data;
 }
@@ -356,12 +358,11 @@ static void
 add_bound(StringInfo sql, const Reversals *reversals, const char *name, const TypeCacheEntry *type,
 		  int16 strategy)
 {
-	generate_operator_clause(
-		sql, psprintf("t.%s", name), type->type_id,
+	add_comparison(
+		sql, type->type_id, psprintf("t.%s", name),
 		get_opfamily_member(type->btree_opf, type->btree_opintype, type->btree_opintype, strategy),
 		psprintf("(SELECT (b.present).%s FROM %s b ORDER BY 1 %s NULLS LAST LIMIT 1)", name,
-				 reversals->name, strategy == BTLessEqualStrategyNumber ? "DESC" : "ASC"),
-		type->type_id);
+				 reversals->name, strategy == BTLessEqualStrategyNumber ? "DESC" : "ASC"));
 }
 
 void

@@ -4,9 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/stratnum.h"
-#include "catalog/pg_index.h"
 #include "common/hashfn.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -15,6 +12,7 @@
 
 #include "compat.h"
 #include "undo/row_match.h"
+#include "undo/unique_keys.h"
 
 typedef struct KeyColumn
 {
@@ -89,70 +87,35 @@ row_hash(TupleDesc type, RowValues row)
 	return hash;
 }
 
-/* How well does the index tell rows apart? 0 means not at all. */
-static int
-rank_of_index(Relation table, Relation index)
-{
-	const FormData_pg_index *form = index->rd_index;
-	bool is_nullable = false;
-
-	if (!form->indisunique || !form->indisvalid || form->indisexclusion ||
-		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
-		return 0;
-	for (int i = 0; i < form->indnkeyatts; i++)
-	{
-		if (form->indkey.values[i] <= 0)
-			return 0;
-		is_nullable |= !TupleDescAttr(table->rd_att, form->indkey.values[i] - 1)->attnotnull;
-	}
-	if (form->indisprimary)
-		return 3;
-	return is_nullable ? 1 : 2;
-}
-
 static KeyColumn
-key_column(TupleDesc type, Relation index, int position)
+key_column(TupleDesc type, const UniqueKey *key, int position)
 {
-	int column = index->rd_index->indkey.values[position] - 1;
+	int column = key->columns[position] - 1;
 	TypeCacheEntry *entry = lookup_type_cache(getBaseType(TupleDescAttr(type, column)->atttypid),
 											  TYPECACHE_BTREE_OPFAMILY | TYPECACHE_EQ_OPR_FINFO |
 												  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
 	bool can_hash =
-		entry->btree_opf == index->rd_opfamily[position] && OidIsValid(entry->hash_extended_proc);
+		entry->btree_opf == key->families[position] && OidIsValid(entry->hash_extended_proc);
 
-	return (KeyColumn){column, index->rd_indcollation[position], can_hash ? entry : NULL};
-}
-
-static RowKey *
-key_of_index(Relation table, Relation index)
-{
-	RowKey *key = palloc(sizeof(RowKey));
-
-	key->type = CreateTupleDescCopy(RelationGetDescr(table));
-	key->nulls_are_equal = index->rd_index->indnullsnotdistinct;
-	key->count = index->rd_index->indnkeyatts;
-	for (int i = 0; i < key->count; i++)
-		key->columns[i] = key_column(key->type, index, i);
-	return key;
+	return (KeyColumn){column, key->collations[position], can_hash ? entry : NULL};
 }
 
 RowKey *
 row_key_of_table(Relation table)
 {
-	RowKey *key = NULL;
-	int best = 0;
-	ListCell *cell;
+	List *keys = unique_keys_in(table);
+	const UniqueKey *first;
+	RowKey *key;
 
-	foreach (cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		int rank = rank_of_index(table, index);
-
-		if (rank > best)
-			key = key_of_index(table, index);
-		best = Max(best, rank);
-		index_close(index, AccessShareLock);
-	}
+	if (keys == NIL)
+		return NULL;
+	first = linitial(keys);
+	key = palloc(sizeof(RowKey));
+	key->type = CreateTupleDescCopy(RelationGetDescr(table));
+	key->nulls_are_equal = first->nulls_are_equal;
+	key->count = first->count;
+	for (int i = 0; i < key->count; i++)
+		key->columns[i] = key_column(key->type, first, i);
 	return key;
 }
 

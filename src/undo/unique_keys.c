@@ -1,6 +1,6 @@
 /*
  * unique_keys.c
- *		What a table's indexes offer for finding the rows to undo.
+ *		What a table's indexes offer for telling its rows apart, and for finding them.
  *
  * Keys are compared with their indexes' own operators and collations, so that the index can be
  * used, and so that "the same key" means what it does to the constraint.
@@ -32,10 +32,12 @@ key_of(Relation index)
 {
 	UniqueKey *key = palloc(sizeof(UniqueKey));
 
+	key->nulls_are_equal = index->rd_index->indnullsnotdistinct;
 	key->count = index->rd_index->indnkeyatts;
 	for (int i = 0; i < key->count; i++)
 	{
 		key->columns[i] = index->rd_index->indkey.values[i];
+		key->families[i] = index->rd_opfamily[i];
 		key->equalities[i] = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
 												 index->rd_opcintype[i], BTEqualStrategyNumber);
 		key->collations[i] = index->rd_indcollation[i];
@@ -82,6 +84,20 @@ unique_keys_in(Relation table)
 	return list_concat(complete, nullable);
 }
 
+void
+add_comparison(StringInfo sql, Oid type, const char *left, Oid comparison, const char *right)
+{
+	Oid base = getBaseType(type);
+
+	/* The parser does not take a domain over an enum for an enum. */
+	if (base != type && type_is_enum(base))
+	{
+		left = psprintf("%s::%s", left, format_type_be_qualified(base));
+		right = psprintf("%s::%s", right, format_type_be_qualified(base));
+	}
+	generate_operator_clause(sql, left, type, comparison, right, type);
+}
+
 char *
 unique_key_condition(const UniqueKey *key, TupleDesc type, const char *left, const char *right)
 {
@@ -94,9 +110,8 @@ unique_key_condition(const UniqueKey *key, TupleDesc type, const char *left, con
 		const char *name = quote_identifier(NameStr(column->attname));
 
 		appendStringInfoString(&sql, i > 0 ? " AND " : "");
-		generate_operator_clause(&sql, psprintf("%s%s", left, name), column->atttypid,
-								 key->equalities[i], psprintf("%s%s", right, name),
-								 column->atttypid);
+		add_comparison(&sql, column->atttypid, psprintf("%s%s", left, name), key->equalities[i],
+					   psprintf("%s%s", right, name));
 		if (key->collations[i] != column->attcollation)
 			appendStringInfo(&sql, " COLLATE %s", generate_collation_name(key->collations[i]));
 	}

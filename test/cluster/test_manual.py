@@ -91,6 +91,16 @@ def test_the_page_on_keys_does_what_it_says(db):
         "SELECT " + same("calls", "TABLE tenants UNION SELECT slug, NULL FROM tenants"))
 
 
+def test_the_page_on_undoing_does_what_it_says(db):
+    script = sql_of((TOP / "docs/undo.md").read_text())
+    result = follow(db, script)
+    printed = re.sub(r"[ |]", "", result.stdout + result.stderr)
+    shown = re.findall(r"^-- (?!-|ERROR|   label)(.*)", script, re.M)
+    assert len(shown) == 6
+    assert [line for line in shown if re.sub(r"[ |]", "", line) not in printed] == []
+    assert db.column("SELECT amount FROM sales ORDER BY day, shop") == [10, 20, 35]
+
+
 # For each recipe: what to do before it, and what must hold afterwards.
 LOADED = "INSERT INTO sales TABLE source;"
 VARIED = "UPDATE source SET amount = amount + extract(day FROM date) ^ 2;"

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pipeline_support import (
-    call, emptied_db, finish, gaps, make_role, refused)  # noqa: F401
+from pipeline_support import call, emptied_db, finish, gaps, make_role, refused  # noqa: F401
 from undo_support import await_blocked, change, errors, undo
 
 # Each run appends its day, so only the reverse order of their commits leads back.
@@ -22,7 +21,8 @@ def value(db):
 
 
 def of_runs(db, id, column):
-    return db.column(f"SELECT {column} FROM backfill_runs WHERE backfill_id = %s ORDER BY run_id", id)
+    return db.column(
+        f"SELECT {column} FROM backfill_runs WHERE backfill_id = %s ORDER BY run_id", id)
 
 
 def test_runs_are_undone_in_reverse_order_of_their_commits(db):
@@ -45,6 +45,7 @@ def test_runs_are_undone_in_reverse_order_of_their_commits(db):
         (id, "wrong")]
     report = "\n".join(db.column("SELECT backfill_report(%s)", undo_id))
     assert f"Undoes       backfill {id}" in report and "undo of 2025-01-03" in report
+    assert "  Undone       3 runs" in db.column("SELECT backfill_report(%s)", id)
 
     assert of_runs(db, undo(db, id), "label") == []
     call(db, "retry", undo_id, of_runs(db, undo_id, "run_id")[-1])
@@ -189,6 +190,27 @@ def test_it_has_the_rights_of_the_owner_whoever_calls(db, slow):
         [1, 2], [2])
 
 
+def test_an_owner_that_may_not_select_cannot_tell_whether_a_row_changed(db, slow):
+    owner = make_role(db, "ann")
+    db.run("GRANT UPDATE (v), SELECT (id) ON t TO ann")
+    for guess in ["", "wrong"]:
+        id = change(owner, f"UPDATE t SET v = '{guess}'")
+        assert errors(owner, undo(owner, id, "failed")) == [
+            ("42501", "permission denied for table t")]
+
+
+def test_rows_that_a_policy_now_hides_from_the_owner_are_conflicts(db, slow):
+    owner = make_role(db, "ann")
+    db.run("""INSERT INTO t VALUES (2, ''), (3, ''); GRANT ALL ON t TO ann;
+              ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON t USING (id < 3)""")
+    id = change(owner, "UPDATE t SET v = 'new'")
+    db.run("ALTER POLICY own ON t USING (id < 2)")
+    assert of_runs(db, undo(db, id, "failed"), "sqlstate") == ["BF023"]
+    assert of_runs(db, undo(db, id, "failed", on_conflict="overwrite"), "sqlstate") == ["42501"]
+    undo(db, id, on_conflict="skip")
+    assert db.column("SELECT v FROM t ORDER BY id") == ["", "new", ""]
+
+
 @pytest.mark.parametrize("obstacle, sqlstate", [
     ("ALTER TABLE t ADD CHECK (v = '')", "23514"),
     ("CREATE INDEX ON t ((v::int))", "22P02"),
@@ -213,3 +235,19 @@ def test_a_role_that_monitors_learns_no_saved_value(db, slow, obstacle, sqlstate
         "status", "runs", "asset_runs", "attempts", "statements", "audit",
         f"report({undo_id})", f"report_html({undo_id})"]]
     assert all(seen) and "secret" not in f"{seen} {db.server.log(offset)}"
+
+
+def test_a_paused_undo_goes_on_in_a_restored_database_whose_table_has_changed(server, slow):
+    old, new = server.create_database(), server.create_database(extension=False)
+    old.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, '')")
+    id = change(old, APPEND, **DAYS)
+    with old.connect() as user, user.transaction():
+        undo_id = call(user, "undo", id)
+        call(user, "pause", undo_id)
+    new.psql(server.run("pg_dump", dbname=old.name).stdout)
+    new.run(f"""ALTER TABLE t ADD more int DEFAULT 7; ALTER TABLE t RENAME v TO w;
+                ALTER DATABASE {new.name} SET default_transaction_isolation = serializable""")
+    call(new, "resume", undo_id)
+    assert (finish(new, undo_id), new.rows("TABLE t")) == ("success", [(1, "", 7)])
+    old.drop()
+    new.drop()

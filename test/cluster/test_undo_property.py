@@ -17,7 +17,7 @@ CASES = int(os.environ.get("BACKFILL_TEST_CASES", 12))
 SEED = int(os.environ.get("BACKFILL_TEST_SEED", 1))
 ONLY = [int(number) for number in os.environ.get("BACKFILL_TEST_ONLY", "").split(",") if number]
 
-# Each statement of an undo takes a step once it has written its rows. From step 0 on they stand still.
+# Each statement of an undo takes a step after writing its rows. From step 0 on they stand still.
 GATE = """
     CREATE SEQUENCE public.steps MINVALUE -1000000;
     CREATE FUNCTION public.take_step() RETURNS trigger LANGUAGE plpgsql AS $$

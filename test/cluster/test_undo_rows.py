@@ -22,13 +22,15 @@ FAMILY = """CREATE TABLE t (id int PRIMARY KEY, v text);
             CREATE TABLE u (id int PRIMARY KEY, parent int REFERENCES t {});
             INSERT INTO t VALUES (1), (2); INSERT INTO u VALUES (1, 1), (2, 2);"""
 NEW_FAMILY = """INSERT INTO t VALUES (3); UPDATE u SET parent = 3 WHERE id = 1;
-                INSERT INTO u VALUES (3, 3); DELETE FROM u WHERE id = 2; DELETE FROM t WHERE id < 3"""
+                INSERT INTO u VALUES (3, 3);
+                DELETE FROM u WHERE id = 2; DELETE FROM t WHERE id < 3"""
 
 # The tables, the work, and the rows that its undo inserts, updates and deletes.
 ROUND_TRIPS = {
     "duplicates without equality": (
         """CREATE TABLE t (j json, p point, n numeric);
-           INSERT INTO t SELECT '{ }', '(0,-0)', n FROM unnest('{1.0,1.0,1.00,2,2,NULL}'::numeric[]) n""",
+           INSERT INTO t SELECT '{ }', '(0,-0)', n
+           FROM unnest('{1.0,1.0,1.00,2,2,NULL}'::numeric[]) n""",
         """DELETE FROM t WHERE n = 2; INSERT INTO t SELECT * FROM t WHERE n::text = '1.0' LIMIT 1;
            UPDATE t SET j = '{}' WHERE n IS NULL""", (2, 1, 1)),
     "identity and generated columns": (
@@ -46,7 +48,8 @@ ROUND_TRIPS = {
         "CREATE TABLE t (id int UNIQUE, v int); INSERT INTO t VALUES (1, 1), (NULL, 2), (NULL, 2)",
         "UPDATE t SET v = v + 1", (0, 3, 0)),
     "rows that move between partitions": (
-        """CREATE TABLE t (id int, part int, v text, PRIMARY KEY (id, part)) PARTITION BY LIST (part);
+        """CREATE TABLE t (id int, part int, v text, PRIMARY KEY (id, part))
+           PARTITION BY LIST (part);
            CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
            CREATE TABLE t2 (v text, part int NOT NULL, id int NOT NULL);
            ALTER TABLE t ATTACH PARTITION t2 DEFAULT;
@@ -56,8 +59,13 @@ ROUND_TRIPS = {
         '''CREATE TABLE t (t int, r int, "a b" int, present int, place int, UNIQUE (t, "a b"));
            INSERT INTO t VALUES (1, 1, 1, 1, 1), (NULL, 2, 2, 2, 2)''',
         "UPDATE t SET r = 0, present = 0, place = 0", (0, 2, 0)),
+    "children by inheritance": (
+        """CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE u (more text) INHERITS (t);
+           INSERT INTO t VALUES (1, 1), (2, 2); INSERT INTO u VALUES (1, 1, 'a'), (2, 2, 'b')""",
+        "UPDATE t SET v = 0 WHERE id = 1; DELETE FROM t WHERE id = 2", (2, 2, 0)),
     "no columns": (
-        "CREATE TABLE t (); INSERT INTO t DEFAULT VALUES", "INSERT INTO t DEFAULT VALUES", (0, 0, 1)),
+        "CREATE TABLE t (); INSERT INTO t DEFAULT VALUES",
+        "INSERT INTO t DEFAULT VALUES", (0, 0, 1)),
     "more than work_mem": (
         """CREATE TABLE t AS SELECT id, repeat(md5(id::text), 9) v FROM generate_series(1, 900) id;
            CREATE TABLE u AS TABLE t; ALTER TABLE u ADD PRIMARY KEY (id);
@@ -98,9 +106,11 @@ def test_each_kind_of_change_is_one_statement_whose_triggers_fire(db):
     id = change(db, EACH_KIND)
     db.run("""CREATE TABLE log (event text);
               CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                  INSERT INTO log VALUES (concat_ws(' ', TG_OP, TG_LEVEL, OLD.v, NEW.v)); RETURN NULL;
+                  INSERT INTO log VALUES (concat_ws(' ', TG_OP, TG_LEVEL, OLD.v, NEW.v));
+                  RETURN NULL;
               END $$;
-              CREATE TRIGGER a AFTER INSERT OR UPDATE OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION log();
+              CREATE TRIGGER a AFTER INSERT OR UPDATE OR DELETE ON t
+                  FOR EACH ROW EXECUTE FUNCTION log();
               CREATE TRIGGER b AFTER INSERT OR UPDATE OR DELETE ON t EXECUTE FUNCTION log();
               CREATE TRIGGER c AFTER UPDATE OF id ON t EXECUTE FUNCTION log()""")
     undo(db, id)
@@ -190,7 +200,8 @@ def test_a_unique_value_that_another_row_has_taken_is_not_overwritten(db):
     id = change(db, "UPDATE t SET v = translate(v, 'ac', 'zy')")
     db.run("UPDATE t SET v = 'a' WHERE id = 2")
     assert errors(db, undo(db, id, "failed", on_conflict="overwrite")) == [
-        ("BF023", "cannot undo 1 row of table scratch.t: another row has taken the unique key since")]
+        ("BF023",
+         "cannot undo 1 row of table scratch.t: another row has taken the unique key since")]
     undo(db, id, on_conflict="skip")
     assert rows(db) == "1z 2a 3c"
 
@@ -205,3 +216,31 @@ def test_parents_that_traded_unique_values_need_a_deferrable_constraint(db):
     db.run("ALTER TABLE t DROP CONSTRAINT v, ADD UNIQUE (v) DEFERRABLE")
     undo(db, id)
     assert (rows(db), rows(db, "u")) == ("1a 2b 3c", "1")
+
+
+@pytest.mark.parametrize("index", ["INDEX", "UNIQUE INDEX"])
+def test_rows_are_found_through_indexes_on_types_without_operators_of_their_own(db, index):
+    values = {"mood": "'sad'", "feeling": "'sad'", "varchar(3)": "'a'", "small": "1",
+              "int[]": "'{1}'", "pair": "'(,)'", "int4range": "'[1,2)'", "regclass": "'pg_class'"}
+    db.run("""CREATE TYPE mood AS ENUM ('sad'); CREATE DOMAIN feeling AS mood;
+              CREATE DOMAIN small AS int NOT NULL; CREATE TYPE pair AS (a int, b text)""")
+    tables = [f"t{n}" for n in range(len(values))]
+    for table, (type, value) in zip(tables, values.items()):
+        db.run(f"""CREATE TABLE {table} (k {type}, v int); CREATE {index} ON {table} (k);
+                   INSERT INTO {table} VALUES ({value}, 1)""")
+    before = contents(db, *tables)
+    undo(db, change(db, ";".join(f"UPDATE {table} SET v = 2" for table in tables)))
+    assert contents(db, *tables) == before
+
+
+def test_a_virtual_column_is_left_to_compute_itself(db):
+    if db.server.version < 18:
+        pytest.skip("virtual columns came with PostgreSQL 18")
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, w text GENERATED ALWAYS AS (v || v), v text);
+              CREATE TABLE u (LIKE t INCLUDING GENERATED);
+              INSERT INTO t (id, v) VALUES (1, 'a'), (3, 'c');
+              INSERT INTO u (id, v) SELECT id, v FROM t""")
+    before = contents(db, "t", "u")
+    work = "UPDATE {0} SET v = 'x'; DELETE FROM {0} WHERE id = 3; INSERT INTO {0} VALUES (4);"
+    undo(db, change(db, work.format("t") + work.format("u")))
+    assert contents(db, "t", "u") == before

@@ -19,7 +19,9 @@ PAYLOADS = [
               "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 200) i)"]),
 ]
 KEYS = ["PRIMARY KEY (id, day)", "UNIQUE (id, day)", "UNIQUE (id, day) DEFERRABLE", None]
-REFERENCES = ["ON DELETE NO ACTION", "INITIALLY DEFERRED", "ON DELETE CASCADE", "ON DELETE RESTRICT"]
+REFERENCES = ["ON DELETE NO ACTION", "INITIALLY DEFERRED",
+              "ON DELETE CASCADE", "ON DELETE RESTRICT"]
+COLUMNS = "id, day, n, a, b, place"
 DAYS = 4
 IDS = 8 * DAYS
 
@@ -54,7 +56,8 @@ REMOVALS = {
 UPSERT = {"upsert": "INSERT INTO {t} AS t ({columns}) " + SOURCE +
                     " ON CONFLICT (id, day) DO UPDATE SET n = t.n + 1, b = excluded.b"}
 KEYLESS = {
-    "double": "INSERT INTO {t} ({columns}) SELECT {columns} FROM {t} t WHERE {own} AND id % 4 = {k}",
+    "double": "INSERT INTO {t} ({columns}) SELECT {columns} FROM {t} t"
+              " WHERE {own} AND id % 4 = {k}",
 }
 # Only the reverse order of the runs leads back from this.
 COUNT = "UPDATE counter SET n = n * 2 + 1"
@@ -96,11 +99,10 @@ class Table:
             yield f"CREATE INDEX ON {name} (day)"
 
     def fill(self, present, offered):
-        columns = "(id, day, n, a, b, place)"
         for table, ids in [(self.name, present), (f"{self.name}_source", offered)]:
             if table != self.name:
-                yield f"CREATE TABLE {table} AS SELECT id, day, n, a, b, place FROM {self.name} LIMIT 0"
-            yield (f"INSERT INTO {table} {columns} SELECT *, column1 + 16"
+                yield f"CREATE TABLE {table} AS SELECT {COLUMNS} FROM {self.name} LIMIT 0"
+            yield (f"INSERT INTO {table} ({COLUMNS}) SELECT *, column1 + 16"
                    f" FROM (VALUES {self.rows(ids)}) v")
 
     def write(self, condition):
@@ -114,9 +116,9 @@ class Table:
             del kinds["swap"]  # docs/undo.md says why that is a conflict
         kind = self.chance.choice(sorted(kinds))
         return kind, kinds[kind].format(
-            t=self.name, own=condition.format("t"), s=condition.format("s"), x=condition.format("x"),
-            k=self.chance.randrange(4), a=self.value(self.a), b=self.value(self.b),
-            columns="id, day, n, a, b, place")
+            t=self.name, own=condition.format("t"), s=condition.format("s"),
+            x=condition.format("x"), k=self.chance.randrange(4), a=self.value(self.a),
+            b=self.value(self.b), columns=COLUMNS)
 
 
 class Case:

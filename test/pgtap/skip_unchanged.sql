@@ -123,6 +123,21 @@ SELECT is(rows_after($$WITH moved AS (DELETE FROM t RETURNING *)
           '(1000)', 'a row that the source itself has deleted is not taken to be there');
 DROP TABLE t CASCADE;
 
+CREATE TABLE t AS SELECT 1::numeric(6, 1) AS id, date '2025-03-08';
+ANALYZE t;
+SELECT is(counts(merge('SELECT 1::numeric AS id, :date AS date')), '+0 ~0 -0 =1',
+          'a key need only be equal until it is assigned');
+DROP TABLE t;
+
+CREATE TABLE t AS SELECT timestamptz '2025-03-30 01:30+00' AS id, date '2025-03-08', 1 AS value;
+SELECT is(counts('SET LOCAL TimeZone = ''Europe/Berlin''; ' ||
+                 merge(format($$SELECT * FROM (VALUES (timestamp '2025-03-30 02:30', :date, 1) %s)
+                                                  AS v (id, date, value)$$, second))), result, name)
+FROM (VALUES ('', '+0 ~0 -0 =1', 'a local time is paired with an instant'),
+             ($$, ('2025-03-30 03:30', :date, 2)$$, '21000', 'and two that are one instant clash'))
+    AS cases (second, result, name);
+DROP TABLE t;
+
 SELECT format('CREATE TABLE t AS SELECT 1 AS id, date ''2025-03-08'', %s',
               string_agg(format('%s AS c%1$s', n), ', ')) FROM generate_series(1, 120) n \gexec
 ALTER TABLE t ADD PRIMARY KEY (id);

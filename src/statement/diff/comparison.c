@@ -3,8 +3,8 @@
  *		Hashing rows, and telling whether an old row is byte for byte what a new one would write.
  *
  * Values are compared by their images, as datum_image_eq does. Equality would not do: 1.0 equals
- * 1.00, and json has no equality at all. The keys of a MERGE are still hashed by their type's
- * function, since keys that are equal match whatever their images are.
+ * 1.00, and json has no equality at all. The keys of a MERGE go by their type's own hash and
+ * equality, since keys that are equal match whatever their images are.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -28,8 +29,9 @@ typedef struct Pair
 {
 	RowValue new;
 	RowValue old;
-	uint64 mask;    /* the bits of a Datum that count, if it is passed by value */
-	FmgrInfo *hash; /* NULL if its image is hashed */
+	uint64 mask;        /* the bits of a Datum that count, if it is passed by value */
+	FmgrInfo *hash;     /* NULL if its image is hashed */
+	FmgrInfo *equality; /* NULL if it matches only the same image */
 	Oid collation;
 } Pair;
 
@@ -101,6 +103,10 @@ add_key(Pairs *keys, const Key *key, AttrNumber position)
 	pair->hash = palloc(sizeof(FmgrInfo));
 	fmgr_info(lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc,
 			  pair->hash);
+	if (key->stand_in == NULL)
+		return;
+	pair->equality = palloc(sizeof(FmgrInfo));
+	fmgr_info(get_opcode(key->equality), pair->equality);
 }
 
 Comparison *
@@ -207,8 +213,15 @@ same_image(const Pair *pair, Datum new, Datum old)
 }
 
 static bool
-same_images(const Comparison *comparison, const Pairs *pairs, TupleTableSlot *new,
-			TupleTableSlot *old)
+are_equal(const Pair *pair, Datum new, Datum old)
+{
+	return pair->equality != NULL &&
+		   DatumGetBool(FunctionCall2Coll(pair->equality, pair->collation, new, old));
+}
+
+static bool
+all_agree(const Comparison *comparison, const Pairs *pairs, TupleTableSlot *new,
+		  TupleTableSlot *old)
 {
 	MemoryContext previous = begin_row(comparison);
 	bool same = true;
@@ -220,7 +233,8 @@ same_images(const Comparison *comparison, const Pairs *pairs, TupleTableSlot *ne
 		NullableDatum is = row_value_get(&pair->new, new, comparison->per_row);
 		NullableDatum was = row_value_get(&pair->old, old, comparison->per_row);
 
-		same = is.isnull == was.isnull && (is.isnull || same_image(pair, is.value, was.value));
+		same = is.isnull == was.isnull && (is.isnull || same_image(pair, is.value, was.value) ||
+										   are_equal(pair, is.value, was.value));
 	}
 	end_row(previous);
 	return same;
@@ -229,11 +243,11 @@ same_images(const Comparison *comparison, const Pairs *pairs, TupleTableSlot *ne
 bool
 comparison_same_keys(const Comparison *comparison, TupleTableSlot *new, TupleTableSlot *old)
 {
-	return same_images(comparison, &comparison->keys, new, old);
+	return all_agree(comparison, &comparison->keys, new, old);
 }
 
 bool
 comparison_same_values(const Comparison *comparison, TupleTableSlot *new, TupleTableSlot *old)
 {
-	return same_images(comparison, &comparison->values, new, old);
+	return all_agree(comparison, &comparison->values, new, old);
 }

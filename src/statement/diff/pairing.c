@@ -146,7 +146,7 @@ pair_by_key(const Pairing *pairing, Entry *entry, bool has_same_keys, TupleTable
 	if (no_action)
 		return false;
 
-	/* Keys such as 1.0 and 1.00 may or may not match. That is for the server to say. */
+	/* Other keys have the same hash. Which of these rows match is then for the server to say. */
 	if (!has_same_keys)
 		findings->removed.is_incomplete = entry->is_written = true;
 
@@ -201,7 +201,7 @@ pairing_add_old(Pairing *pairing, uint64 hash, TupleTableSlot *row)
 		pair(pairing, entry, has_keys_of(pairing, entry, row), row);
 }
 
-/* Keys that are the same have the same hash, so this finds the entry that a lookup would. */
+/* Keys that match have the same hash, so this finds the entry that a lookup would. */
 bool
 pairing_add_old_in_order(Pairing *pairing, TupleTableSlot *row)
 {

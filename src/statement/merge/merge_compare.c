@@ -9,11 +9,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "statement/fragments.h"
@@ -116,6 +119,24 @@ by_source_is_volatile(const Shape *shape, const Execution *execution)
 	return contain_volatile_functions((Node *) analyze_once(sql, &execution->bindings));
 }
 
+/* Where the clock jumps, two local times equal one instant. As instants they are seen to clash. */
+static Key *
+pairing_key(const Key *key)
+{
+	Key *copy = palloc(sizeof(Key));
+	Oid type = exprType((Node *) key->value);
+	Oid left;
+	Oid right;
+
+	*copy = *key;
+	op_input_types(key->equality, &left, &right);
+	if (left != right && (left == TIMESTAMPTZOID || right == TIMESTAMPTZOID))
+		copy->value = expression_planner(
+			(Expr *) coerce_to_target_type(NULL, (Node *) key->value, type, TIMESTAMPTZOID, -1,
+										   COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1));
+	return copy;
+}
+
 void
 merge_plan_comparison(Shape *shape, const Execution *execution, const Query *join)
 {
@@ -125,7 +146,7 @@ merge_plan_comparison(Shape *shape, const Execution *execution, const Query *joi
 	foreach (cell, shape->layout.keys)
 	{
 		if (key_type_can_pair(exprType((Node *) ((Key *) lfirst(cell))->value)))
-			shape->diff.keys = lappend(shape->diff.keys, lfirst(cell));
+			shape->diff.keys = lappend(shape->diff.keys, pairing_key(lfirst(cell)));
 	}
 	shape->diff.values = assigned_values(shape);
 	shape->may_skip = shape->diff.keys != NIL && shape->diff.values != NIL;

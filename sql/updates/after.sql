@@ -1,6 +1,13 @@
 
 -- What every update does last.
 
+-- A new public function has got the default privileges of whoever runs the update. If everybody may
+-- execute it anyway, those add nothing, and would only keep roles from being dropped.
+SELECT backfill_script.set_privileges('pg_proc', objid, NULL)
+FROM backfill_script.member JOIN pg_proc p ON (p.tableoid, p.oid) = (classid, objid)
+WHERE NOT is_private AND (classid, objid) NOT IN (TABLE backfill_script.old_member)
+  AND proacl IS NOT NULL AND has_function_privilege('public', p.oid, 'EXECUTE');
+
 -- A function that was created anew gets the owner and the privileges of the one that it replaces.
 DO $$
 DECLARE

@@ -150,6 +150,10 @@ BEGIN
                      ('keep_undo', r.keep_undo)) duration (name, value)
         WHERE value NOT BETWEEN '0' AND '100 years'
         UNION ALL
+        -- Parts that cancel out in a comparison could still overflow when they are added to a time.
+        SELECT 'keep_undo must be at most 100 years in each of its parts'
+        WHERE abs(extract(year FROM r.keep_undo)) > 100 OR abs(extract(day FROM r.keep_undo)) > 36000
+        UNION ALL
         SELECT name || ' must be a list without nulls'
         FROM (VALUES ('allow', r.allow), ('checks', r.checks), ('exclude', r.exclude),
                      ('assets', r.assets), ('depends_on', r.depends_on),

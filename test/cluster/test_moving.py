@@ -6,6 +6,7 @@ from fault_support import (
     LOAD, add_role, assert_finishes_once, create, days_loaded, errors, hold_fifth,
     open_gate, outcome, prepared, refusal, status, wait_until_idle,
 )
+from saved_support import keep, undo
 
 FINISHED, FAILED, ORPHANED, PAUSED, RUNNING = range(1, 6)
 HISTORY = [
@@ -108,8 +109,14 @@ def test_an_upgrade_from_an_earlier_version(server, make_server, steps):
     old = make_server(server.version - steps, shared_preload_libraries="backfill")
     db = make_history(old)
     expected = history(db)
-    if not marks_columns(server):
-        db.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
+    saving = old.database("postgres")
+    saving.run("""CREATE EXTENSION backfill; CREATE TYPE mood AS ENUM ('sad');
+                  CREATE TABLE t AS SELECT 1 AS gone, '{sad}'::mood[] AS moods;
+                  ALTER TABLE t DROP gone""")
+    deleted = keep(saving, "DELETE FROM t WHERE :date IS NOT NULL", days=1)
+    saving.run("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+    for each in [] if marks_columns(server) else [db, saving]:
+        each.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
     old.stop()
     new = make_server(start=False, shared_preload_libraries="backfill")
     if old.version < 18 <= new.version:
@@ -121,6 +128,9 @@ def test_an_upgrade_from_an_earlier_version(server, make_server, steps):
     )
     new.start()
     assert_moved_whole(new.database("shop"), expected)
+    saving = new.database("postgres")
+    undo(saving, deleted)
+    assert saving.value("SELECT moods::text FROM t") == "{blue}"
 
 
 def test_a_dump_needs_the_right_to_read_the_tables_or_leaves_them_out(db):

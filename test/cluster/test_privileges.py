@@ -13,6 +13,7 @@ VIEWS = ["status", "runs", "asset_runs", "attempts", "statements", "summary", "a
 ACTIONS = [
     "pause(1)", "resume(1)", "cancel(1)", "retry(1)", "mark(1, 'success')", "exclude(1, '{main}')",
     "alter(1, retries => 1)", "alter(1, work => 'SELECT :date')", "delete(1)",
+    "changes(1)", "undo(1)",
 ]
 CREATE = "SELECT backfill_create('SELECT :date', '2025-01-01', '2025-01-02')"
 

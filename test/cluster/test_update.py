@@ -10,6 +10,7 @@ from fault_support import (
     LOAD, OURS, SCHEMA, assert_finishes_once, create, held_workers, refusal, wait_until_idle,
 )
 from pipeline_support import call
+from saved_support import RAISE, STOCK, changes, keep, undo, unreadable
 from tools.cluster import Server
 from tools.installation import TOP, Installation
 from tools.release import past_releases
@@ -87,6 +88,25 @@ def test_an_update_keeps_every_view_and_the_work_goes_on(old):
     assert_the_rest_goes_on(db)
     assert_same(dump, dump_but_comment(db))
     assert_same(fresh_schema(old), take_schema(db))
+
+
+def test_after_an_update_an_old_pipeline_can_keep_undo(old):
+    db = old.create_database()
+    db.run(STOCK)
+    call(db, "define_pipeline", "p")
+    call(db, "define_asset", "p", "a", RAISE)
+    earlier = call(db, "create", "p", "2025-01-03", "2025-01-03")
+    db.run("CALL backfill_wait(%s)", earlier)
+    restart_with_new_files(old)
+    db.run(UPDATE)
+
+    assert unreadable(db, earlier)[1] == f"backfill {earlier} has saved no rows"
+    call(db, "define_pipeline", "p", keep_undo="1 day")
+    id = keep(db, "p", keep_undo=None)
+    assert changes(db, id, "new -> 'amount'") == [11, 11, 21]
+    undo(db, id)
+    assert db.column("SELECT amount FROM stock WHERE item = 1 ORDER BY day") == [1, 1, 11]
+    assert "COPY backfill_catalog.saved_chunk" in old.run("pg_dump", dbname=db.name).stdout
 
 
 def test_an_update_takes_no_grant_of_a_users_for_the_extensions_own(old):

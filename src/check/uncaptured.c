@@ -122,7 +122,7 @@ check_unanalyzed(Review *review, const Flow *flow, const List *temporary)
 	const Node *raw = flow->statement->kind == STATEMENT_PLAIN ? flow->statement->raw->stmt : NULL;
 	const RangeVar *name = raw != NULL ? target_of_command(raw) : flow->statement->relation;
 
-	if (name == NULL && !IsA(raw, SelectStmt))
+	if (raw != NULL && name == NULL && !IsA(raw, SelectStmt))
 		unseen_check_command(raw, temporary);
 	else if (name != NULL && !list_member(temporary, makeString(name->relname)))
 	{

@@ -23,6 +23,7 @@
 #include "utils/rls.h"
 
 #include "compat.h"
+#include "subtransaction.h"
 #include "undo/change_rows.h"
 #include "undo/row_match.h"
 
@@ -37,6 +38,14 @@ typedef struct Output
 	TupleDesc shown; /* the table's type, in which the columns that are not shown are dropped */
 	FmgrInfo to_jsonb;
 } Output;
+
+typedef struct Conversion
+{
+	FmgrInfo *to_jsonb;
+	TupleDesc type;
+	RowValues row;
+	Datum result;
+} Conversion;
 
 /* NULL if nothing keeps the current user from selecting all of the table. */
 static const char *
@@ -88,16 +97,68 @@ shown_type(TupleDesc type)
 	return BlessTupleDesc(shown);
 }
 
+static void
+convert(void *arg)
+{
+	Conversion *conversion = arg;
+	HeapTuple tuple =
+		heap_form_tuple(conversion->type, conversion->row.values, conversion->row.nulls);
+
+	conversion->result = FunctionCall1(conversion->to_jsonb, HeapTupleGetDatum(tuple));
+}
+
+/* False if a value has no form in jsonb, as json with \u0000 has none. */
+static bool
+try_to_convert(Conversion *conversion)
+{
+	ErrorData *error = subtransaction_try(convert, conversion, SUBTRANSACTION_KEEP);
+
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/* Find such values by trying each column alone, and put their text in their place. */
+static void
+convert_with_text(Conversion *conversion)
+{
+	TupleDesc type = CreateTupleDescCopy(conversion->type);
+	Datum *values = palloc(type->natts * sizeof(Datum));
+	Conversion alone = *conversion;
+
+	alone.row.nulls = palloc(type->natts * sizeof(bool));
+	for (int i = 0; i < type->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(conversion->type, i);
+		Oid function;
+		bool is_varlena;
+
+		memset(alone.row.nulls, true, type->natts * sizeof(bool));
+		alone.row.nulls[i] = conversion->row.nulls[i];
+		values[i] = conversion->row.values[i];
+		if (try_to_convert(&alone))
+			continue;
+		getTypeOutputInfo(column->atttypid, &function, &is_varlena);
+		values[i] = CStringGetTextDatum(OidOutputFunctionCall(function, values[i]));
+		TupleDescInitEntry(type, (AttrNumber) (i + 1), NameStr(column->attname), TEXTOID, -1, 0);
+	}
+	type->tdtypmod = -1;
+	conversion->type = BlessTupleDesc(type);
+	conversion->row.values = values;
+	convert(conversion);
+}
+
 static Datum
 as_jsonb(Output *output, TupleTableSlot *row)
 {
-	RowValues columns;
+	Conversion conversion = {&output->to_jsonb, output->shown};
 
 	if (row == NULL)
 		return (Datum) 0;
-	columns = row_values_of(row);
-	return FunctionCall1(&output->to_jsonb, HeapTupleGetDatum(heap_form_tuple(
-												output->shown, columns.values, columns.nulls)));
+	conversion.row = row_values_of(row);
+	if (!try_to_convert(&conversion))
+		convert_with_text(&conversion);
+	return conversion.result;
 }
 
 static Datum

@@ -43,7 +43,8 @@ def test_foreign_tables_and_partitions_are_refused_at_creation_or_in_the_run(db)
         CREATE EXTENSION postgres_fdw;
         CREATE SERVER itself FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{db.server.host}', port '{db.server.port}', dbname '{db.name}');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER itself OPTIONS (user '{db.value("SELECT user")}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER itself
+            OPTIONS (user '{db.value("SELECT user")}');
         CREATE TABLE remote AS SELECT 2 AS id;
         CREATE TABLE mixed (id int) PARTITION BY LIST (id);
         CREATE TABLE near PARTITION OF mixed FOR VALUES IN (1)""")

@@ -46,6 +46,11 @@ SELECT results_eq(
     $$SELECT asset, new -> 'total' FROM backfill_diff('shop', '2025-03-08', '2025-03-08', exclude => '{raised}')$$,
     $$VALUES ('summed', jsonb '1')$$, 'unless that is excluded');
 
+CREATE TABLE docs AS SELECT json '["\u0000"]' AS odd, json '[1]' AS plain, ARRAY[json '1e999999'] AS huge;
+SELECT is(old, jsonb_build_object('odd', '["\u0000"]', 'plain', jsonb '[1]', 'huge', '{1e999999}'),
+          'a value that jsonb cannot hold is shown as its text')
+FROM backfill_diff('DELETE FROM docs', '2025-03-08', '2025-03-08');
+
 CREATE TABLE many (day date, n int);
 \set load 'INSERT INTO many SELECT :date, generate_series(1, 600)'
 SELECT is(count(*), 1000::bigint, 'it returns 1,000 rows') FROM backfill_diff(:'load', '2025-03-08', '2025-03-10');

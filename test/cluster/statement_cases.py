@@ -61,6 +61,9 @@ class Rows:
         return [Row(*map(self.value, Row._fields)) for _ in range(count)]
 
     def altered(self, row):
+        if row.x and len(row.x) > 2000 and self.rng.random() < 0.6:
+            return row._replace(x=min(self.values["x"], key=lambda x: (
+                x == row.x, abs(len(x) - len(row.x)), x[:9] != row.x[:9])))
         twins = self.rng.random() < (0.01 if self.unused_keys else 0.4) and self.twins(row)
         name = self.rng.choice("kdvvwwxxm")
         return self.rng.choice(twins) if twins else row._replace(**{name: self.value(name)})

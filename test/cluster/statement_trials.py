@@ -143,7 +143,8 @@ class Trials:
             before, toasted = connection.row("SELECT tables(), toasted()")
             self._note_toasted(case.day, toasted)
             gate.let_through(int(case.day[-2:]))
-            sqlstate, *counts = connection.wait_until(lambda: connection.rows(ENDED, id, case.day))[0]
+            ended = connection.wait_until(lambda: connection.rows(ENDED, id, case.day))
+            sqlstate, *counts = ended[0]
             yield Outcome(sqlstate) if sqlstate else outcome(
                 before, connection.value("SELECT tables()"), counts)
         gate.connection.close()

@@ -175,9 +175,9 @@ def native_errors(oracle, sql, series, case):
         yield native(oracle, sql, [series.case(case.day, pair, case.source)])[0].sqlstate
 
 
-def has_one_version_a_key(tables, case):
+def has_one_version_a_key(tables, case, nulls_match):
     """In the source, and but for identical copies in the target."""
-    keys = ([tables.key_of(row, "dk") for row in rows]
+    keys = ([tables.key_of(row, "dk") for row in rows if nulls_match or (row.d and row.k)]
             for rows in (map(tables.stored, case.source), set(case.old)))
     return all(len(set(side)) == len(side) for side in keys)
 
@@ -214,7 +214,7 @@ def test_merge_does_what_postgresql_17_does(db, make_server, tmp_path):
                     assert ours.sqlstate in native_errors(oracle, sql, series, case)
                     continue
                 compare(ours, theirs, series.skip_unchanged,
-                        plain and has_one_version_a_key(series.tables, case))
+                        plain and has_one_version_a_key(series.tables, case, "NOT DISTINCT" in sql))
             if not ours.sqlstate and ours.counts.unchanged:
                 trials.note(series, case, ours, ours.kept - theirs.kept)
                 trials.seen[path] += 1

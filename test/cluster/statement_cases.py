@@ -161,7 +161,7 @@ class Series:
         self.alters = (self.by_worker and turn % 12 == BY_WORKER) or rng.random() < 0.08
         self.skip_unchanged = self.spills or self.must_skip or rng.random() < 0.9
         self.settings = SPILLING if self.spills or rng.random() < 0.1 else ""
-        self.settings += CHEAP_SCANS if rng.random() < 0.7 else ""
+        self.settings += CHEAP_SCANS if self.must_skip or rng.random() < 0.7 else ""
         days = 8 if self.by_worker else 1 if self.spills else 6
         self.cases = [self._case(n) for n in range(days)]
 

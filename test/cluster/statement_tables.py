@@ -107,10 +107,10 @@ class Tables:
         self.key = rng.choice([key for key in SHAPES[self.shape] if key in keys])
         # A source that is laid out just like the target invites shortcuts.
         self.alike = rng.random() < 0.3
+        uncast = Row._fields if self.alike else "kd" if must_skip else ""
         self.kinds = Row(*(
             rng.choice([kind for kind in KINDS[name]
-                        if (kind.source == kind.target or not self.alike)
-                        and not (must_skip and kind.rounds)
+                        if (kind.source == kind.target or name not in uncast)
                         and (abilities.icu or "caseless" not in kind.source + kind.target)])
             for name in Row._fields))
         self.order = [*rng.sample("kdvwx", 5), "m"]

@@ -35,7 +35,8 @@ WHOLE_KEYS = ["t.k = s.k AND t.d = s.d", "s.d = t.d AND (s.k = t.k)", "(t.k, t.d
 ROUNDED_KEY = "t.k = s.k::int AND t.d = s.d::date"
 NARROWED_KEYS = [
     f"t.k = s.k AND t.d = s.d AND {condition}"
-    for condition in ("t.d = :date", "t.v <= s.v", "t.w = s.w", "t.v = s.v", "s.m = 7", "t.k > 2")
+    for condition in ("t.d = :date", "t.v <= s.v", "t.w = s.w", "t.v = s.v",
+                      "s.m = '7'", "t.k > 2")
 ]
 NULL_KEYS = ["t.d = s.d AND t.k IS NOT DISTINCT FROM s.k",
              "t.k = s.k AND t.d IS NOT DISTINCT FROM s.d"]

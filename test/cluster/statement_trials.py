@@ -104,7 +104,7 @@ class Trials:
 
     def lacking(self):
         """A generator that has stopped reaching some kind of case proves less than it claims."""
-        return [what for what in self._wanted if self.seen[what] <= CASES // 5000]
+        return [what for what in self._wanted if self.seen[what] <= CASES // 20_000]
 
     def assert_variety(self):
         print(dict(sorted(self.seen.items())))

@@ -142,6 +142,8 @@ class Case:
         arguments, condition = SPLITS[self.split]
         self.arguments = arguments | {"allow": ["grain", "unbounded_delete"], "parallelism": 1}
         writes = [chance.choice([t, u]).write(condition) for _ in range(chance.randint(1, 4))]
+        # After a swap, the source's values of "place" would not be unique.
+        writes.sort(key=lambda write: write[0] == "swap")
         self.kinds = {kind for kind, _ in writes}
         self.statements = [sql for _, sql in writes]
         if chance.random() < 0.5:

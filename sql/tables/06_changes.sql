@@ -21,8 +21,14 @@ CREATE FUNCTION backfill_catalog.reference_in(cstring) RETURNS backfill_catalog.
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_in';
 CREATE FUNCTION backfill_catalog.reference_out(backfill_catalog.reference) RETURNS cstring
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_out';
+-- A binary subscription can do without these for a single value, but not for an array.
+CREATE FUNCTION backfill_catalog.reference_recv(internal) RETURNS backfill_catalog.reference
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_recv';
+CREATE FUNCTION backfill_catalog.reference_send(backfill_catalog.reference) RETURNS bytea
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_send';
 CREATE TYPE backfill_catalog.reference (
-    INPUT = backfill_catalog.reference_in, OUTPUT = backfill_catalog.reference_out, LIKE = bigint);
+    INPUT = backfill_catalog.reference_in, OUTPUT = backfill_catalog.reference_out,
+    RECEIVE = backfill_catalog.reference_recv, SEND = backfill_catalog.reference_send, LIKE = bigint);
 CREATE CAST (backfill_catalog.reference AS bigint) WITHOUT FUNCTION;
 
 -- One for each table that a change set has rows of (src/undo/layout.h).

@@ -3,6 +3,8 @@
  *		backfill_catalog.reference: a table or a column, followed through renames and dumps.
  *
  * Its text is schema.table or schema.table.column, and is empty if that has been dropped.
+ * Its binary form is that text too.
+ *
  * pg_upgrade copies it as it is stored, and keeps tables' OIDs and columns' numbers.
  */
 #include "postgres.h"
@@ -20,6 +22,8 @@
 
 PG_FUNCTION_INFO_V1(backfill_reference_in);
 PG_FUNCTION_INFO_V1(backfill_reference_out);
+PG_FUNCTION_INFO_V1(backfill_reference_recv);
+PG_FUNCTION_INFO_V1(backfill_reference_send);
 
 Datum
 reference_to_datum(Reference reference)
@@ -86,4 +90,16 @@ backfill_reference_out(PG_FUNCTION_ARGS)
 	const char *name = name_of(reference_from_datum(PG_GETARG_DATUM(0)));
 
 	PG_RETURN_CSTRING(pstrdup(name != NULL ? name : ""));
+}
+
+Datum
+backfill_reference_recv(PG_FUNCTION_ARGS)
+{
+	return DirectFunctionCall1(backfill_reference_in, cstring_recv(fcinfo));
+}
+
+Datum
+backfill_reference_send(PG_FUNCTION_ARGS)
+{
+	return DirectFunctionCall1(cstring_send, backfill_reference_out(fcinfo));
 }

@@ -4,6 +4,7 @@ import pytest
 
 from fault_support import assert_finishes_once, create, prepared, status, wait_until_idle
 from pipeline_support import call, finish, gaps
+from saved_support import keep, undo
 
 DAYS = "2025-01-01", "2025-01-02"
 WARNING = 'publication "changes" includes tables in backfill_catalog'
@@ -162,3 +163,22 @@ def test_replicated_work_does_not_start_even_on_a_physical_copy(make_server):
 def test_a_session_in_the_replica_role_can_still_start_work(db):
     prepared(db).run("SET session_replication_role = replica")
     assert_finishes_once(db, create(db))
+
+
+def test_a_binary_subscriber_gets_the_saved_rows_and_can_undo_them(slow, make_server):
+    server = make_server(**LOGICAL)
+    source, target = (prepared(server.create_database()) for _ in range(2))
+    for db in source, target:
+        db.run("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, m mood[])")
+    source.run("INSERT INTO t VALUES (1, '{sad}')")
+    publish(source)
+    subscribe(target, source)
+    target.run("ALTER SUBSCRIPTION changes SET (binary = true)")
+    catch_up(target, source)
+    id = keep(source, "DELETE FROM t WHERE :date IS NOT NULL", days=1)
+    catch_up(target, source)
+
+    target.run("DROP SUBSCRIPTION changes")
+    assert target.rows("TABLE t") == []
+    undo(target, id)
+    assert target.rows("SELECT id, m::text FROM t") == [(1, "{sad}")]

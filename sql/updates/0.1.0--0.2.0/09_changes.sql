@@ -15,8 +15,13 @@ CREATE FUNCTION backfill_catalog.reference_in(cstring) RETURNS backfill_catalog.
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_in';
 CREATE FUNCTION backfill_catalog.reference_out(backfill_catalog.reference) RETURNS cstring
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_out';
+CREATE FUNCTION backfill_catalog.reference_recv(internal) RETURNS backfill_catalog.reference
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_recv';
+CREATE FUNCTION backfill_catalog.reference_send(backfill_catalog.reference) RETURNS bytea
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_reference_send';
 CREATE TYPE backfill_catalog.reference (
-    INPUT = backfill_catalog.reference_in, OUTPUT = backfill_catalog.reference_out, LIKE = bigint);
+    INPUT = backfill_catalog.reference_in, OUTPUT = backfill_catalog.reference_out,
+    RECEIVE = backfill_catalog.reference_recv, SEND = backfill_catalog.reference_send, LIKE = bigint);
 CREATE CAST (backfill_catalog.reference AS bigint) WITHOUT FUNCTION;
 
 CREATE TABLE backfill_catalog.saved_table (

@@ -106,3 +106,14 @@ def test_no_runs_leave_no_empty_frames(db, save, show):
     id = create_split(db, "SELECT :date", allow="{empty}", on_success="SELECT 1")
     page = show(save(db, finish(db, id)))
     assert page.hover(page.one(".cell")).startswith("on_success success")
+
+
+def test_an_undo_says_what_it_undoes(db, save, show):
+    db.run("CREATE TABLE t (day date)")
+    db.run("""CALL backfill_wait(backfill_create(
+                  'INSERT INTO t VALUES (:date)', '2025-03-08', '2025-03-09', parallelism => 1,
+                  keep_undo => '1 day'))""")
+    db.run("CALL backfill_wait(backfill_undo(1))")
+    page = show(save(db, 2))
+    assert page.texts("#facts > div")[0] == "Undoes backfill 1 the latest run first"
+    assert page.texts(".run .label") == ["undo of 2025-03-09 (run 2)", "undo of 2025-03-08 (run 1)"]

@@ -160,14 +160,16 @@ def test_a_dump_of_a_past_release_restores_into_this_one(old, make_server, optio
     assert_same(but_comment(fresh_schema(new)), but_comment(take_schema(db)))
 
 
-LONGER = "backfill_dry_run, backfill_define_asset"
+LONGER = ", ".join(
+    name for script in sorted(TOP.glob("sql/updates/*/*.sql"))
+    for name in re.findall(r"recreate\('(\w+)'\)", script.read_text()))
 GRANTS_ON_LONGER = f"""
     REVOKE EXECUTE ON FUNCTION {LONGER} FROM PUBLIC;
     GRANT EXECUTE ON FUNCTION {LONGER} TO deputy WITH GRANT OPTION;
     SET ROLE deputy; GRANT EXECUTE ON FUNCTION {LONGER} TO alice; RESET ROLE;
     CREATE TABLE kept AS SELECT 7 AS n; GRANT SELECT ON kept TO alice"""
-PRIVILEGES = """SELECT proname, proacl::text FROM pg_proc
-                WHERE proname IN ('backfill_dry_run', 'backfill_define_asset') ORDER BY 1"""
+PRIVILEGES = f"""SELECT proname, proacl::text FROM pg_proc
+                 WHERE proname = ANY ('{{{LONGER}}}') ORDER BY 1"""
 EVERY_OLD_ARGUMENT = """SELECT count(*) FROM backfill_dry_run('SELECT :date', '2025-03-08',
     '2025-03-16', NULL, NULL, NULL, NULL, true, NULL, NULL, NULL, NULL, true, NULL, 'all', 2)"""
 

@@ -19,8 +19,8 @@ CHEAP_SCANS = "".join(f"SET LOCAL {what}_cost = 0.0001; "
 ROWS_TO_SPILL = 1500
 ROWS_TO_SPILL_AGAIN = 7000  # each of the eight parts of the first spill is still too large
 
-# Making tables costs as much as several series, so a long test does more with each.
-SERIES_ON_SAME_TABLES = 2 if CASES < 2000 else 12
+# Making tables and validating a statement cost more than a case, so a long test does more with each.
+SERIES_ON_SAME_TABLES, DAYS = (2, 6) if CASES < 2000 else (9, 9)
 
 # A turn is all the series on one pair of tables. Of every six turns, these two end with a series by
 # a worker, and with one that spills.
@@ -162,7 +162,7 @@ class Series:
         self.skip_unchanged = self.spills or self.must_skip or rng.random() < 0.9
         self.settings = SPILLING if self.spills or rng.random() < 0.1 else ""
         self.settings += CHEAP_SCANS if self.must_skip or rng.random() < 0.7 else ""
-        days = 8 if self.by_worker else 1 if self.spills else 6
+        days = 8 if self.by_worker else 1 if self.spills else DAYS
         self.cases = [self._case(n) for n in range(days)]
 
     def _case(self, n):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from statement_tables import TRIGGERS, Row
-from statement_values import KINDS, whole
+from statement_values import KINDS, LONG, whole
 
 CASES = int(os.environ.get("BACKFILL_TEST_CASES", "200"))
 SEED = int(os.environ.get("BACKFILL_TEST_SEED", "1"))
@@ -19,7 +19,7 @@ CHEAP_SCANS = "".join(f"SET LOCAL {what}_cost = 0.0001; "
 ROWS_TO_SPILL = 1500
 ROWS_TO_SPILL_AGAIN = 7000  # each of the eight parts of the first spill is still too large
 
-# Making tables and validating a statement cost more than a case, so a long test does more with each.
+# Making tables and validating a statement are dear, so a long test does more with each.
 SERIES_ON_SAME_TABLES, DAYS = (2, 6) if CASES < 2000 else (9, 9)
 
 # A turn is all the series on one pair of tables. Of every six turns, these two end with a series by
@@ -61,9 +61,8 @@ class Rows:
         return [Row(*map(self.value, Row._fields)) for _ in range(count)]
 
     def altered(self, row):
-        if row.x and len(row.x) > 2000 and self.rng.random() < 0.6:
-            return row._replace(x=min(self.values["x"], key=lambda x: (
-                x == row.x, abs(len(x) - len(row.x)), x[:9] != row.x[:9])))
+        if row.x in LONG and self.rng.random() < 0.8:
+            return row._replace(x=LONG[LONG.index(row.x) ^ 1])  # only its last byte differs
         twins = self.rng.random() < (0.01 if self.unused_keys else 0.4) and self.twins(row)
         name = self.rng.choice("kdvvwwxxm")
         return self.rng.choice(twins) if twins else row._replace(**{name: self.value(name)})

@@ -96,7 +96,7 @@ KINDS = {
         Kind("text", "text COLLATE caseless", WORDS),
     ],
     "x": [
-        Kind("text", "text", TEXTS),
+        *[Kind("text", "text", TEXTS)] * 4,
         Kind("varchar(9000)", "text", TEXTS),
         Kind("json", "json", ["[1]", "[ 1]", "null", f'"{LONG[2]}"'], equal=None),
         Kind("jsonb", "json", ["[1.0]", "[1.00]", f'"{LONG[0]}"', f'"{LONG[1]}"'], equal=None),

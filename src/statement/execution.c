@@ -53,7 +53,7 @@ receive_row(TupleTableSlot *row, DestReceiver *receiver)
 	const Step *step = ((Receiver *) receiver)->step;
 
 	step->on_row(row, step->arg);
-	return true;
+	return step->is_too_wide == NULL || !*step->is_too_wide;
 }
 
 KeptStatement *
@@ -478,7 +478,8 @@ plan_and_run(Execution *execution, const Step *step, Prepared *prepared, Timesta
 	PlanRequest request = {.params = bindings->params,
 						   .environment = bindings->environment,
 						   .joined_rows = step->joins_source ? bindings->rows->md.enrtuples : -1,
-						   .probing = step->probing};
+						   .probing = step->probing,
+						   .is_serial = step->is_serial};
 	CachedPlan *plan = plan_with_current_children(prepared, &request);
 	double start = plan_clock();
 	uint64 processed = 0;

@@ -50,7 +50,10 @@ typedef struct Step
 	RowCallback on_row; /* or NULL, to discard what it returns */
 	void *arg;
 	Probing probing;
-	bool *is_too_wide; /* if given, this is set instead of reading far more than the source has */
+	bool is_serial; /* on_row calls users' functions, which may not be safe in parallel mode */
+
+	/* If given, this is set in place of running a plan that is too wide; on_row sets it to stop. */
+	bool *is_too_wide;
 } Step;
 
 typedef void (*ExecutionBody)(Execution *execution, void *arg);

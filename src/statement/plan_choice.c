@@ -36,9 +36,6 @@
 /* A lookup that costs more goes through much of its index, or finds many rows. */
 #define DEAREST_PROBE (10 * random_page_cost + 1)
 
-/* How many rows may be scanned, and not joined, to find the matches of so many. */
-#define SCANNED_ROWS(rows) (1000 + 10 * (rows))
-
 #define MOST_DISABLED_METHODS 7
 
 /* About as many narrow rows as fill half of shared_buffers. */
@@ -138,7 +135,7 @@ could_keep(const CachedPlan *plan)
 static CachedPlan *
 get_plan(CachedPlanSource *source, const PlanRequest *request, int option)
 {
-	source->cursor_options = CURSOR_OPT_PARALLEL_OK | option;
+	source->cursor_options = (request->is_serial ? 0 : CURSOR_OPT_PARALLEL_OK) | option;
 	return GetCachedPlan(source, request->params, CurrentResourceOwner, request->environment);
 }
 

@@ -7,6 +7,9 @@
 
 #include "utils/plancache.h"
 
+/* How many rows may be scanned, and not joined, to find the matches of so many. */
+#define SCANNED_ROWS(rows) (1000 + 10 * (rows))
+
 /* What one query's past runs have shown. It starts zeroed. Times are in seconds. */
 typedef struct PlanHistory
 {
@@ -32,6 +35,7 @@ typedef struct PlanRequest
 	QueryEnvironment *environment;
 	double joined_rows; /* how many stored source rows the query joins on keys, or -1 */
 	Probing probing;
+	bool is_serial;
 } PlanRequest;
 
 /* The plan belongs to CurrentResourceOwner. */

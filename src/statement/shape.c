@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -125,23 +124,6 @@ lock_target(const Execution *execution)
 	return linitial_node(RangeTblEntry, query->rtable)->relid;
 }
 
-/* A row could then seem unchanged to the statement's snapshot, though the source has deleted it. */
-static bool
-source_writes_table(const Query *source, Oid relid)
-{
-	ListCell *cell;
-
-	foreach (cell, source->cteList)
-	{
-		const Query *query = (Query *) lfirst_node(CommonTableExpr, cell)->ctequery;
-
-		if (query->resultRelation != 0 &&
-			tables_share_rows(rt_fetch(query->resultRelation, query->rtable)->relid, relid))
-			return true;
-	}
-	return false;
-}
-
 static Shape *
 build_shape(const Execution *execution, Oid relid, const CachedPlanSource *source,
 			ShapeBuilder build)
@@ -161,7 +143,7 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 		!query->hasModifyingCTE && !contain_volatile_functions((Node *) query);
 	shape->target = target_describe(relid, execution->statement->relation->alias);
 	shape->is_by_key = markers_splitting(execution->statement->text->set)->table != NULL;
-	shape->may_skip = execution->skip_unchanged && !source_writes_table(query, relid);
+	shape->may_skip = execution->skip_unchanged;
 	build(shape, execution, query);
 	shape->layout.by_function = shape->target->distributed;
 	MemoryContextSwitchTo(previous);

@@ -29,6 +29,7 @@
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/plancache.h"
@@ -43,6 +44,7 @@ typedef struct Watch
 {
 	SnapshotMark mark; /* no snapshot that is used within the call has an older one */
 	char *reloaded;    /* the name of the first table that was read with too old a snapshot */
+	List *written;     /* of Oid */
 	MemoryContext context;
 } Watch;
 
@@ -231,11 +233,31 @@ has_reason_to_look(void)
 	return watch != NULL && watch->reloaded == NULL && may_be_stale(watch->mark);
 }
 
+static void
+note_written(const PlannedStmt *plan)
+{
+	MemoryContext previous = MemoryContextSwitchTo(watch->context);
+	ListCell *cell;
+
+	foreach (cell, plan->resultRelations)
+		watch->written =
+			list_append_unique_oid(watch->written, rt_fetch(lfirst_int(cell), plan->rtable)->relid);
+	MemoryContextSwitchTo(previous);
+}
+
+const List *
+snapshot_written_tables(void)
+{
+	return watch->written;
+}
+
 /* Other hooks come first, since they may change the query's plan or its snapshot. */
 static void
 start_executor(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
+	if (watch != NULL)
+		note_written(query->plannedstmt);
 	if (has_reason_to_look() && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0 &&
 		query->snapshot != InvalidSnapshot && IsMVCCSnapshot(query->snapshot))
 	{
@@ -292,5 +314,6 @@ snapshot_watch(void (*work)(void *), void *arg)
 		watch = outer;
 	}
 	PG_END_TRY();
+	list_free(inner->written);
 	pfree(inner);
 }

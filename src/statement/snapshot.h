@@ -28,6 +28,9 @@ extern void snapshot_check_reads(void);
 /* Within that work: a locked table was read with the active snapshot, but not by the executor. */
 extern void snapshot_note_read(Oid relid);
 
+/* Within that work: the OIDs of the tables that its queries have written so far, at any depth. */
+extern const List *snapshot_written_tables(void);
+
 /* Partitioned tables do not count: a lock on one keeps its partitions from being dropped. */
 extern bool plans_read_inheritance_parent(const List *plans);
 

@@ -121,7 +121,32 @@ FROM unnest('{4MB,64kB}'::text[]) AS memory,
 SELECT is(rows_after($$WITH moved AS (DELETE FROM t RETURNING *)
                        INSERT INTO t REPLACE WHERE date = :date TABLE moved$$, 'SELECT count(*) FROM t'),
           '(1000)', 'a row that the source itself has deleted is not taken to be there');
+CREATE FUNCTION drained() RETURNS SETOF t LANGUAGE sql AS 'DELETE FROM t RETURNING *';
+SELECT is(rows_after(replace('SELECT * FROM drained()'), 'SELECT count(*) FROM t'), '(1000)',
+          'nor if a function has done that');
+CREATE TABLE log (id int);
+CREATE FUNCTION logged() RETURNS SETOF t LANGUAGE sql AS 'INSERT INTO log VALUES (1); TABLE t';
+SELECT is(counts(replace('SELECT * FROM logged()')), '+0 ~0 -0 =1000', 'but it may write elsewhere');
 DROP TABLE t CASCADE;
+
+-- Only BY SOURCE is bounded by the day, so a scan for matches would go through every other day.
+CREATE TABLE t AS SELECT id, date '2025-03-08' + id / 100 AS date FROM generate_series(0, 4999) id;
+ANALYZE t;
+SELECT is(counts($$MERGE INTO t USING (SELECT id, :date AS date FROM generate_series(5, 104) id) AS s
+                   ON t.id = s.id WHEN MATCHED THEN UPDATE SET *
+                   WHEN NOT MATCHED BY SOURCE AND t.date = :date THEN DELETE$$),
+          '+0 ~5 -5 =95', 'a scan that is given up leaves nothing behind');
+DROP TABLE t;
+
+CREATE FUNCTION is_number(value text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN value::int IS NOT NULL; EXCEPTION WHEN OTHERS THEN RETURN false; END';
+CREATE DOMAIN digits AS text CHECK (is_number(VALUE));
+CREATE TABLE t AS SELECT id, date, id::text::digits AS value FROM wanted;
+SELECT is(counts('SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0;
+                  SET LOCAL min_parallel_table_scan_size = 0; ' ||
+                 merge('SELECT id, date, id::text AS value FROM wanted')),
+          '+0 ~0 -0 =1000', 'the cast of a star is not evaluated in parallel mode');
+DROP TABLE t;
 
 CREATE TABLE t AS SELECT 1::numeric(6, 1) AS id, date '2025-03-08';
 ANALYZE t;

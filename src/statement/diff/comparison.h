@@ -59,6 +59,15 @@ old_row_column(const DiffLayout *layout, TupleTableSlot *row, OldColumn column, 
 		row, list_length(layout->values) + list_length(layout->keys) + (int) column + 1, isnull);
 }
 
+static inline bool
+old_row_is_removable(const DiffLayout *layout, TupleTableSlot *row)
+{
+	bool isnull;
+	Datum removable = old_row_column(layout, row, OLD_REMOVABLE, &isnull);
+
+	return !isnull && DatumGetBool(removable);
+}
+
 /* Stir a value into a hash. For a given hash, no two values give the same result. */
 static inline uint64
 hash_stir(uint64 hash, uint64 value)

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -27,8 +28,34 @@ struct Diff
 	Spill *spill;
 	int64 new_rows_added;
 
+	/* For a scan that can give way to a join. */
+	bool is_too_wide;
+	int64 unremovable_rows;
+
 	Bindings addresses; /* once the removed rows are locked */
 };
+
+/* The statement's snapshot would still show a row that the source has changed or deleted. */
+static bool
+source_has_written(Oid target)
+{
+	const List *written = snapshot_written_tables();
+	const List *parts = written != NIL ? find_all_inheritors(target, NoLock, NULL) : NIL;
+	ListCell *cell;
+
+	foreach (cell, written)
+	{
+		if (list_member_oid(parts, lfirst_oid(cell)) || tables_share_rows(lfirst_oid(cell), target))
+			return true;
+	}
+	return false;
+}
+
+bool
+diff_applies(const Shape *shape, const SourceRows *source)
+{
+	return shape->may_skip && source->count > 0 && !source_has_written(shape->target->relid);
+}
 
 Diff *
 diff_begin(Execution *execution, const Shape *shape, SourceRows *source)
@@ -96,8 +123,36 @@ diff_step(Diff *diff, const SqlText *sql)
 	return (Step){.kind = STEP_COMPARE,
 				  .sql = sql,
 				  .has_no_effect = true,
+				  .is_serial = true,
 				  .on_row = add_old_row,
 				  .arg = diff};
+}
+
+/* The planner cannot tell how many rows a scan will find: it takes "id = id" to be seldom true. */
+static void
+add_scanned_row(TupleTableSlot *row, void *arg)
+{
+	Diff *diff = arg;
+
+	add_old_row(row, diff);
+	if (!old_row_is_removable(diff->findings.layout, row))
+		diff->is_too_wide = ++diff->unremovable_rows > SCANNED_ROWS(diff->source->count);
+}
+
+ScanOutcome
+diff_scan(Diff *diff, const SqlText *sql)
+{
+	Step step = diff_step(diff, sql);
+
+	step.on_row = add_scanned_row;
+	step.is_too_wide = &diff->is_too_wide;
+	execute_step(diff->execution, step);
+	if (!diff->is_too_wide)
+		return SCAN_DONE;
+	if (diff->findings.comparison == NULL)
+		return SCAN_NOT_BEGUN;
+	(void) diff_finish(diff);
+	return SCAN_ABANDONED;
 }
 
 int64

@@ -12,10 +12,23 @@
 
 typedef struct Diff Diff;
 
+typedef enum ScanOutcome
+{
+	SCAN_DONE,
+	SCAN_NOT_BEGUN,
+	SCAN_ABANDONED /* the diff is spoilt, and can only be ended */
+} ScanOutcome;
+
+/* Once the source has been read: may rows be skipped in this run? */
+extern bool diff_applies(const Shape *shape, const SourceRows *source);
+
 extern Diff *diff_begin(Execution *execution, const Shape *shape, SourceRows *source);
 
 /* A step that selects old rows, as comparison.h lays them out. No row may be selected twice. */
 extern Step diff_step(Diff *diff, const SqlText *sql);
+
+/* Execute such a step, unless it finds far more rows than the source has. */
+extern ScanOutcome diff_scan(Diff *diff, const SqlText *sql);
 
 /* After the last such step. Returns how many old rows are already what would be written. */
 extern int64 diff_finish(Diff *diff);

@@ -164,9 +164,8 @@ note_unpaired(Findings *findings, TupleTableSlot *row)
 {
 	const DiffLayout *layout = findings->layout;
 	bool isnull;
-	Datum removable = old_row_column(layout, row, OLD_REMOVABLE, &isnull);
 
-	if (!isnull && DatumGetBool(removable))
+	if (old_row_is_removable(layout, row))
 		addresses_add(
 			&findings->removed, DatumGetObjectId(old_row_column(layout, row, OLD_TABLE, &isnull)),
 			(ItemPointer) DatumGetPointer(old_row_column(layout, row, OLD_ADDRESS, &isnull)));

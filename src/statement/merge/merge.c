@@ -287,8 +287,8 @@ write_rows(Execution *execution, const Shape *shape, SourceRows *rows, Probing p
 static void
 merge_changed_rows(Execution *execution, const Shape *shape, SourceRows *rows)
 {
-	Diff *diff = diff_begin(execution, shape, rows);
-	bool has_found_unmatched = merge_compare(execution, shape, rows, diff);
+	bool has_found_unmatched;
+	Diff *diff = merge_compare(execution, shape, rows, &has_found_unmatched);
 	uint64 unchanged = diff_finish(diff);
 
 	act_by_source(execution, shape, has_found_unmatched ? diff : NULL);
@@ -316,7 +316,7 @@ merge_execute(Execution *execution)
 		rows = source_rows_read(execution, &shape->layout, source);
 	if (shape->stored && shape->target->distributed)
 		merge_citus_execute(execution, shape, rows);
-	else if (shape->may_skip && rows->count > 0)
+	else if (diff_applies(shape, rows))
 		merge_changed_rows(execution, shape, rows);
 	else
 	{

@@ -249,22 +249,26 @@ scanning_query(Execution *execution, const Shape *shape, SourceRows *rows)
 	return sql;
 }
 
-bool
-merge_compare(Execution *execution, const Shape *shape, SourceRows *rows, Diff *diff)
+Diff *
+merge_compare(Execution *execution, const Shape *shape, SourceRows *rows, bool *has_found_unmatched)
 {
-	bool is_too_wide = false;
+	Diff *diff = diff_begin(execution, shape, rows);
+	ScanOutcome scan =
+		shape->may_scan ? diff_scan(diff, scanning_query(execution, shape, rows)) : SCAN_NOT_BEGUN;
 	Step step;
 
-	if (shape->may_scan)
+	*has_found_unmatched = scan == SCAN_DONE;
+	if (scan == SCAN_DONE)
+		return diff;
+	if (scan == SCAN_ABANDONED)
 	{
-		step = diff_step(diff, scanning_query(execution, shape, rows));
-		step.is_too_wide = &is_too_wide;
-		execute_step(execution, step);
-		if (!is_too_wide)
-			return true;
+		/* Later runs would fare no better. */
+		execution->kept->shape->may_scan = false;
+		diff_end(diff);
+		diff = diff_begin(execution, shape, rows);
 	}
 	step = diff_step(diff, joining_query(execution, shape, rows));
 	step.joins_source = true;
 	execute_step(execution, step);
-	return false;
+	return diff;
 }

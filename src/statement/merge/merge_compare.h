@@ -13,7 +13,8 @@
  */
 extern void merge_plan_comparison(Shape *shape, const Execution *execution, const Query *join);
 
-/* Give the diff its old rows. Returns whether they include all that BY SOURCE could act on. */
-extern bool merge_compare(Execution *execution, const Shape *shape, SourceRows *rows, Diff *diff);
+/* A diff that has its old rows, and whether those include all that BY SOURCE could act on. */
+extern Diff *merge_compare(Execution *execution, const Shape *shape, SourceRows *rows,
+						   bool *has_found_unmatched);
 
 #endif

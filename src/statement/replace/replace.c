@@ -168,7 +168,7 @@ delete_old_rows(const Replacement *replacement)
 	List *conditions = old_row_conditions(replacement);
 	ListCell *cell;
 
-	if (replacement->shape->may_skip && replacement->rows->count > 0 &&
+	if (diff_applies(replacement->shape, replacement->rows) &&
 		delete_changed_rows(replacement, conditions))
 		return;
 	check_source(replacement);

@@ -95,17 +95,26 @@ update_rows(const Reversals *reversals)
 }
 
 static void
-insert_rows(const Reversals *reversals)
+insert_some(const Reversals *reversals, const char *filter, int64 count, bool with_added)
 {
-	const char *names = reversals_columns(reversals, "");
+	const char *names = reversals_columns(reversals, "", with_added);
 
-	if (reversals->adds > 0)
+	if (count > 0)
 		write_rows(reversals,
 				   psprintf("INSERT INTO %s %s OVERRIDING SYSTEM VALUE"
-							" SELECT %s FROM %s r WHERE r.adds",
+							" SELECT %s FROM %s r WHERE r.adds AND %s",
 							reversals->table, names[0] != '\0' ? psprintf("(%s)", names) : "",
-							reversals_columns(reversals, "(r.former)."), reversals->name),
-				   reversals->adds);
+							reversals_columns(reversals, "(r.former).", with_added),
+							reversals->name, filter),
+				   count);
+}
+
+/* Columns that were added since get their defaults, except in a row that has just been deleted. */
+static void
+insert_rows(const Reversals *reversals)
+{
+	insert_some(reversals, "r.removes", reversals->replaces, true);
+	insert_some(reversals, "NOT r.removes", reversals->adds - reversals->replaces, false);
 }
 
 static void

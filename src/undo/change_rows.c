@@ -79,17 +79,19 @@ change_rows_require_access(Oid relid)
 				 errdetail_internal("%s", reason)));
 }
 
-/* A virtual generated column is stored as NULL, which is not its value. */
+/* A column that is newer than the rows, or virtual, is NULL in them, which is not its value. */
 static TupleDesc
-shown_type(TupleDesc type)
+shown_type(const TableChanges *table)
 {
+	TupleDesc type = table->type;
 	TupleDesc shown = CreateTupleDescCopy(type);
 
 	for (int i = 0; i < type->natts; i++)
 	{
 		char generated = TupleDescAttr(type, i)->attgenerated;
 
-		if (generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED)
+		if (bms_is_member(i + 1, table->added) ||
+			(generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED))
 			TupleDescAttr(shown, i)->attisdropped = true;
 	}
 	shown->tdtypeid = RECORDOID;
@@ -258,7 +260,7 @@ change_rows_return(ReturnSetInfo *set, const ChangeSource *source, List *changes
 
 		change_rows_require_access(table->relid);
 		output.table = table;
-		output.shown = shown_type(table->type);
+		output.shown = shown_type(table);
 		return_changes(&output, "delete", table->deleted, NULL);
 		return_changes(&output, "update", table->before, table->after);
 		return_changes(&output, "insert", NULL, table->inserted);

@@ -14,7 +14,8 @@
 typedef struct TableChanges
 {
 	Oid relid; /* the table that the statements wrote; a partitioned one stands for its parts */
-	TupleDesc type; /* of all these rows: the table's own, with dropped columns */
+	TupleDesc type;   /* of all these rows: the table's own, with dropped columns */
+	Bitmapset *added; /* numbers of columns that are newer than the rows, and null in them */
 	Tuplestorestate *deleted;
 	Tuplestorestate *inserted;
 	Tuplestorestate *before; /* the nth of these was updated to the nth of those */

@@ -130,7 +130,7 @@ columns_to_bound(const Reversals *reversals)
 static char *
 image_of(const Reversals *reversals, const char *prefix, const char *more)
 {
-	const char *columns = reversals_columns(reversals, prefix);
+	const char *columns = reversals_columns(reversals, prefix, false);
 
 	return psprintf("ROW(%s%s%s)::pg_catalog.record", columns,
 					columns[0] != '\0' && more[0] != '\0' ? ", " : "", more);

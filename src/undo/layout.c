@@ -2,25 +2,17 @@
  * layout.c
  *		The columns that saved rows have, and how they fit the table as it is now.
  *
- * They fit if each column is still there, under any name, with the same type. A column that has
- * been added since is given the value that the table's own rows got then. So a row that nobody has
- * touched still equals its saved one, and a deleted row comes back as if it had stayed.
+ * They fit if each column is still there, under any name, with the same type. They say nothing of a
+ * column that has been added since, so an undo neither compares nor sets it.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "executor/executor.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "store/identity.h"
 #include "store/record.h"
 #include "undo/layout.h"
 #include "undo/reference.h"
@@ -147,63 +139,19 @@ find_saved_columns(Relation table, const Row *stored)
 	return columns;
 }
 
-/*
- * PostgreSQL remembers what a new column holds in the older rows, but only until the table is
- * rewritten or restored. After that, a default that is always the same is the best evidence.
- * Returns NULL if there is none.
- */
-static Expr *
-fill_of(Relation table, int offset)
+static Bitmapset *
+find_added_columns(TupleDesc type, const List *saved)
 {
-	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), offset);
-	Const *constant = makeNullConst(attribute->atttypid, attribute->atttypmod, InvalidOid);
-	Node *given;
-
-	if (attribute->atthasmissing)
-	{
-		Datum value = getmissingattr(RelationGetDescr(table), offset + 1, &constant->constisnull);
-
-		if (!constant->constisnull)
-			constant->constvalue = datumCopy(value, attribute->attbyval, attribute->attlen);
-		return (Expr *) constant;
-	}
-	if (attribute->attidentity || attribute->attgenerated == ATTRIBUTE_GENERATED_STORED)
-		return NULL;
-
-	/* Any other generated column is virtual, and so null in a stored row. */
-	if (attribute->attgenerated)
-		return (Expr *) constant;
-	given = build_column_default(table, offset + 1);
-	if (given != NULL)
-		return contain_mutable_functions(given) ? NULL : (Expr *) given;
-	return attribute->attnotnull ? NULL : (Expr *) constant;
-}
-
-static List *
-find_added_columns(Relation table, const List *saved)
-{
-	TupleDesc type = RelationGetDescr(table);
-	Bitmapset *offsets = NULL;
-	List *added = NIL;
+	Bitmapset *added = NULL;
 	ListCell *cell;
 
-	foreach (cell, saved)
-		offsets = bms_add_member(offsets, ((const LayoutColumn *) lfirst(cell))->offset);
 	for (int i = 0; i < type->natts; i++)
 	{
-		LayoutColumn *column;
-
-		if (TupleDescAttr(type, i)->attisdropped || bms_is_member(i, offsets))
-			continue;
-		column = column_at(type, i);
-		column->fill = fill_of(table, i);
-		if (column->fill == NULL)
-			refuse_column(table, NameStr(TupleDescAttr(type, i)->attname),
-						  "has been added, and its value in those rows is unknown",
-						  "An added column fits if it has a constant default, or has none and "
-						  "may be null.");
-		added = lappend(added, column);
+		if (!TupleDescAttr(type, i)->attisdropped)
+			added = bms_add_member(added, i + 1);
 	}
+	foreach (cell, saved)
+		added = bms_del_member(added, ((const LayoutColumn *) lfirst(cell))->offset + 1);
 	return added;
 }
 
@@ -225,7 +173,7 @@ layout_load(const Row *stored, LOCKMODE lock)
 					   .is_restored = target.is_restored};
 	if (!PG_VALID_BE_ENCODING(layout->encoding))
 		elog(ERROR, "saved rows have the unknown encoding \"%s\"", row_text(stored, "encoding"));
-	layout->added = find_added_columns(table, layout->saved);
+	layout->added = find_added_columns(RelationGetDescr(table), layout->saved);
 	relation_close(table, NoLock);
 	return layout;
 }
@@ -235,27 +183,4 @@ backfill_check_fit(PG_FUNCTION_ARGS)
 {
 	(void) layout_load(row_from_datum(PG_GETARG_DATUM(0)), AccessShareLock);
 	PG_RETURN_VOID();
-}
-
-/* The reader may be a superuser. So a default is evaluated as ANALYZE evaluates an index's. */
-void
-layout_fill(const Layout *layout, Datum *values, bool *nulls)
-{
-	Relation table = relation_open(layout->relid, NoLock);
-	Identity previous = identity_assume(table->rd_rel->relowner, SECURITY_RESTRICTED_OPERATION);
-	ListCell *cell;
-
-	settings_pin("search_path", "pg_catalog, pg_temp");
-	foreach (cell, layout->added)
-	{
-		const LayoutColumn *column = lfirst(cell);
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), column->offset);
-		const Const *value = (Const *) evaluate_expr(column->fill, attribute->atttypid,
-													 attribute->atttypmod, attribute->attcollation);
-
-		values[column->offset] = value->constvalue;
-		nulls[column->offset] = value->constisnull;
-	}
-	identity_restore(previous);
-	relation_close(table, NoLock);
 }

@@ -14,14 +14,13 @@ typedef struct LayoutColumn
 {
 	int offset; /* among the table's attributes */
 	Format *format;
-	Expr *fill; /* of one that has been added: its value in the rows that were there by then */
 } LayoutColumn;
 
 typedef struct Layout
 {
 	Oid relid;
-	List *saved; /* of LayoutColumn, in the order in which a row has their values */
-	List *added; /* likewise, those that the table has gained since */
+	List *saved;      /* of LayoutColumn, in the order in which a row has their values */
+	Bitmapset *added; /* the numbers of those that the table has gained since */
 	int encoding;
 	bool is_restored;
 } Layout;
@@ -34,8 +33,5 @@ extern Layout *layout_store(int64 change_set_id, int position, Oid relid, TupleD
  * fit. It runs no code of users'.
  */
 extern Layout *layout_load(const Row *stored, LOCKMODE lock);
-
-/* Set the added columns of a row, by evaluating their fills. The others are left alone. */
-extern void layout_fill(const Layout *layout, Datum *values, bool *nulls);
 
 #endif

@@ -56,9 +56,12 @@ describe_fields(Oid row_type, int count)
 }
 
 static bool
-is_written(const FormData_pg_attribute *column)
+is_written(const Reversals *reversals, int column, bool with_added)
 {
-	return !column->attisdropped && column->attgenerated == '\0';
+	const FormData_pg_attribute *attribute = TupleDescAttr(reversals->changes->type, column - 1);
+
+	return !attribute->attisdropped && attribute->attgenerated == '\0' &&
+		   (with_added || !bms_is_member(column, reversals->changes->added));
 }
 
 static HeapTupleData
@@ -87,7 +90,7 @@ reversals_compare(const Reversals *reversals, HeapTupleHeader a, HeapTupleHeader
 
 	for (int i = 0; i < type->natts; i++)
 	{
-		if (is_written(TupleDescAttr(type, i)) && !column_is_same(type, i, left, right))
+		if (is_written(reversals, i + 1, false) && !column_is_same(type, i, left, right))
 			differing = bms_add_member(differing, i + 1);
 	}
 	return differing;
@@ -126,6 +129,25 @@ note_updated(Reversals *reversals, const Bitmapset *columns)
 	MemoryContextSwitchTo(caller);
 }
 
+/* A row keeps what it has in the columns that were added since, even if it is inserted anew. */
+static HeapTupleHeader
+row_to_be(const TableChanges *changes, const Reversal *row)
+{
+	RowValues present;
+	RowValues former;
+
+	if (changes->added == NULL || row->present == NULL || row->former == NULL)
+		return row->former;
+	present = values_of(changes->type, row->present);
+	former = values_of(changes->type, row->former);
+	for (int column = -1; (column = bms_next_member(changes->added, column)) >= 0;)
+	{
+		former.values[column - 1] = present.values[column - 1];
+		former.nulls[column - 1] = present.nulls[column - 1];
+	}
+	return heap_form_tuple(changes->type, former.values, former.nulls)->t_data;
+}
+
 static void
 append(Reversals *reversals, Reversal *row)
 {
@@ -135,9 +157,10 @@ append(Reversals *reversals, Reversal *row)
 	bool removes = row->present != NULL && !updates;
 	bool adds = row->former != NULL && !updates;
 	bool keyed = reversal_is_keyed(reversals, row);
+	HeapTupleHeader former = row_to_be(reversals->changes, row);
 	Datum values[FIELD_COUNT] = {
 		Int64GetDatum(row->number),    ObjectIdGetDatum(row->relid), PointerGetDatum(&row->place),
-		PointerGetDatum(row->present), PointerGetDatum(row->former), BoolGetDatum(keyed),
+		PointerGetDatum(row->present), PointerGetDatum(former),      BoolGetDatum(keyed),
 		BoolGetDatum(removes),         BoolGetDatum(updates),        BoolGetDatum(adds)};
 	bool nulls[FIELD_COUNT] = {
 		[FIELD_PRESENT] = row->present == NULL, [FIELD_FORMER] = row->former == NULL};
@@ -211,6 +234,25 @@ load_rows(Reversals *reversals, Tuplestorestate *present, Tuplestorestate *forme
 	MemoryContextDelete(per_row);
 }
 
+/* Saved rows cannot be sought by a key on a column that they do not have. */
+static List *
+keys_without(List *keys, const Bitmapset *added)
+{
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		const UniqueKey *key = lfirst(cell);
+		bool is_newer = false;
+
+		for (int i = 0; i < key->count; i++)
+			is_newer |= bms_is_member(key->columns[i], added);
+		if (is_newer)
+			keys = foreach_delete_current(keys, cell);
+	}
+	return keys;
+}
+
 Reversals *
 reversals_load(const TableChanges *changes, const Bitmapset *not_settable, int index)
 {
@@ -223,7 +265,7 @@ reversals_load(const TableChanges *changes, const Bitmapset *not_settable, int i
 		.table = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
 											RelationGetRelationName(table)),
 		.only = partitioning != NULL ? "" : "ONLY ",
-		.keys = unique_keys_in(table),
+		.keys = keys_without(unique_keys_in(table), changes->added),
 		.partition_column = partitioning != NULL ? partitioning->partattrs[0] : InvalidAttrNumber,
 		.not_settable = not_settable,
 		.rows = palloc0(sizeof(EphemeralNamedRelationData)),
@@ -339,7 +381,7 @@ reversals_column(const Reversals *reversals, AttrNumber column)
 }
 
 char *
-reversals_columns(const Reversals *reversals, const char *prefix)
+reversals_columns(const Reversals *reversals, const char *prefix, bool with_added)
 {
 	TupleDesc type = reversals->changes->type;
 	StringInfoData list;
@@ -347,7 +389,7 @@ reversals_columns(const Reversals *reversals, const char *prefix)
 	initStringInfo(&list);
 	for (int column = 1; column <= type->natts; column++)
 	{
-		if (is_written(TupleDescAttr(type, column - 1)))
+		if (is_written(reversals, column, with_added))
 			appendStringInfo(&list, "%s%s%s", list.len > 0 ? ", " : "", prefix,
 							 reversals_column(reversals, (AttrNumber) column));
 	}
@@ -373,7 +415,7 @@ reversals_add_bounds(StringInfo sql, const Reversals *reversals, AttrNumber colu
 		lookup_type_cache(attribute->atttypid, TYPECACHE_BTREE_OPFAMILY | TYPECACHE_LT_OPR);
 	const char *name = reversals_column(reversals, column);
 
-	if (!OidIsValid(type->lt_opr) || attribute->attgenerated != '\0')
+	if (!OidIsValid(type->lt_opr) || !is_written(reversals, column, false))
 		return;
 	appendStringInfoString(sql, " AND (");
 	add_bound(sql, reversals, name, type, BTGreaterEqualStrategyNumber);

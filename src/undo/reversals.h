@@ -67,7 +67,7 @@ typedef bool (*Reviser)(Reversal *reversal, const Reversal *finding, void *arg);
 extern void reversals_revise(Reversals *reversals, Tuplestorestate *answer, Reviser revise,
 							 void *arg);
 
-/* The numbers of the columns whose bytes differ. Generated columns are left out. */
+/* The numbers of the columns whose bytes differ. Generated and added ones are left out. */
 extern Bitmapset *reversals_compare(const Reversals *reversals, HeapTupleHeader a,
 									HeapTupleHeader b);
 
@@ -83,7 +83,7 @@ extern bool reversal_is_keyed(const Reversals *reversals, const Reversal *revers
 extern const char *reversals_column(const Reversals *reversals, AttrNumber column);
 
 /* The columns that are not generated, each after this prefix, joined by commas. */
-extern char *reversals_columns(const Reversals *reversals, const char *prefix);
+extern char *reversals_columns(const Reversals *reversals, const char *prefix, bool with_added);
 
 /* Add " AND" and a condition that keeps t to the range of values that the present rows have. */
 extern void reversals_add_bounds(StringInfo sql, const Reversals *reversals, AttrNumber column);

@@ -142,7 +142,7 @@ saved_execute(Script *script, const RunValues *values)
 	return counts;
 }
 
-/* The slot's arrays already have the added and dropped columns, which are alike in every row. */
+/* The slot's arrays already have the added and dropped columns, which are null in every row. */
 static void
 read_row(const Transfer *transfer, Tuplestorestate *rows, bool checks_domains)
 {
@@ -159,13 +159,6 @@ read_row(const Transfer *transfer, Tuplestorestate *rows, bool checks_domains)
 			format_check_domain(column->format, value);
 		row->tts_values[column->offset] = value.value;
 		row->tts_isnull[column->offset] = value.isnull;
-	}
-	foreach (cell, checks_domains ? transfer->layout->added : NIL)
-	{
-		const LayoutColumn *column = lfirst(cell);
-
-		format_check_domain(column->format, (NullableDatum){row->tts_values[column->offset],
-															row->tts_isnull[column->offset]});
 	}
 	MemoryContextSwitchTo(caller);
 	tuplestore_putvalues(rows, row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
@@ -191,7 +184,7 @@ read_table(const Row *stored, Layout *layout, bool is_for_writing)
 	ListCell *cell;
 
 	memset(transfer.row->tts_isnull, true, changes->type->natts * sizeof(bool));
-	layout_fill(layout, transfer.row->tts_values, transfer.row->tts_isnull);
+	changes->added = layout->added;
 
 	foreach (cell, layout->saved)
 		format_read_header(((LayoutColumn *) lfirst(cell))->format, layout->encoding,

@@ -231,18 +231,26 @@ def test_bytes_are_not_taken_for_those_of_a_type_that_only_looks_the_same(db):
     assert changes(db, id, "old") == [{"moods": ["sad"], "box": {"note": "kept"}}]
 
 
-def test_an_added_column_has_the_value_that_the_tables_own_rows_got(db):
-    db.run(STOCK)
-    id = keep(db, "DELETE FROM stock WHERE day = :date AND item = 1")
-    db.run("""ALTER TABLE stock ADD note text, ADD unit text NOT NULL DEFAULT 'kg';
-              ALTER TABLE stock ALTER unit SET DEFAULT 'lb'""")
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_an_added_column_is_left_alone_and_has_its_default_in_a_row_that_comes_back(db, key):
+    db.run(f"CREATE TABLE t (id int {key}, v int); INSERT INTO t VALUES (1, 1), (2, 2)")
+    id = keep(db, """DELETE FROM t WHERE id = 1; UPDATE t SET v = :day::int * 20;
+                     INSERT INTO t VALUES (3, 3)""", days=1)
+    db.run("""ALTER TABLE t ADD note text, ADD wait interval, ADD n serial UNIQUE;
+              ALTER TABLE t ALTER note SET DEFAULT ('new' COLLATE "C"),
+                            ALTER wait SET DEFAULT make_interval(days => 1);
+              UPDATE t SET note = 'filled'""")
+    assert changes(db, id, "old") == [{"id": 1, "v": 1}, {"id": 2, "v": 2}, None]
     undo(db, id)
-    assert db.rows("SELECT note, unit, count(*) FROM stock GROUP BY 1, 2") == [(None, "kg", 9)]
+    assert db.rows("SELECT id, v, note, wait::text, n FROM t ORDER BY 1") == [
+        (1, 1, "new", "1 day", 3), (2, 2, "filled", None, 1)]
 
-    # After a rewrite, there is only the default to go by.
-    db.run("VACUUM FULL stock")
-    assert changes(db, id, "DISTINCT old ->> 'unit'") == ["lb"]
-    db.run("ALTER TABLE stock ADD n serial")
-    assert unreadable(db, id) == (
-        NOT_NOW, "the saved rows no longer fit table public.stock: "
-        'column "n" has been added, and its value in those rows is unknown')
+
+def test_an_added_column_outlasts_an_overwrite_and_a_row_that_is_inserted_anew(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, place int UNIQUE, v int);
+              INSERT INTO t VALUES (1, 1, 0), (2, 2, 0), (3, 3, 0)""")
+    id = keep(db, """UPDATE t SET place = -place, v = :day::int;
+                     UPDATE t SET place = CASE id WHEN 3 THEN 3 ELSE 3 - id END""", days=1)
+    db.run("ALTER TABLE t ADD note text; UPDATE t SET note = 'of ' || id, v = 9")
+    undo(db, id, on_conflict="overwrite")
+    assert db.rows("TABLE t ORDER BY 1") == [(n, n, 0, f"of {n}") for n in (1, 2, 3)]

@@ -60,11 +60,26 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_catalog.remove_change_set(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Remove a backfill's saved rows, 16 MB at a time. Returns false if it stopped because the time was up.
+CREATE FUNCTION backfill_catalog.remove_saved_rows(id bigint, until timestamptz) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    t record;
 BEGIN
-    DELETE FROM backfill_catalog.saved_chunk WHERE change_set_id = id;
-    DELETE FROM backfill_catalog.saved_table WHERE change_set_id = id;
-    DELETE FROM backfill_catalog.change_set WHERE change_set_id = id;
+    FOR t IN SELECT change_set_id, position FROM backfill_catalog.saved_table WHERE backfill_id = id LOOP
+        LOOP
+            DELETE FROM backfill_catalog.saved_chunk WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM backfill_catalog.saved_chunk
+                WHERE (change_set_id, position) = (t.change_set_id, t.position) ORDER BY chunk LIMIT 64));
+            EXIT WHEN NOT FOUND;
+            IF clock_timestamp() > until THEN
+                RETURN false;
+            END IF;
+        END LOOP;
+        DELETE FROM backfill_catalog.saved_table
+        WHERE (change_set_id, position) = (t.change_set_id, t.position);
+    END LOOP;
+    RETURN true;
 END
 $$;
 
@@ -83,23 +98,19 @@ BEGIN
 END
 $$;
 
--- For the scheduler, which has workers to look after too. So this stops at the first change set after
--- 50 ms, and returns whether it did.
+-- For the scheduler, which has workers to look after too. So this stops after about 50 ms, and returns
+-- whether it did.
 CREATE FUNCTION backfill_catalog.remove_expired() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    until  CONSTANT timestamptz := clock_timestamp() + interval '50 ms';
-    id     bigint;
-    set_id bigint;
+    until CONSTANT timestamptz := clock_timestamp() + interval '50 ms';
+    id    bigint;
 BEGIN
     FOR id IN SELECT backfill_id FROM backfill_catalog.expired FOR NO KEY UPDATE SKIP LOCKED LOOP
         PERFORM backfill_catalog.expire(id);
         CONTINUE WHEN (SELECT undo_state IS NULL FROM backfill_catalog.backfill WHERE backfill_id = id);
-        FOR set_id IN SELECT change_set_id FROM backfill_catalog.change_set WHERE backfill_id = id LOOP
-            PERFORM backfill_catalog.remove_change_set(set_id);
-            IF clock_timestamp() > until THEN
-                RETURN true;
-            END IF;
-        END LOOP;
+        IF NOT backfill_catalog.remove_saved_rows(id, until) THEN
+            RETURN true;
+        END IF;
         UPDATE backfill_catalog.backfill SET undo_state = 'removed' WHERE backfill_id = id;
     END LOOP;
     RETURN false;

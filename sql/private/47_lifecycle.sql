@@ -152,8 +152,8 @@ CREATE FUNCTION backfill_catalog.remove_backfill(id bigint) RETURNS bigint LANGU
 DECLARE
     runs bigint;
 BEGIN
-    PERFORM backfill_catalog.remove_change_set(change_set_id)
-    FROM backfill_catalog.change_set WHERE backfill_id = id;
+    PERFORM backfill_catalog.remove_saved_rows(id, 'infinity'::timestamptz);
+    DELETE FROM backfill_catalog.change_set WHERE backfill_id = id;
     DELETE FROM backfill_catalog.attempt WHERE backfill_id = id;
     DELETE FROM backfill_catalog.asset_run WHERE backfill_id = id;
     DELETE FROM backfill_catalog.run WHERE backfill_id = id;

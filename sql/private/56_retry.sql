@@ -86,6 +86,30 @@ BEGIN
 END
 $$;
 
+-- The runs in which one of the chosen assets, or with NULL any, has been undone and not executed since.
+CREATE FUNCTION backfill_catalog.undone_runs(s backfill_catalog.scope, chosen text[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT run_id
+        FROM backfill_catalog.change_set JOIN backfill_catalog.backfill_asset USING (backfill_id, asset)
+        WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last AND undone_by IS NOT NULL
+          AND NOT excluded AND coalesce(asset = ANY (chosen), true)
+          AND backfill_catalog.is_undone(s.id, run_id, asset));
+END
+$$;
+
+-- An asset stops counting as undone when it stores another change set. After expiry it stores none.
+CREATE FUNCTION backfill_catalog.forget_undone(id bigint, runs bigint[], chosen text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.change_set SET undone_by = NULL
+    WHERE backfill_id = id AND run_id = ANY (runs) AND coalesce(asset = ANY (chosen), true)
+      AND undone_by IS NOT NULL
+      AND (SELECT undo_state IS NOT NULL FROM backfill_catalog.backfill WHERE backfill_id = id);
+END
+$$;
+
 -- Put runs back in the queue, with the row counts of the assets that stay done.
 CREATE FUNCTION backfill_catalog.requeue(id bigint, runs bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -154,6 +178,7 @@ DECLARE
     s      backfill_catalog.scope := backfill_catalog.take_runs(r);
     b      backfill_catalog.backfill := s.backfill;
     chosen text[];
+    undone bigint[];
     runs   bigint[];
     again  boolean;
 BEGIN
@@ -166,16 +191,17 @@ BEGIN
         chosen := backfill_catalog.chosen_assets(r);
     END IF;
 
-    -- What has succeeded runs again only if the caller names it: a successful run by run_id, and a
-    -- successful asset by run_id and asset.
+    -- What has succeeded runs again only if it has been undone, or the caller names it: a successful
+    -- run by run_id, and a successful asset by run_id and asset.
+    undone := backfill_catalog.undone_runs(s, chosen);
     again := s.run_id IS NOT NULL AND (chosen IS NOT NULL OR EXISTS (
         SELECT FROM backfill_catalog.run WHERE run_id = s.run_id AND status = 'success'));
     runs := ARRAY(
         SELECT run_id FROM backfill_catalog.run
         WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
-          AND (status IN ('failed', 'cancelled') OR status = 'success' AND again)
+          AND (status IN ('failed', 'cancelled') OR status = 'success' AND (again OR run_id = ANY (undone)))
           AND (closes IS NULL OR closes = 'on_success' AND chosen IS NULL)
-          AND (chosen IS NULL OR again OR cardinality(chosen) > (
+          AND (chosen IS NULL OR again OR run_id = ANY (undone) OR cardinality(chosen) > (
               SELECT count(*) FROM backfill_catalog.asset_run done
               WHERE done.backfill_id = s.id AND done.run_id = run.run_id
                 AND done.asset = ANY (chosen) AND done.status IN ('success', 'skipped'))));
@@ -184,6 +210,7 @@ BEGIN
     PERFORM backfill_catalog.requeue(s.id, runs);
     PERFORM backfill_catalog.activate(s.id);
     PERFORM backfill_catalog.release(r, s, 'retry'::text, cardinality(runs)::bigint);
+    PERFORM backfill_catalog.forget_undone(s.id, runs, chosen);
     PERFORM backfill_catalog.warn_of_overtaking(s.id, runs);
     PERFORM backfill_catalog.explain_standstill(s.id) WHERE runs <> '{}';
     PERFORM backfill_catalog.explain_no_retry(r, s) WHERE runs = '{}';

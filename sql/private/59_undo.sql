@@ -19,7 +19,8 @@ BEGIN
     SELECT to_regclass(target::text)::oid
     FROM (SELECT DISTINCT ON (target::bigint) target
           FROM backfill_catalog.left_to_undo(id, run)
-          JOIN backfill_catalog.saved_table USING (change_set_id)) written;
+          JOIN backfill_catalog.saved_table USING (change_set_id)) written
+    WHERE target::text <> '';   -- or it has been dropped
 END
 $$;
 

@@ -98,11 +98,18 @@ BEGIN ATOMIC
                            || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged'),
               (12, 'Undone', (SELECT backfill_catalog.report_count(nullif(count(*), 0), 'run')
                               FROM @extschema@.backfill_runs
-                              WHERE b.keep_undo IS NOT NULL AND backfill_id = b.backfill_id AND undone))
+                              WHERE b.keep_undo IS NOT NULL AND backfill_id = b.backfill_id AND undone)),
+              (13, 'Undo', CASE
+                  WHEN b.undo_expires_at IS NOT NULL THEN
+                      CASE WHEN b.undo_expires_at > statement_timestamp() THEN 'possible until '
+                           ELSE 'expired at ' END
+                      || backfill_catalog.report_time(b.undo_expires_at, b.timezone)
+                  ELSE 'possible for ' || backfill_catalog.report_duration(b.keep_undo)
+                       || ' after it finishes' END)
           UNION ALL
           SELECT 3, * FROM backfill_catalog.report_split(b)
           UNION ALL
-          SELECT 12 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
+          SELECT 13 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
          ) fact (n, label, body),
          unnest(backfill_catalog.report_wrap(format('  %-13s', label), body, 5))
              WITH ORDINALITY wrapped (line, n);

@@ -4,7 +4,7 @@ CREATE SEQUENCE backfill_catalog.change_set_id_seq;
 
 -- One for each attempt that has committed under keep_undo, even if it changed nothing. The id is drawn
 -- while the attempt still holds its row locks, so attempts that wrote the same rows have ids in the
--- order of their commits.
+-- order of their commits. It outlasts its saved rows, as the record of whether it was undone.
 CREATE TABLE backfill_catalog.change_set (
     change_set_id bigint PRIMARY KEY,
     backfill_id   bigint NOT NULL,
@@ -41,8 +41,10 @@ CREATE TABLE backfill_catalog.saved_table (
     target_name   text NOT NULL,        -- this and the next are for messages, once the objects are gone
     column_names  text[] NOT NULL,
     encoding      text NOT NULL,        -- of the text in its rows, which a restore cannot convert
+    backfill_id   bigint NOT NULL,
     PRIMARY KEY (change_set_id, position)
 );
+CREATE INDEX saved_table_of_backfill ON backfill_catalog.saved_table (backfill_id);
 
 -- Those rows, as one string of bytes that is cut into chunks (src/undo/chunks.h).
 CREATE TABLE backfill_catalog.saved_chunk (

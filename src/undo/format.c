@@ -26,6 +26,7 @@ typedef struct Portrait
 
 static void describe(const Portrait *portrait, Oid type, int32 typmod);
 
+/* This is part of what FORMAT_VERSION stands for. */
 static FormatKind
 kind_of(Oid type)
 {
@@ -72,10 +73,11 @@ describe_fields(const Portrait *portrait, Oid type)
 	{
 		Form_pg_attribute field = TupleDescAttr(fields, i);
 
-		/* A dropped field, whose type is 0, still has its place among the bytes. */
-		appendStringInfo(portrait->signature, "%u:", field->atttypid);
 		if (field->attisdropped)
 			continue;
+
+		/* A dropped field keeps its place among the bytes, which matters only to those after it. */
+		appendStringInfo(portrait->signature, "%d=%u:", i, field->atttypid);
 		appendStringInfo(portrait->description, "%s%s ", separator, NameStr(field->attname));
 		describe(portrait, field->atttypid, field->atttypmod);
 		separator = ", ";

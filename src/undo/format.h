@@ -17,6 +17,12 @@
 
 #include "undo/chunks.h"
 
+/*
+ * Saved rows outlast an upgrade. Raise this with any change to their bytes, which includes giving a
+ * type another kind, and go on reading the earlier versions.
+ */
+#define FORMAT_VERSION 1
+
 typedef enum FormatKind
 {
 	FORMAT_WORD,       /* passed by value: its bytes, the lowest first */

@@ -63,7 +63,7 @@ set_columns(Record *record, const Layout *layout, TupleDesc type)
 }
 
 Layout *
-layout_store(int64 change_set_id, int position, Oid relid, TupleDesc type)
+layout_store(int64 backfill_id, int64 change_set_id, int position, Oid relid, TupleDesc type)
 {
 	Layout *layout = palloc(sizeof(Layout));
 	Record record;
@@ -76,6 +76,7 @@ layout_store(int64 change_set_id, int position, Oid relid, TupleDesc type)
 	}
 
 	record_open(&record, TABLE_SAVED_TABLE, RowExclusiveLock);
+	record_set(&record, COLUMN_backfill_id, Int64GetDatum(backfill_id));
 	record_set(&record, COLUMN_change_set_id, Int64GetDatum(change_set_id));
 	record_set(&record, COLUMN_position, Int32GetDatum(position));
 	record_set(&record, COLUMN_target, reference_to_datum((Reference){.table = relid}));

@@ -26,7 +26,8 @@ typedef struct Layout
 } Layout;
 
 /* Make a row of saved_table for rows of this type. Needs an active snapshot. */
-extern Layout *layout_store(int64 change_set_id, int position, Oid relid, TupleDesc type);
+extern Layout *layout_store(int64 backfill_id, int64 change_set_id, int position, Oid relid,
+							TupleDesc type);
 
 /*
  * From a row of saved_table. It locks the table, and raises an error if that is gone or does not

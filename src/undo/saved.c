@@ -2,9 +2,9 @@
  * saved.c
  *		Storing an attempt's changes in its own transaction, and reading them back.
  *
- * A table's bytes are its columns' headers, and then its deleted rows, its inserted rows, and its
- * updated rows before and after. In each of those lists a 1 precedes every row, and a 0 follows the
- * last.
+ * A table's bytes are FORMAT_VERSION, its columns' headers, and then its deleted rows, its inserted
+ *rows, and its updated rows before and after. In each of those lists a 1 precedes every row, and a
+ *0 follows the last.
  *
  * Types' functions and domains' checks run as the current user. Only our own tables are read with
  * other privileges.
@@ -86,13 +86,15 @@ write_rows(const Transfer *transfer, Tuplestorestate *rows)
 }
 
 static void
-write_table(int64 change_set_id, int position, const TableChanges *changes)
+write_table(int64 backfill_id, int64 change_set_id, int position, const TableChanges *changes)
 {
 	int level = exact_text_begin();
-	Layout *layout = layout_store(change_set_id, position, changes->relid, changes->type);
+	Layout *layout =
+		layout_store(backfill_id, change_set_id, position, changes->relid, changes->type);
 	Transfer transfer = begin_transfer(change_set_id, position, layout, changes->type);
 	ListCell *cell;
 
+	chunks_put_number(transfer.chunks, FORMAT_VERSION);
 	foreach (cell, layout->saved)
 		format_write_header(((LayoutColumn *) lfirst(cell))->format, transfer.chunks);
 	write_rows(&transfer, changes->deleted);
@@ -136,7 +138,7 @@ saved_execute(Script *script, const RunValues *values)
 	XactReadOnly = is_read_only;
 
 	foreach (cell, changes)
-		write_table(id, foreach_current_index(cell), lfirst(cell));
+		write_table(values->backfill_id, id, foreach_current_index(cell), lfirst(cell));
 	PopActiveSnapshot();
 	changes_free(changes);
 	return counts;
@@ -183,6 +185,10 @@ read_table(const Row *stored, Layout *layout, bool is_for_writing)
 									   row_int32(stored, "position"), layout, changes->type);
 	ListCell *cell;
 
+	if (chunks_get_number(transfer.chunks) != FORMAT_VERSION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the saved rows are in a format that this version of backfill cannot read"),
+				errhint("Use the version that saved them, or a later one."));
 	memset(transfer.row->tts_isnull, true, changes->type->natts * sizeof(bool));
 	changes->added = layout->added;
 

@@ -114,19 +114,19 @@ def test_expired_rows_are_refused_at_once_and_removed_by_the_next_tick(db):
     assert refusal(db, "SELECT backfill_undo(%s)", id).diag.message_primary == expired(id)[1]
     assert stored(db) == [4, 4, 4]
     db.run("SELECT backfill_tick()")
-    db.wait_until(lambda: stored(db) == [1, 1, 1])
+    db.wait_until(lambda: stored(db) == [4, 1, 1])
     await_quiet(db)
     assert unreadable(db, id) == expired(id) and len(changes(db, staying)) == 1
 
 
 def test_a_short_time_ends_by_itself_and_a_retry_then_saves_nothing(db):
     id = keep(db, keep_undo="1 microsecond")
-    db.wait_until(lambda: stored(db) == NOTHING)
+    db.wait_until(lambda: stored(db)[1:] == [0, 0])
     db.run("SELECT backfill_retry(%s, min(run_id)) FROM backfill_runs", id)
     assert f"WARNING: what backfill {id} does from now on cannot be undone" in db.notices
     assert outcome(db, id) == "success"
     assert db.value("SELECT max(amount) FROM stock") == 21
-    assert stored(db) == NOTHING and unreadable(db, id) == expired(id)
+    assert stored(db) == [3, 0, 0] and unreadable(db, id) == expired(id)
 
 
 def test_a_retry_does_not_bring_back_expired_rows_that_are_still_stored(db):
@@ -136,7 +136,48 @@ def test_a_retry_does_not_bring_back_expired_rows_that_are_still_stored(db):
     db.run("SELECT backfill_retry(%s, min(run_id)) FROM backfill_runs", id)
     assert outcome(db, id) == "success"
     assert unreadable(db, id) == expired(id)
-    db.wait_until(lambda: stored(db) == NOTHING)
+    db.wait_until(lambda: stored(db)[1:] == [0, 0])
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_a_retry_executes_what_was_undone_and_only_once(db, has_expired):
+    db.run("""CREATE TABLE a (day date); CREATE TABLE b (day date, n int);
+              CREATE TABLE broken AS SELECT date '2025-01-02' AS day""")
+    call(db, "define_pipeline", "p", retries=0)
+    call(db, "define_asset", "p", "a", "INSERT INTO a VALUES (:date)")
+    call(db, "define_asset", "p", "b", """
+        INSERT INTO b SELECT :date, count(*) / (SELECT 1 - count(*) FROM broken WHERE day = :date)
+        FROM a WHERE day = :date""", depends_on=["a"])
+    id = keep(db, "p", days=2, ends="failed")
+    undo(db, id)
+    if has_expired:
+        age(db, id)
+        tick_until_quiet(db)
+        assert stored(db) == [3, 0, 0]
+    undone = "SELECT undone FROM backfill_runs WHERE backfill_id = %s"
+    assert db.column(undone, id) == [True, True]
+    report = "\n".join(db.column("SELECT backfill_report(%s)", id))
+    assert "Undo         " + ("expired at 2" if has_expired else "possible until 2") in report
+
+    db.run("DELETE FROM broken")
+    assert (call(db, "retry", id), outcome(db, id)) == (2, "success")
+    assert db.column("SELECT n FROM b") == [1, 1]
+    assert db.column(undone, id) == [False, False] and call(db, "retry", id) == 0
+
+
+def test_removal_stops_within_a_change_set_when_its_time_is_up(db):
+    id = keep(db, days=1)
+    db.run("""INSERT INTO backfill_catalog.saved_chunk SELECT change_set_id, position, n, ''
+              FROM backfill_catalog.saved_chunk, generate_series(1, 99) n""")
+    remove = "SELECT backfill_catalog.remove_saved_rows(%s, '-infinity')"
+    assert [(db.value(remove, id), stored(db)) for _ in range(3)] == [
+        (False, [1, 1, 36]), (False, [1, 1, 0]), (True, [1, 0, 0])]
+
+
+def test_rows_in_a_later_format_are_refused(db):
+    id = keep(db, days=1)
+    db.run("UPDATE backfill_catalog.saved_chunk SET bytes = set_byte(bytes, 0, 2)")
+    assert unreadable(db, id)[0] == "0A000"
 
 
 def test_rows_outlast_their_time_and_cannot_be_deleted_while_an_undo_is_unfinished(db):
@@ -151,7 +192,7 @@ def test_rows_outlast_their_time_and_cannot_be_deleted_while_an_undo_is_unfinish
     call(db, "resume", new)
     assert outcome(db, new) == "success"
     assert db.value("SELECT bool_and(amount = item) FROM stock")
-    db.wait_until(lambda: stored(db) == NOTHING)
+    db.wait_until(lambda: stored(db)[1:] == [0, 0])
 
 
 def test_delete_and_purge_remove_the_rows(db):

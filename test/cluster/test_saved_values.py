@@ -231,6 +231,24 @@ def test_bytes_are_not_taken_for_those_of_a_type_that_only_looks_the_same(db):
     assert changes(db, id, "old") == [{"moods": ["sad"], "box": {"note": "kept"}}]
 
 
+def test_rows_fit_again_once_a_field_that_was_added_is_dropped(db):
+    db.run("CREATE TYPE pair AS (a int); CREATE TABLE t AS SELECT 0 AS v, ROW(1)::pair AS p")
+    id = keep(db, "UPDATE t SET v = :day::int", days=1)
+    db.run("ALTER TYPE pair ADD ATTRIBUTE z int")
+    assert unreadable(db, id)[0] == NOT_NOW
+    db.run("ALTER TYPE pair DROP ATTRIBUTE z")
+    undo(db, id)
+    assert db.value("SELECT v FROM t") == 0
+
+
+def test_a_table_that_is_gone_does_not_hide_the_others_from_an_undo(db):
+    db.run("CREATE TABLE t (a date); CREATE TABLE u (a date)")
+    id = keep(db, "INSERT INTO t VALUES (:date); INSERT INTO u VALUES (:date)", days=1)
+    db.run("DROP TABLE u")
+    left = db.column("SELECT backfill_catalog.tables_to_undo(%s, NULL)::regclass::text", id)
+    assert left == ["t"]
+
+
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
 def test_an_added_column_is_left_alone_and_has_its_default_in_a_row_that_comes_back(db, key):
     db.run(f"CREATE TABLE t (id int {key}, v int); INSERT INTO t VALUES (1, 1), (2, 2)")

@@ -33,8 +33,10 @@ CREATE TABLE backfill_catalog.saved_table (
     target_name   text NOT NULL,
     column_names  text[] NOT NULL,
     encoding      text NOT NULL,
+    backfill_id   bigint NOT NULL,
     PRIMARY KEY (change_set_id, position)
 );
+CREATE INDEX saved_table_of_backfill ON backfill_catalog.saved_table (backfill_id);
 
 CREATE TABLE backfill_catalog.saved_chunk (
     change_set_id bigint,

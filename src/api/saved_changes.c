@@ -3,7 +3,7 @@
  *		backfill_changes: the rows that keep_undo has saved.
  *
  * Private SQL decides whether the caller controls the backfill, and lists its change sets. They are
- * read as the caller, since that runs types' input functions and casts.
+ * read as the caller, who may be a superuser, so no code of users runs meanwhile.
  */
 #include "postgres.h"
 

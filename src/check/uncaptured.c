@@ -2,164 +2,182 @@
  * uncaptured.c
  *		What keep_undo and backfill_diff would miss of a script's writes.
  *
- * The refusals are those that a run makes (statement/unseen.c). Triggers, foreign keys and
- *functions only get a warning: whether they write anything is not known until they run.
+ * The refusals are those that a run makes (statement/unseen.c), and the warnings are those of
+ * side_effects.c. Both go by rewritten queries, in which views, rules and defaults have been
+ * applied. Of a statement that cannot be analysed before it runs, we use what can be known.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/pg_constraint.h"
+#include "access/relation.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
-#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
+#include "utils/rel.h"
 
+#include "check/side_effects.h"
 #include "check/uncaptured.h"
 #include "statement/target.h"
-#include "statement/unseen.h"
+#include "subtransaction.h"
 
-#define NOT_CAPTURED "which keep_undo and backfill_diff do not see"
-
-/* Extensions' functions in C are mostly volatile for another reason, as uuid_generate_v4 is. */
-static bool
-may_write(Oid function)
+typedef struct NameSearch
 {
-	HeapTuple row = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
-	const FormData_pg_proc *form = row != NULL ? (Form_pg_proc) GETSTRUCT(row) : NULL;
-
-	return form != NULL && form->provolatile == PROVOLATILE_VOLATILE &&
-		   form->prolang != INTERNALlanguageId &&
-		   (form->prolang != ClanguageId || form->prorettype == TRIGGEROID);
-}
-
-/* It reads the catalog, so as not to wait for a lock on a partition. */
-static void
-warn_of_triggers(Review *review, const TableWrite *write, Oid relid)
-{
-	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple row;
-
-	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-	{
-		const FormData_pg_trigger *trigger = (Form_pg_trigger) GETSTRUCT(row);
-
-		/* A child's statement triggers do not fire, and its clones are named with the parent. */
-		if (relid != write->relid &&
-			(!TRIGGER_FOR_ROW(trigger->tgtype) || OidIsValid(trigger->tgparentid)))
-			continue;
-		if (trigger->tgenabled != TRIGGER_DISABLED && (trigger->tgtype & write->events) != 0 &&
-			may_write(trigger->tgfoid))
-			review->warnings =
-				messages_add(review->warnings,
-							 psprintf("trigger \"%s\" on %s may write other rows, " NOT_CAPTURED,
-									  NameStr(trigger->tgname), flow_table_name(relid, NULL)));
-	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-}
+	Review *review;
+	const List *temporary;
+} NameSearch;
 
 static void
 check_family(Review *review, const TableWrite *write)
 {
+	List *family = write->has_children ? find_all_inheritors(write->relid, NoLock, NULL)
+									   : list_make1_oid(write->relid);
 	ListCell *cell;
 
-	foreach (cell, write->has_children ? find_all_inheritors(write->relid, NoLock, NULL)
-									   : list_make1_oid(write->relid))
-	{
-		CHECK_FOR_INTERRUPTS();
+	foreach (cell, family)
 		unseen_check_child(lfirst_oid(cell));
-		warn_of_triggers(review, write, lfirst_oid(cell));
-	}
+	side_effects_of_write(review, write, family);
+}
+
+static void
+check_rewritten(Review *review, Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, table_writes_of(query))
+		check_family(review, lfirst(cell));
+	side_effects_of_calls(review, (Node *) query);
 }
 
 static void
 check_step(Review *review, const AnalyzedStep *step, const List *temporary)
 {
 	ListCell *cell;
-	ListCell *write;
 
 	foreach (cell, pg_rewrite_query(copyObject(step->query)))
 	{
-		const Query *query = lfirst(cell);
-
-		unseen_check_query(
-			query, step->plans != NIL ? list_nth(step->plans, foreach_current_index(cell)) : NULL,
-			temporary);
-		foreach (write, table_writes_of(query))
-			check_family(review, lfirst(write));
+		unseen_check_query(lfirst(cell),
+						   step->plans != NIL ? list_nth(step->plans, foreach_current_index(cell))
+											  : NULL,
+						   temporary);
+		check_rewritten(review, lfirst(cell));
 	}
+}
+
+static void
+rewrite(void *arg)
+{
+	List **queries = arg;
+
+	*queries = pg_rewrite_query(copyObjectImpl(linitial(*queries)));
+}
+
+/* A flow analyses a query within a utility command, and one that reads the script's tables. */
+static void
+check_queries_of(Review *review, const Flow *flow)
+{
+	ListCell *original;
+	ListCell *cell;
+
+	foreach (original, flow->queries)
+	{
+		List *queries = list_make1(lfirst(original));
+
+		/* An error is left to the run, as that of the analysis was. */
+		if (subtransaction_probe(rewrite, &queries, SUBTRANSACTION_KEEP) != NULL)
+			continue;
+		foreach (cell, queries)
+			check_rewritten(review, lfirst(cell));
+	}
+}
+
+/* Of a write that is known only by its table and its kind, so that any column may be involved. */
+static void
+check_named(const NameSearch *search, const RangeVar *name, Oid relid, int events)
+{
+	Relation table;
+
+	if (!OidIsValid(relid) || list_member(search->temporary, makeString(name->relname)))
+		return;
+	check_family(search->review, &(TableWrite){relid, name->inh, events});
+	table = TRIGGER_FOR_INSERT(events) ? try_relation_open(relid, AccessShareLock) : NULL;
+	if (table == NULL)
+		return;
+	for (int i = 0; i < RelationGetDescr(table)->natts; i++)
+	{
+		if (!TupleDescAttr(RelationGetDescr(table), i)->attisdropped)
+			side_effects_of_calls(search->review, build_column_default(table, i + 1));
+	}
+	relation_close(table, NoLock);
 }
 
 static int
-events_of(const Node *raw)
+events_of_raw(const Node *raw)
 {
-	if (raw != NULL && IsA(raw, DeleteStmt))
+	if (IsA(raw, DeleteStmt))
 		return TRIGGER_TYPE_DELETE;
-	if (raw != NULL && IsA(raw, UpdateStmt))
+	if (IsA(raw, UpdateStmt))
 		return TRIGGER_TYPE_UPDATE;
-	if (raw != NULL && IsA(raw, InsertStmt) && ((const InsertStmt *) raw)->onConflictClause == NULL)
-		return TRIGGER_TYPE_INSERT;
+	if (IsA(raw, InsertStmt))
+		return TRIGGER_TYPE_INSERT |
+			   (((const InsertStmt *) raw)->onConflictClause != NULL ? TRIGGER_TYPE_UPDATE : 0);
 	return TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
 }
 
-/* A statement that reads what only the run creates may still name a target that exists. */
+/* The statement's own write, and those in WITH. */
+static bool
+check_raw(Node *node, void *search)
+{
+	const RangeVar *name = node != NULL ? target_of_command(node) : NULL;
+
+	if (name != NULL)
+		check_named(search, name, table_find(name), events_of_raw(node));
+	return raw_expression_tree_walker(node, check_raw, search);
+}
+
+static int
+events_of_merge_or_replace(const Statement *statement)
+{
+	int events = statement->kind == STATEMENT_MERGE ? 0 : TRIGGER_TYPE_INSERT | TRIGGER_TYPE_DELETE;
+	ListCell *cell;
+
+	foreach (cell, statement->clauses)
+		events |= event_of_command(((const MergeClause *) lfirst(cell))->command);
+	return events;
+}
+
+/* A statement that reads what only the run creates may still name targets that exist. */
 static void
 check_unanalyzed(Review *review, const Flow *flow, const List *temporary)
 {
-	const Node *raw = flow->statement->kind == STATEMENT_PLAIN ? flow->statement->raw->stmt : NULL;
-	const RangeVar *name = raw != NULL ? target_of_command(raw) : flow->statement->relation;
+	const Statement *statement = flow->statement;
+	Node *raw = statement->kind == STATEMENT_PLAIN ? statement->raw->stmt : NULL;
+	NameSearch search = {review, temporary};
 
-	if (raw != NULL && name == NULL && !IsA(raw, SelectStmt))
+	/* The flow has looked through a view, if it could. */
+	if (raw == NULL)
+		check_named(&search, statement->relation,
+					OidIsValid(flow->relid) ? flow->relid : table_find(statement->relation),
+					events_of_merge_or_replace(statement));
+	else if (target_of_command(raw) == NULL && !IsA(raw, SelectStmt))
 		unseen_check_command(raw, temporary);
-	else if (name != NULL && !list_member(temporary, makeString(name->relname)))
-	{
-		/* The flow has looked through a view, if it could. */
-		TableWrite write = {OidIsValid(flow->relid) ? flow->relid : table_find(name), name->inh,
-							events_of(raw)};
-
-		if (OidIsValid(write.relid))
-			check_family(review, &write);
-	}
+	else if (flow->queries == NIL)
+		check_raw(raw, &search);
 }
 
 static void
-warn_of_indirect_writes(Review *review, const Flow *flow)
+check_statement(Review *review, const Flow *flow, const AnalyzedStatement *analysis,
+				const List *temporary)
 {
 	ListCell *cell;
 
-	foreach (cell, flow->cascades)
-	{
-		HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell)));
-		const FormData_pg_constraint *key =
-			row != NULL ? (Form_pg_constraint) GETSTRUCT(row) : NULL;
-
-		if (key != NULL)
-			review->warnings =
-				messages_add(review->warnings,
-							 psprintf("foreign key \"%s\" may change rows of %s, " NOT_CAPTURED,
-									  NameStr(key->conname), flow_table_name(key->conrelid, NULL)));
-	}
-	foreach (cell, flow->routines)
-	{
-		if (may_write(lfirst_oid(cell)))
-			review->warnings =
-				messages_add(review->warnings,
-							 psprintf("function %s is volatile and may write rows, " NOT_CAPTURED,
-									  get_func_name(lfirst_oid(cell))));
-	}
+	if (analysis == NULL)
+		check_unanalyzed(review, flow, temporary);
+	foreach (cell, analysis != NULL ? analysis->steps : NIL)
+		check_step(review, lfirst(cell), temporary);
+	if (analysis == NULL ||
+		((AnalyzedStep *) linitial(analysis->steps))->query->commandType == CMD_UTILITY)
+		check_queries_of(review, flow);
 }
 
 static void
@@ -177,25 +195,21 @@ uncaptured_check(Review *review)
 	List *temporary = NIL;
 	ListCell *flow_cell;
 	ListCell *analysis_cell;
-	ListCell *step;
 
 	forboth (flow_cell, review->flows, analysis_cell, review->analyses)
 	{
 		const Flow *flow = lfirst(flow_cell);
-		const AnalyzedStatement *analysis = lfirst(analysis_cell);
 		char *made = flow->statement->kind == STATEMENT_PLAIN
 						 ? temporary_made_by(flow->statement->raw->stmt)
 						 : NULL;
 
 		callback.arg = unconstify(Statement *, flow->statement);
 		error_context_stack = &callback;
-		if (analysis == NULL)
-			check_unanalyzed(review, flow, temporary);
-		foreach (step, analysis != NULL ? analysis->steps : NIL)
-			check_step(review, lfirst(step), temporary);
-		warn_of_indirect_writes(review, flow);
+		check_statement(review, flow, lfirst(analysis_cell), temporary);
 		error_context_stack = callback.previous;
 		if (made != NULL)
 			temporary = lappend(temporary, makeString(made));
 	}
+	foreach (flow_cell, review->check_flows)
+		check_queries_of(review, lfirst(flow_cell));
 }

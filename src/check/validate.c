@@ -183,6 +183,7 @@ validate_script(void *arg)
 	validation->reach = reach_to_text(reach_of_flows(review->flows));
 	foreach (cell, review->flows)
 		own_table_check(lfirst(cell));
+	review->check_flows = list_copy_tail(review->flows, list_length(script->statements));
 	review->flows = list_truncate(review->flows, list_length(script->statements));
 	if (list_length(script->statements) > MOST_ANALYZED)
 		review->doubts = messages_add(

@@ -49,7 +49,8 @@ typedef struct Review
 	const MarkedText *text;
 	List *flows;    /* of the statements, without the checks */
 	List *analyses; /* for each, its AnalyzedStatement, or NULL where that is left to the run */
-	List *allowed;  /* from guards_allowed */
+	List *check_flows;
+	List *allowed;       /* from guards_allowed */
 	const Flow *excused; /* the last statement for which "allow" has silenced a guard */
 	List *warnings;      /* of char *, each with its remedy */
 	List *doubts;        /* likewise */

@@ -171,7 +171,10 @@ flow_analyze(Flow *flow, const SqlText *sql, Node *raw)
 	/* A SELECT with INTO comes back as a utility. */
 	if (!flow->by_names && subtransaction_probe(analyze, &analysis, SUBTRANSACTION_KEEP) == NULL &&
 		(IsA(raw, CallStmt) || ((Query *) analysis.result)->commandType != CMD_UTILITY))
+	{
+		flow->queries = lappend(flow->queries, copyObject(analysis.result));
 		return (Query *) analysis.result;
+	}
 	flow->is_analyzed = false;
 	return NULL;
 }

@@ -99,8 +99,7 @@ typedef struct Flow
 	bool adds_up;     /* and is a sum of it and something else */
 	List *removals;   /* of Removal */
 	List *writes;     /* of RowWrite */
-	List *cascades;   /* the OIDs of the foreign keys that change further rows */
-	List *routines;   /* those of users' functions that are called */
+	List *queries;    /* of Query: the parts that could be analysed, not yet rewritten */
 } Flow;
 
 /* A table that a script creates. Later statements are analysed as if it existed. */

@@ -74,7 +74,6 @@ follow_key(Flow *flow, const Change *change, const Trigger *trigger)
 	}
 	if (!fires)
 		return;
-	flow->cascades = list_append_unique_oid(flow->cascades, trigger->tgconstraint);
 	flow_add_access(flow, ACCESS_CHANGE, flow_table_name(trigger->tgconstrrelid, NULL),
 					list_concat_copy(dimensions, change->origin));
 	if (!list_member_oid(change->path, trigger->tgconstraint))

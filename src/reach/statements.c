@@ -382,8 +382,14 @@ read_utility(Flow *flow, const SqlText *sql, Node *raw)
 {
 	const CreateStmt *create = IsA(raw, CreateStmt) ? (CreateStmt *) raw : NULL;
 	const Query *call = IsA(raw, CallStmt) ? flow_analyze(flow, sql, raw) : NULL;
+	Node *inner = IsA(raw, DeclareCursorStmt) ? ((DeclareCursorStmt *) raw)->query
+				  : IsA(raw, CopyStmt)        ? ((CopyStmt *) raw)->query
+											  : NULL;
 	ListCell *cell;
 
+	/* Only to add it to the flow's queries. */
+	if (inner != NULL)
+		flow_analyze(flow, sql, inner);
 	flow->hides_writes |= IsA(raw, CallStmt) || IsA(raw, DoStmt) || IsA(raw, ExecuteStmt);
 	flow->is_analyzed = true;
 	foreach (cell, flow->hides_writes || may_change_made_tables(raw) ? *flow->made : NIL)

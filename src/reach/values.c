@@ -163,7 +163,6 @@ translate_call(Level *level, FuncExpr *call)
 	if (call->funcid >= FirstNormalObjectId)
 	{
 		flow->hides_writes |= is_volatile;
-		flow->routines = list_append_unique_oid(flow->routines, call->funcid);
 		flow->arguments = list_concat(flow->arguments, call->args);
 	}
 	if (!call->funcretset && !is_volatile)

@@ -12,12 +12,16 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "statement/capture.h"
 #include "statement/transition_rows.h"
 #include "statement/unseen.h"
+
+/* The least that work_mem can be set to. */
+#define LEAST_KILOBYTES 64
 
 /* A ModifyTable node whose rows have yet to be read. In a group, this outlives the node. */
 typedef struct Writer
@@ -46,6 +50,16 @@ static bool
 is_capturing(void)
 {
 	return current != NULL && current->subtransaction == GetCurrentSubTransactionId();
+}
+
+/*
+ * A tuplestore's limit is fixed when it is made, before we know how many tables will follow. The
+ * shares 1, 1/4, 1/9 and so on add up to less than twice work_mem, until they reach the least.
+ */
+int
+capture_memory_share(int n)
+{
+	return Max(work_mem / (n + 1) / (n + 1), LEAST_KILOBYTES);
 }
 
 void
@@ -99,8 +113,9 @@ switch_to_child(Writer *writer, ResultRelInfo *child)
 		if (*own == NULL)
 		{
 			MemoryContext previous = MemoryContextSwitchTo(current->context);
+			int share = capture_memory_share(list_length(writer->transitions) - 1);
 
-			*own = transitions_request_for_child(writer->node, child, ++current->requests);
+			*own = transitions_request_for_child(writer->node, child, ++current->requests, share);
 			writer->transitions = lappend(writer->transitions, *own);
 			MemoryContextSwitchTo(previous);
 		}

@@ -26,6 +26,9 @@ typedef struct RowReceiver
 extern RowCounts capture_script(Script *script, const RunValues *values,
 								const RowReceiver *receiver);
 
+/* The kilobytes for a tuplestore of the nth of any number of tables, counted from 0. */
+extern int capture_memory_share(int n);
+
 /* The rest is for execution.c, and does nothing outside capture_script. */
 
 /* Refuse a step, given as its rewritten queries and their plans, if its writes cannot be seen. */

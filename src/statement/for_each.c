@@ -87,8 +87,7 @@ keep_row(TupleTableSlot *row, void *arg)
 	tuplestore_puttupleslot(reading->rows, row);
 }
 
-/* Equal values have equal hashes, even as 1.0 and 1.00. A type that has none is never told apart.
- */
+/* Equal values hash alike, even 1.0 and 1.00. A type that has no hash is never told apart. */
 static int
 mark_of(Datum value, const FormData_pg_attribute *column)
 {

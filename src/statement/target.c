@@ -9,7 +9,6 @@
 
 #include "catalog/partition.h"
 #include "catalog/namespace.h"
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/table.h"
@@ -35,12 +34,11 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "catalog_scan.h"
 #include "statement/target.h"
 
 /* Views can be defined in a circle, which the server reports when they are used. */
 #define MOST_NESTED_VIEWS 32
-
-typedef void (*CatalogVisitor)(Target *target, HeapTuple row, TupleDesc columns);
 
 bool
 column_is_writable(const FormData_pg_attribute *column)
@@ -85,25 +83,9 @@ never_skip(Target *target)
 }
 
 static void
-visit_rows(Target *target, Oid catalog, Oid index, AttrNumber column, Oid relid,
-		   CatalogVisitor visit)
+visit_trigger(void *arg, HeapTuple row, TupleDesc columns)
 {
-	Relation relation = table_open(catalog, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple row;
-
-	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(relation, index, OidIsValid(index), NULL, 1, &key);
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-		visit(target, row, RelationGetDescr(relation));
-	systable_endscan(scan);
-	table_close(relation, AccessShareLock);
-}
-
-static void
-visit_trigger(Target *target, HeapTuple row, TupleDesc columns)
-{
+	Target *target = arg;
 	const FormData_pg_trigger *trigger = (Form_pg_trigger) GETSTRUCT(row);
 	Oid function = trigger->tgfoid;
 
@@ -135,7 +117,7 @@ visit_trigger(Target *target, HeapTuple row, TupleDesc columns)
 
 /* A row that is in the table may still fail a constraint that is NOT VALID or reads the clock. */
 static void
-visit_constraint(Target *target, HeapTuple row, TupleDesc columns)
+visit_constraint(void *target, HeapTuple row, TupleDesc columns)
 {
 	bool isnull;
 	Datum check = heap_getattr(row, Anum_pg_constraint_conbin, columns, &isnull);
@@ -146,8 +128,10 @@ visit_constraint(Target *target, HeapTuple row, TupleDesc columns)
 }
 
 static void
-visit_distribution(Target *target, HeapTuple row, TupleDesc columns)
+visit_distribution(void *arg, HeapTuple row, TupleDesc columns)
 {
+	Target *target = arg;
+
 	target->distributed = true;
 	never_skip(target);
 }
@@ -171,11 +155,11 @@ inspect_member(Target *target, Oid relid)
 	if (relid != target->relid && !member->relispartition)
 		target->may_skip_replace = false;
 	if (member->relhastriggers)
-		visit_rows(target, TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
-				   relid, visit_trigger);
+		catalog_scan_triggers(relid, visit_trigger, target);
 	if (member->relhastriggers || member->relchecks > 0 || relid == target->relid)
-		visit_rows(target, ConstraintRelationId, ConstraintRelidTypidNameIndexId,
-				   Anum_pg_constraint_conrelid, relid, visit_constraint);
+		catalog_scan((CatalogSearch){ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+									 Anum_pg_constraint_conrelid, F_OIDEQ, ObjectIdGetDatum(relid)},
+					 visit_constraint, target);
 	ReleaseSysCache(row);
 }
 
@@ -216,7 +200,9 @@ inspect_family(Target *target, Oid relid, int depth)
 	foreach (cell, members)
 		inspect_member(target, lfirst_oid(cell));
 	if (OidIsValid(distributions))
-		visit_rows(target, distributions, InvalidOid, 1, relid, visit_distribution);
+		catalog_scan(
+			(CatalogSearch){distributions, InvalidOid, 1, F_OIDEQ, ObjectIdGetDatum(relid)},
+			visit_distribution, target);
 	if (OidIsValid(under) && depth < MOST_NESTED_VIEWS)
 		inspect_family(target, under, depth + 1);
 }

@@ -5,8 +5,8 @@
  * The tables are private to trigger.c, which shows them only to a trigger function. So we fire a
  * trigger that exists only in memory, at a query level of its own. In the statement's own queue it
  * would not be reliable: a cascading foreign key cancels the statement triggers that are queued,
- *and a MERGE that moves rows between partitions fires none for the deletes and inserts that it
- *makes.
+ * and a MERGE that moves rows between partitions fires none for the deletes and inserts that it
+ * makes.
  */
 #include "postgres.h"
 
@@ -21,7 +21,9 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "statement/source_rows.h"
 #include "statement/transition_rows.h"
+#include "store/identity.h"
 
 /* Any OID but InvalidOid will do: the server only compares it with what we give it. */
 #define STAND_IN_OID 1
@@ -80,9 +82,14 @@ transitions_request(ModifyTableState *node, int number)
 }
 
 Transitions *
-transitions_request_for_child(const ModifyTableState *node, ResultRelInfo *child, int number)
+transitions_request_for_child(const ModifyTableState *node, ResultRelInfo *child, int number,
+							  int kilobytes)
 {
 	Transitions *transitions = palloc(sizeof(Transitions));
+	int level = NewGUCNestLevel();
+
+	/* The server gives each transition table what work_mem is when it makes the table. */
+	settings_pin("work_mem", psprintf("%d", kilobytes));
 
 	/* Keep the server from converting its rows to the parent's type. */
 	child->ri_ChildToRootMap = NULL;
@@ -92,6 +99,7 @@ transitions_request_for_child(const ModifyTableState *node, ResultRelInfo *child
 					  .target = RelationGetRelid(node->rootResultRelInfo->ri_RelationDesc),
 					  .command = node->ps.state->es_snapshot->curcid,
 					  .state = request(NULL, InvalidOid, number, node->operation)};
+	AtEOXact_GUC(false, level);
 	return transitions;
 }
 
@@ -207,16 +215,6 @@ find_stores(const Reader *reader, TransitionCaptureState *state, CmdType command
 	return stores;
 }
 
-/* The table's own triggers may read the same store, so its first read pointer is left alone. */
-static void
-begin_reading(Tuplestorestate *store)
-{
-	if (store == NULL)
-		return;
-	tuplestore_select_read_pointer(store, tuplestore_alloc_read_pointer(store, EXEC_FLAG_REWIND));
-	tuplestore_rescan(store);
-}
-
 static TupleTableSlot *
 next_row(Tuplestorestate *store, TupleTableSlot *slot)
 {
@@ -231,8 +229,11 @@ next_row(Tuplestorestate *store, TupleTableSlot *slot)
 static void
 pass_on(const Reader *reader, Stores stores)
 {
-	begin_reading(stores.old);
-	begin_reading(stores.new);
+	/* The table's own triggers may read the same stores, so their first read pointers must stay. */
+	if (stores.old != NULL)
+		source_rows_rewind(stores.old);
+	if (stores.new != NULL)
+		source_rows_rewind(stores.new);
 	for (;;)
 	{
 		TupleTableSlot *old = next_row(stores.old, reader->old);

@@ -22,10 +22,12 @@ typedef struct Transitions
 /* Before the node runs. The nodes that share a queue of AFTER triggers need different numbers. */
 extern Transitions *transitions_request(ModifyTableState *node, int number);
 
-/* For the rows of one inheritance child. The caller gives the node their state while it writes
- * them. */
+/*
+ * For the rows of one inheritance child, which go to disk beyond that much memory. The caller gives
+ * the node their state while it writes them.
+ */
 extern Transitions *transitions_request_for_child(const ModifyTableState *node,
-												  ResultRelInfo *child, int number);
+												  ResultRelInfo *child, int number, int kilobytes);
 
 /* After the node has run, and before it is shut down. */
 extern void transitions_leave_node(Transitions *transitions, const ModifyTableState *node);

@@ -3,8 +3,8 @@
  *		Refusing the SQL whose writes capture.c would not see.
  *
  * These checks are made when SQL is validated, and again before each step of a run: a table may
- *have changed since, or may not have existed. Rules hide nothing, since we execute the queries that
- *they make. What functions and triggers write is only warned of (check/uncaptured.c).
+ * have changed since, or may not have existed. Rules hide nothing, since we execute the queries
+ * that they make. What functions and triggers write is only warned of (check/side_effects.c).
  */
 #include "postgres.h"
 
@@ -187,13 +187,27 @@ unseen_check_command(const Node *command, const List *temporary)
 		check_inner_query(name, ((const CopyStmt *) command)->query);
 }
 
-static int
+int
 event_of_command(CmdType command)
 {
 	return command == CMD_INSERT   ? TRIGGER_TYPE_INSERT
 		   : command == CMD_UPDATE ? TRIGGER_TYPE_UPDATE
 		   : command == CMD_DELETE ? TRIGGER_TYPE_DELETE
 								   : 0;
+}
+
+static void
+add_assigned(TableWrite *write, const List *targets)
+{
+	ListCell *cell;
+
+	foreach (cell, targets)
+	{
+		const TargetEntry *target = lfirst(cell);
+
+		if (!target->resjunk)
+			write->assigned = bms_add_member(write->assigned, target->resno);
+	}
 }
 
 static TableWrite *
@@ -205,10 +219,21 @@ write_of(const Query *query)
 
 	*write = (TableWrite){entry->relid, entry->inh || entry->relkind == RELKIND_PARTITIONED_TABLE,
 						  event_of_command(query->commandType)};
+	if (query->commandType == CMD_UPDATE)
+		add_assigned(write, query->targetList);
 	if (query->onConflict != NULL && query->onConflict->action == ONCONFLICT_UPDATE)
+	{
 		write->events |= TRIGGER_TYPE_UPDATE;
+		add_assigned(write, query->onConflict->onConflictSet);
+	}
 	foreach (cell, query->mergeActionList)
-		write->events |= event_of_command(lfirst_node(MergeAction, cell)->commandType);
+	{
+		const MergeAction *action = lfirst(cell);
+
+		write->events |= event_of_command(action->commandType);
+		if (action->commandType == CMD_UPDATE)
+			add_assigned(write, action->targetList);
+	}
 	return write;
 }
 
@@ -262,8 +287,7 @@ check_write(const TableWrite *write)
 		refuse_table("view", write->relid, "It is written by an INSTEAD OF trigger.",
 					 "Write its tables");
 
-	/* The executor fills one set of transition tables, and the trigger needs them as the parent's.
-	 */
+	/* The executor fills one set of transition tables, which the trigger needs as the parent's. */
 	if (shares_children && find_inheritance_children(write->relid, NoLock) != NIL)
 		refuse_table("table", write->relid,
 					 "It has both inheritance children and a trigger with a transition table.",

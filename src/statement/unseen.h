@@ -12,9 +12,13 @@
 typedef struct TableWrite
 {
 	Oid relid;
-	bool has_children; /* its partitions or inheritance children may be written too */
-	int events;        /* TRIGGER_TYPE_INSERT and the like */
+	bool has_children;   /* its partitions or inheritance children may be written too */
+	int events;          /* TRIGGER_TYPE_INSERT and the like */
+	Bitmapset *assigned; /* the numbers of the columns that it updates; NULL if they are unknown */
 } TableWrite;
+
+/* TRIGGER_TYPE_INSERT for CMD_INSERT, and so on; 0 for a command that fires no trigger itself. */
+extern int event_of_command(CmdType command);
 
 /* The TableWrites of a rewritten query and of its WITH clause. */
 extern List *table_writes_of(const Query *query);

@@ -183,8 +183,7 @@ violated_index(const ErrorData *error)
 	return get_relname_relid(error->constraint_name, get_namespace_oid(error->schema_name, true));
 }
 
-/* Have the next try delete and insert the rows that move in that index. False if that is not new.
- */
+/* Have the next try delete and insert the rows that move in that index. False if this one did. */
 static bool
 avoid_violation(Trial *trial, const ErrorData *error)
 {

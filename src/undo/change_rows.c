@@ -3,29 +3,25 @@
  *		The rows that backfill_diff and backfill_changes return, and who may see them.
  *
  * Rows are captured whole and from the table itself, whereas whoever wrote them may have needed
- *only UPDATE on one column, or a privilege on a view. So writing a row gives no right to see it.
+ * only UPDATE on one column, or a privilege on a view. So writing a row gives no right to see it.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rls.h"
 
 #include "compat.h"
-#include "subtransaction.h"
 #include "undo/change_rows.h"
-#include "undo/row_match.h"
+#include "undo/row_json.h"
 
 typedef struct Output
 {
@@ -36,16 +32,7 @@ typedef struct Output
 
 	const TableChanges *table;
 	TupleDesc shown; /* the table's type, in which the columns that are not shown are dropped */
-	FmgrInfo to_jsonb;
 } Output;
-
-typedef struct Conversion
-{
-	FmgrInfo *to_jsonb;
-	TupleDesc type;
-	RowValues row;
-	Datum result;
-} Conversion;
 
 /* NULL if nothing keeps the current user from selecting all of the table. */
 static const char *
@@ -93,74 +80,16 @@ shown_type(const TableChanges *table)
 		if (bms_is_member(i + 1, table->added) ||
 			(generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED))
 			TupleDescAttr(shown, i)->attisdropped = true;
+		if (bms_is_member(i + 1, table->as_text))
+			TupleDescAttr(shown, i)->atttypid = TEXTOID;
 	}
-	shown->tdtypeid = RECORDOID;
-	shown->tdtypmod = -1;
-	return BlessTupleDesc(shown);
-}
-
-static void
-convert(void *arg)
-{
-	Conversion *conversion = arg;
-	HeapTuple tuple =
-		heap_form_tuple(conversion->type, conversion->row.values, conversion->row.nulls);
-
-	conversion->result = FunctionCall1(conversion->to_jsonb, HeapTupleGetDatum(tuple));
-}
-
-/* False if a value has no form in jsonb, as json with \u0000 has none. */
-static bool
-try_to_convert(Conversion *conversion)
-{
-	ErrorData *error = subtransaction_try(convert, conversion, SUBTRANSACTION_KEEP);
-
-	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
-		ReThrowError(error);
-	return error == NULL;
-}
-
-/* Find such values by trying each column alone, and put their text in their place. */
-static void
-convert_with_text(Conversion *conversion)
-{
-	TupleDesc type = CreateTupleDescCopy(conversion->type);
-	Datum *values = palloc(type->natts * sizeof(Datum));
-	Conversion alone = *conversion;
-
-	alone.row.nulls = palloc(type->natts * sizeof(bool));
-	for (int i = 0; i < type->natts; i++)
-	{
-		const FormData_pg_attribute *column = TupleDescAttr(conversion->type, i);
-		Oid function;
-		bool is_varlena;
-
-		memset(alone.row.nulls, true, type->natts * sizeof(bool));
-		alone.row.nulls[i] = conversion->row.nulls[i];
-		values[i] = conversion->row.values[i];
-		if (try_to_convert(&alone))
-			continue;
-		getTypeOutputInfo(column->atttypid, &function, &is_varlena);
-		values[i] = CStringGetTextDatum(OidOutputFunctionCall(function, values[i]));
-		TupleDescInitEntry(type, (AttrNumber) (i + 1), NameStr(column->attname), TEXTOID, -1, 0);
-	}
-	type->tdtypmod = -1;
-	conversion->type = BlessTupleDesc(type);
-	conversion->row.values = values;
-	convert(conversion);
+	return shown;
 }
 
 static Datum
-as_jsonb(Output *output, TupleTableSlot *row)
+as_jsonb(const Output *output, TupleTableSlot *row)
 {
-	Conversion conversion = {&output->to_jsonb, output->shown};
-
-	if (row == NULL)
-		return (Datum) 0;
-	conversion.row = row_values_of(row);
-	if (!try_to_convert(&conversion))
-		convert_with_text(&conversion);
-	return conversion.result;
+	return row != NULL ? row_as_jsonb(output->shown, row_values_of(row)) : (Datum) 0;
 }
 
 static Datum
@@ -232,18 +161,6 @@ return_changes(Output *output, const char *change, Tuplestorestate *olds, Tuples
 		ExecDropSingleTupleTableSlot(new);
 }
 
-/* It is polymorphic, and learns the type of its argument from the expression that calls it. */
-static void
-find_to_jsonb(FmgrInfo *function)
-{
-	List *arguments = list_make1(makeNullConst(RECORDOID, -1, InvalidOid));
-
-	fmgr_info(F_TO_JSONB, function);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, arguments, InvalidOid,
-											 InvalidOid, COERCE_EXPLICIT_CALL),
-					   function);
-}
-
 int64
 change_rows_return(ReturnSetInfo *set, const ChangeSource *source, List *changes, int64 limit)
 {
@@ -253,7 +170,6 @@ change_rows_return(ReturnSetInfo *set, const ChangeSource *source, List *changes
 
 	output.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "backfill change", ALLOCSET_DEFAULT_SIZES);
-	find_to_jsonb(&output.to_jsonb);
 	foreach (cell, changes)
 	{
 		const TableChanges *table = lfirst(cell);

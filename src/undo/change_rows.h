@@ -24,7 +24,7 @@ extern void change_rows_require_access(Oid relid);
 /*
  * Check that for each of a list of TableChanges, and add at most "limit" rows to a materialized
  * result of (run_id, label, asset, target, change, old, new, changed). Returns how many changes
- * there are, added or not. Call it as the user who asks, since casts to json are users' code.
+ * there are, added or not. Call it as the user who asks.
  */
 extern int64 change_rows_return(ReturnSetInfo *set, const ChangeSource *source, List *changes,
 								int64 limit);

@@ -16,6 +16,7 @@
 
 #include "compat.h"
 #include "statement/capture.h"
+#include "statement/source_rows.h"
 #include "undo/change_rows.h"
 #include "undo/changes.h"
 #include "undo/netting.h"
@@ -40,17 +41,19 @@ typedef struct Gathering
 } Gathering;
 
 TableChanges *
-table_changes_create(Oid relid)
+table_changes_create(Oid relid, int position)
 {
 	Relation relation = relation_open(relid, NoLock);
 	TableChanges *changes = palloc(sizeof(TableChanges));
+	int kilobytes = capture_memory_share(position);
 
 	*changes = (TableChanges){.relid = relid,
 							  .type = CreateTupleDescCopyConstr(RelationGetDescr(relation)),
-							  .deleted = tuplestore_begin_heap(false, false, work_mem),
-							  .inserted = tuplestore_begin_heap(false, false, work_mem),
-							  .before = tuplestore_begin_heap(false, false, work_mem),
-							  .after = tuplestore_begin_heap(false, false, work_mem)};
+							  .deleted = tuplestore_begin_heap(false, false, kilobytes),
+							  .inserted = tuplestore_begin_heap(false, false, kilobytes),
+							  .before = tuplestore_begin_heap(false, false, kilobytes),
+							  .after = tuplestore_begin_heap(false, false, kilobytes),
+							  .kilobytes = kilobytes};
 	relation_close(relation, NoLock);
 	return changes;
 }
@@ -84,22 +87,11 @@ find_table(const Gathering *gathering, Oid relid)
 	return NULL;
 }
 
-static bool
-has_same_columns(TupleDesc a, TupleDesc b)
-{
-	for (int i = 0; a->natts == b->natts && i < a->natts; i++)
-	{
-		if (TupleDescAttr(a, i)->atttypid != TupleDescAttr(b, i)->atttypid)
-			return false;
-	}
-	return a->natts == b->natts;
-}
-
 /* Statements that would do this are refused, but a function may. "now" is NULL if it is gone. */
 static void
 require_same_table(const Written *table, Relation now)
 {
-	if (now == NULL || !has_same_columns(table->changes->type, RelationGetDescr(now)))
+	if (now == NULL || !row_types_agree(table->changes->type, RelationGetDescr(now)))
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot capture the changes to table \"%s\"", table->name),
@@ -116,7 +108,8 @@ begin_table(void *arg, Relation relation, CommandId command)
 	if (table == NULL)
 	{
 		table = palloc0(sizeof(Written));
-		table->changes = table_changes_create(RelationGetRelid(relation));
+		table->changes =
+			table_changes_create(RelationGetRelid(relation), list_length(gathering->tables));
 		table->name = pstrdup(RelationGetRelationName(relation));
 		table->first_adding = InvalidCommandId;
 		table->key = row_key_of_table(relation);
@@ -341,8 +334,7 @@ changes_of_script(Script *script, const RunValues *values, List **changes)
 
 		net_changes(table->changes, table->key, table->history);
 
-		/* Otherwise a writer could guess at a hidden value, and see whether writing it is a change.
-		 */
+		/* Otherwise a writer could learn a hidden value from whether writing it is a change. */
 		if (is_empty(table->changes) && change_rows_may_see(table->changes->relid))
 			changes_free(list_make1(table->changes));
 		else

@@ -20,10 +20,15 @@ typedef struct TableChanges
 	Tuplestorestate *inserted;
 	Tuplestorestate *before; /* the nth of these was updated to the nth of those */
 	Tuplestorestate *after;
+	int kilobytes;      /* that each of those may keep in memory */
+	Bitmapset *as_text; /* the numbers of the columns that hold text: see format_avoid_checks */
 } TableChanges;
 
-/* With no rows, in the current memory context and resource owner. The table must be locked. */
-extern TableChanges *table_changes_create(Oid relid);
+/*
+ * With no rows, in the current memory context and resource owner. The table must be locked. Its
+ * position in its list, from 0, decides its share of work_mem.
+ */
+extern TableChanges *table_changes_create(Oid relid, int position);
 
 /* Changes are a list of TableChanges, in the order in which the tables were first written. */
 extern void changes_free(List *changes);

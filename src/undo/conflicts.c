@@ -196,8 +196,7 @@ find_rows(Reversals *reversals, const ConflictPolicy *policy)
 {
 	const char *what = "changed or deleted since";
 
-	/* Even with no rows to find: whether there are any would tell if an UPDATE had guessed right.
-	 */
+	/* Even with no rows to find, since their absence would tell that an UPDATE guessed right. */
 	tuplestore_end(reversals_ask(psprintf("SELECT * FROM %s WHERE false", reversals->table)));
 	if (reversals->sought_by_key > 0)
 		settle(&(Pass){reversals, policy, true},

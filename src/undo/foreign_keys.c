@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/partition.h"
@@ -20,6 +19,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "catalog_scan.h"
 #include "statement/target.h"
 #include "store/identity.h"
 #include "undo/foreign_keys.h"
@@ -68,33 +68,37 @@ read_foreign_key(HeapTuple row)
 	return key;
 }
 
+typedef struct KeySearch
+{
+	Oid relid;
+	List *keys;
+} KeySearch;
+
+static void
+visit_foreign_key(void *arg, HeapTuple row, TupleDesc columns)
+{
+	KeySearch *search = arg;
+	const FormData_pg_constraint *constraint = (Form_pg_constraint) GETSTRUCT(row);
+	ForeignKey *key;
+
+	/* One with a parent is a partition's copy of another. */
+	if (OidIsValid(constraint->conparentid) ||
+		!share_partitions(constraint->confrelid, search->relid))
+		return;
+	key = read_foreign_key(row);
+	if (key != NULL)
+		search->keys = lappend(search->keys, key);
+}
+
 List *
 foreign_keys_to(Oid relid)
 {
-	Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
-	List *keys = NIL;
-	ScanKeyData is_foreign_key;
-	SysScanDesc scan;
-	HeapTuple row;
+	KeySearch search = {relid, NIL};
 
-	ScanKeyInit(&is_foreign_key, Anum_pg_constraint_contype, BTEqualStrategyNumber, F_CHAREQ,
-				CharGetDatum(CONSTRAINT_FOREIGN));
-	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, &is_foreign_key);
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-	{
-		const FormData_pg_constraint *constraint = (Form_pg_constraint) GETSTRUCT(row);
-		ForeignKey *key;
-
-		/* One with a parent is a partition's copy of another. */
-		if (OidIsValid(constraint->conparentid) || !share_partitions(constraint->confrelid, relid))
-			continue;
-		key = read_foreign_key(row);
-		if (key != NULL)
-			keys = lappend(keys, key);
-	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return keys;
+	catalog_scan((CatalogSearch){ConstraintRelationId, InvalidOid, Anum_pg_constraint_contype,
+								 F_CHAREQ, CharGetDatum(CONSTRAINT_FOREIGN)},
+				 visit_foreign_key, &search);
+	return search.keys;
 }
 
 const char *

@@ -55,6 +55,8 @@ typedef struct Format
 	int encoding;
 	bool is_restored;
 	bool trusts_bytes;
+
+	bool gives_text; /* set by format_avoid_checks */
 } Format;
 
 /* It only reads the catalogs. Everything is in the current memory context. */
@@ -73,5 +75,11 @@ extern void format_write(Format *format, NullableDatum value, Chunks *chunks);
 /* Of the database that wrote them: its encoding, and whether it was another. */
 extern void format_read_header(Format *format, int encoding, bool is_restored, Chunks *chunks);
 extern NullableDatum format_read(Format *format, Chunks *chunks);
+
+/*
+ * After the header: have format_read run no check of a domain. Returns true if it will therefore
+ * give each value's text, as a datum of type text. Only a type of variable length is so affected.
+ */
+extern bool format_avoid_checks(Format *format);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "access/transam.h"
 #include "catalog/pg_type_d.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
@@ -163,6 +164,8 @@ read_either(Format *format, Chunks *chunks)
 		return value;
 	}
 	pfree(read_string(chunks));
+	if (format->gives_text)
+		return read_characters(format, chunks);
 	level = exact_text_begin();
 	value = read_text(format, chunks);
 	exact_text_end(level);
@@ -184,6 +187,18 @@ format_read_header(Format *format, int encoding, bool is_restored, Chunks *chunk
 	if (format->kind == FORMAT_BOTH)
 		format->trusts_bytes =
 			strcmp(VARDATA(read_string(chunks)), format->signature) == 0 && !is_restored;
+}
+
+/*
+ * The input function of an array, a range or a composite type checks the domains within it. Whether
+ * there are any is not asked, since the type's owner could add one just afterwards.
+ */
+bool
+format_avoid_checks(Format *format)
+{
+	format->gives_text = format->kind == FORMAT_BOTH && !format->trusts_bytes &&
+						 format->type >= FirstNormalObjectId && format->length == -1;
+	return format->gives_text;
 }
 
 void

@@ -3,7 +3,7 @@
  *		Reducing all that was written to a table to the difference that it made.
  *
  * Every write removes an old row, adds a new one, or does both. Old and new rows are matched in up
- *to three passes, of which each takes what the one before has left:
+ * to three passes, of which each takes what the one before has left:
  *
  * 1. By image. The two cancel out, as when a statement deletes what an earlier one inserted.
  * 2. By unique key. The two are an update, however they were written.
@@ -12,7 +12,7 @@
  *    a -> b and b -> c leave a -> c.
  *
  * What remains was deleted or inserted. A pass sorts both sides by a hash and merges them, and
- *compares the rows whose hashes are equal. A collision can thus at worst leave two rows unmatched.
+ * compares the rows whose hashes are equal. A collision can thus at worst leave two rows unmatched.
  */
 #include "postgres.h"
 
@@ -90,16 +90,17 @@ origin_of(const Netting *netting, TupleTableSlot *row)
 	return origin;
 }
 
-/* The forest is limited to work_mem. Beyond that, a -> b and b -> c leave a delete and an insert.
- */
+/* The forest is limited to work_mem. Beyond it, a -> b and b -> c stay a delete and an insert. */
 static void
 link_origins(const Netting *netting)
 {
 	int64 old = origin_of(netting, netting->old.row);
 	int64 new = origin_of(netting, netting->new.row);
+	int64 lower = Min(old, new);
+	int64 higher = Max(old, new);
 
-	if (old != new &&Min(old, new) != NO_ORIGIN && Max(old, new) < netting->link_count)
-		netting->links[Max(old, new)] = (uint32) Min(old, new);
+	if (lower != higher && lower != NO_ORIGIN && higher < netting->link_count)
+		netting->links[higher] = (uint32) lower;
 }
 
 static uint64
@@ -159,10 +160,10 @@ next_sorted(const Side *side)
 }
 
 static void
-renew(Tuplestorestate **store)
+renew(Tuplestorestate **store, int kilobytes)
 {
 	tuplestore_end(*store);
-	*store = tuplestore_begin_heap(false, false, work_mem);
+	*store = tuplestore_begin_heap(false, false, kilobytes);
 }
 
 static TupleTableSlot *
@@ -197,7 +198,7 @@ sort_rest(const Netting *netting, Pass pass, Side *side)
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(netting->scratch);
 	}
-	renew(&side->unmatched);
+	renew(&side->unmatched, work_mem);
 	tuplesort_performsort(side->sort);
 	next_sorted(side);
 }
@@ -273,7 +274,7 @@ take_rows(const Netting *netting, const Side *side, Tuplestorestate **store, boo
 		tuplestore_putvalues(side->unmatched, netting->type, wide->tts_values, wide->tts_isnull);
 	}
 	ExecDropSingleTupleTableSlot(row);
-	renew(store);
+	renew(store, netting->changes->kilobytes);
 }
 
 static Side
@@ -372,8 +373,7 @@ hash_store(Hashes *hashes, Tuplestorestate *store, TupleDesc type, bool is_old)
 	tuplestore_rescan(store);
 }
 
-/* Might some old row be the same as a new one? Asking costs a fraction of a pass, if it fits
- * memory. */
+/* Might an old row be the same as a new one? Asking is cheaper than a pass, if it fits memory. */
 static bool
 may_share_rows(const TableChanges *changes)
 {

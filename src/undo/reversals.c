@@ -113,7 +113,7 @@ reversal_is_keyed(const Reversals *reversals, const Reversal *reversal)
 static void
 start_list(Reversals *reversals)
 {
-	reversals->rows->reldata = tuplestore_begin_heap(false, false, work_mem);
+	reversals->rows->reldata = tuplestore_begin_heap(false, false, reversals->changes->kilobytes);
 	reversals->rows->md.enrtuples = 0;
 	reversals->sought_by_key = reversals->sought_by_image = 0;
 	reversals->removes = reversals->updates = reversals->adds = reversals->replaces = 0;

@@ -5,12 +5,11 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
+#include "statement/image.h"
 #include "undo/row_match.h"
 #include "undo/unique_keys.h"
 
@@ -29,8 +28,6 @@ struct RowKey
 	KeyColumn columns[INDEX_MAX_KEYS];
 };
 
-/* If two values are stored alike, even as pointers, there is no need to fetch or decompress them.
- */
 bool
 column_is_same(TupleDesc type, int column, RowValues a, RowValues b)
 {
@@ -42,8 +39,7 @@ column_is_same(TupleDesc type, int column, RowValues a, RowValues b)
 		return true;
 	if (a.nulls[column] || b.nulls[column])
 		return a.nulls[column] == b.nulls[column];
-	return datumIsEqual(x, y, attribute->attbyval, attribute->attlen) ||
-		   (attribute->attlen == -1 && datum_image_eq(x, y, false, -1));
+	return attribute->attbyval ? x == y : image_is_same(x, y, attribute->attlen);
 }
 
 bool
@@ -57,24 +53,17 @@ rows_are_same(TupleDesc type, RowValues a, RowValues b)
 	return true;
 }
 
-/* The server's datum_image_hash has 32 bits, which would often collide in a large table. */
 static uint64
 column_hash(TupleDesc type, int column, RowValues row, uint64 seed)
 {
 	const FormData_pg_attribute *attribute = TupleDescAttr(type, column);
 	Datum value = row.values[column];
-	const struct varlena *bytes;
 
 	if (attribute->attisdropped || row.nulls[column])
 		return hash_combine64(seed, 1);
 	if (attribute->attbyval)
 		return hash_bytes_extended((unsigned char *) &value, sizeof(Datum), seed);
-	if (attribute->attlen != -1)
-		return hash_bytes_extended((unsigned char *) DatumGetPointer(value),
-								   (int) datumGetSize(value, false, attribute->attlen), seed);
-	bytes = PG_DETOAST_DATUM_PACKED(value);
-	return hash_bytes_extended((unsigned char *) VARDATA_ANY(bytes), (int) VARSIZE_ANY_EXHDR(bytes),
-							   seed);
+	return image_hash(value, attribute->attlen, seed);
 }
 
 uint64

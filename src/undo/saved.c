@@ -3,11 +3,11 @@
  *		Storing an attempt's changes in its own transaction, and reading them back.
  *
  * A table's bytes are FORMAT_VERSION, its columns' headers, and then its deleted rows, its inserted
- *rows, and its updated rows before and after. In each of those lists a 1 precedes every row, and a
- *0 follows the last.
+ * rows, and its updated rows before and after. In each of those lists a 1 precedes every row, and
+ * a 0 follows the last.
  *
- * Types' functions and domains' checks run as the current user. Only our own tables are read with
- * other privileges.
+ * Domains' checks run as the current user, and only for rows that are to be written. Only our own
+ * tables are read with other privileges.
  */
 #include "postgres.h"
 
@@ -180,7 +180,7 @@ read_rows(const Transfer *transfer, Tuplestorestate *rows, bool checks_domains)
 static TableChanges *
 read_table(const Row *stored, Layout *layout, bool is_for_writing)
 {
-	TableChanges *changes = table_changes_create(layout->relid);
+	TableChanges *changes = table_changes_create(layout->relid, row_int32(stored, "position"));
 	Transfer transfer = begin_transfer(row_int64(stored, "change_set_id"),
 									   row_int32(stored, "position"), layout, changes->type);
 	ListCell *cell;
@@ -193,8 +193,13 @@ read_table(const Row *stored, Layout *layout, bool is_for_writing)
 	changes->added = layout->added;
 
 	foreach (cell, layout->saved)
-		format_read_header(((LayoutColumn *) lfirst(cell))->format, layout->encoding,
-						   layout->is_restored, transfer.chunks);
+	{
+		const LayoutColumn *column = lfirst(cell);
+
+		format_read_header(column->format, layout->encoding, layout->is_restored, transfer.chunks);
+		if (!is_for_writing && format_avoid_checks(column->format))
+			changes->as_text = bms_add_member(changes->as_text, column->offset + 1);
+	}
 	read_rows(&transfer, changes->deleted, is_for_writing);
 	read_rows(&transfer, changes->inserted, false);
 	read_rows(&transfer, changes->before, is_for_writing);

@@ -92,7 +92,7 @@ def test_pg_monitor_finds_the_rows_nowhere_and_pg_read_all_data_does(db, alice):
     assert where_the_secret_is(watcher, "{r}") == ["backfill_catalog.saved_chunk"]
 
 
-def test_users_code_is_never_run_with_the_extensions_privileges(db, alice):
+def test_reading_runs_no_code_of_users_and_undoing_runs_it_as_the_owner(db, alice):
     db.run("""
         CREATE FUNCTION tell(what text) RETURNS bool IMMUTABLE LANGUAGE plpgsql
             AS $$ BEGIN RAISE WARNING '% as %', what, current_user; RETURN true; END $$;
@@ -100,18 +100,27 @@ def test_users_code_is_never_run_with_the_extensions_privileges(db, alice):
         CREATE TYPE mood AS ENUM ('sad');
         CREATE FUNCTION shown(mood) RETURNS json RETURN to_json(tell('cast'));
         CREATE CAST (mood AS json) WITH FUNCTION shown;
-        ALTER TABLE people ADD mood mood DEFAULT 'sad', ADD one told DEFAULT 1, ADD many told[];
-        UPDATE people SET many = '{1}'""")
+        CREATE DOMAIN temper AS mood;
+        CREATE TYPE pair AS (n told, moods temper[]);
+        CREATE TYPE span AS RANGE (subtype = told);
+        ALTER TABLE people ADD mood mood DEFAULT 'sad', ADD one told DEFAULT 1, ADD many told[],
+            ADD pair pair, ADD span span;
+        UPDATE people SET many = '{{1},{2}}', pair = '(1,"{sad,NULL}")', span = '[1,2)'""")
     id = keep(alice, WORK, days=1)
+    shown = "DISTINCT old - '{id, seen, secret}'::text[]"
+    row = {"mood": "sad", "one": 1, "many": [[1], [2]], "pair": {"n": 1, "moods": ["sad", None]},
+           "span": "[1,2)"}
+    db.notices.clear()
+    assert changes(db, id, shown) == [row]
+    assert db.notices == []
 
     # An added column's default is not evaluated, and text is read as after a restore.
     db.run("ALTER TABLE people ADD later bool DEFAULT tell('default')")
     db.run("UPDATE backfill_catalog.saved_table"
            " SET target = target::text::backfill_catalog.reference")
-    alice.notices.clear()
-    assert len(changes(alice, id)) == 2
-    assert set(alice.notices) == {
-        "WARNING: check as alice", "WARNING: cast as alice"}
+    db.notices.clear()
+    assert changes(db, id, shown) == [row | {"many": "{{1},{2}}", "pair": '(1,"{sad,NULL}")'}]
+    assert db.notices == []
 
     offset = db.server.log_size()
     undo(alice, id)

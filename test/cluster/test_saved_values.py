@@ -112,9 +112,10 @@ def shift_and_delete(db):
     return shifted, keep(db, f"DELETE FROM specimen WHERE mod(id, 2) = 0 {once}", days=1)
 
 
-def assert_shows_the_original(db, id):
+def assert_shows_the_original(db, id, as_text=()):
+    texts = ", ".join(f"'c{number}', c{number}::text" for number in as_text)
     assert sorted(changes(db, id, "old::text")) == sorted(
-        db.column("SELECT to_jsonb(o)::text FROM original o"))
+        db.column(f"SELECT (to_jsonb(o) || jsonb_build_object({texts}))::text FROM original o"))
 
 
 def dump_and_restore(db, target):
@@ -156,7 +157,9 @@ def test_after_a_restore_values_come_back_as_the_dump_has_the_tables_own(db, emp
     place = """SELECT attrelid, attnum FROM pg_attribute
                WHERE attrelid = 'specimen'::regclass AND attname = 'id'"""
     assert all(old != new for old, new in zip(db.row(place), restored.row(place)))
-    assert_shows_the_original(restored, shifted)
+    containers = [types.index(type) for type in ("mood[]", "pair", "whole")]
+    restored.run("SET TimeZone = 'Asia/Kolkata'")  # in which the text was written
+    assert_shows_the_original(restored, shifted, as_text=containers)
     undo(restored, deleted)
     undo(restored, shifted)
     assert differing(restored, types) == []
@@ -228,7 +231,9 @@ def test_bytes_are_not_taken_for_those_of_a_type_that_only_looks_the_same(db):
               ALTER TYPE box_of ALTER ATTRIBUTE note TYPE int8;
               ALTER TYPE box_of DROP ATTRIBUTE note, ADD ATTRIBUTE note text;
               ALTER TABLE t ALTER box TYPE box_of USING NULL; DROP TYPE mood""")
-    assert changes(db, id, "old") == [{"moods": ["sad"], "box": {"note": "kept"}}]
+    assert changes(db, id, "old") == [{"moods": "{sad}", "box": "(kept)"}]
+    undo(db, id)
+    assert db.row("SELECT moods::text, (box).note FROM t") == ("{sad}", "kept")
 
 
 def test_rows_fit_again_once_a_field_that_was_added_is_dropped(db):

@@ -1,4 +1,4 @@
-"""The memory of a MERGE or a REPLACE depends on work_mem, and not on how many rows it compares."""
+"""The memory of comparing and of capturing rows depends on work_mem, not on how many there are."""
 
 import re
 from pathlib import Path
@@ -54,3 +54,23 @@ def test_comparing_takes_memory_by_work_mem(db, rows, changed, columns, works):
             assert counts == (rows - changed, changed), work
             print(f"{peak_kilobytes(session) - before} kB more")
             assert peak_kilobytes(session) - before < allowed * WORK_MEM_KB, work
+
+
+def test_the_tables_whose_rows_are_captured_share_their_memory(db):
+    if db.server.installation.has_assertions:
+        pytest.skip("the sanitizer holds on to freed memory")
+    db.run("CREATE UNLOGGED TABLE parent (id int, v text)")
+    for n in range(20):
+        db.run(f"""CREATE UNLOGGED TABLE child_{n} () INHERITS (parent);
+                   INSERT INTO child_{n} SELECT generate_series(1, 1700), repeat('x', 400)""")
+    diff = """SELECT count(*) FROM backfill_diff('UPDATE parent SET id = -id WHERE :day = 1',
+                                                 %s::text, %s::text, max_rows => 1)"""
+    with db.server.connect(db.name) as session:
+        session.run("SET work_mem = '1MB'; SET jit = off")
+        assert session.value(diff, "2025-01-02", "2025-01-02") == 0
+        before = peak_kilobytes(session)
+        assert session.value(diff, "2025-01-01", "2025-01-01") == 1
+        print(f"{peak_kilobytes(session) - before} kB more")
+
+        # Each child's old and new rows would just fit, and are held twice: 70 MB in all.
+        assert peak_kilobytes(session) - before < 20 * 1024

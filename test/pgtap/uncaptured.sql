@@ -110,4 +110,45 @@ SELECT gives('function next_number is volatile and may write rows',
 SELECT gives('', 'UPDATE t SET v = random()', $$UPDATE t SET day = backfill_param('date')::date$$);
 SELECT is(outcome('DELETE FROM t RETURNING next_number()', NULL), '', 'without keep_undo nothing is warned of');
 
+CREATE TABLE numbered (id int, n int DEFAULT next_number());
+CREATE TABLE calling (id int);
+CREATE RULE calls AS ON INSERT TO calling DO ALSO SELECT next_number();
+SELECT gives('function next_number is volatile and may write rows', work)
+FROM unnest(ARRAY['INSERT INTO numbered (id) TABLE calling', 'INSERT INTO numbered (id) REPLACE USING (id) TABLE calling',
+                  'INSERT INTO calling VALUES (1)', 'DECLARE c CURSOR FOR SELECT next_number()',
+                  $$COPY (SELECT next_number()) TO '/dev/null'$$]) work;
+SELECT gives('function next_number is volatile and may write rows', 'CREATE TEMP TABLE s (id int); ' || work)
+FROM unnest(ARRAY['INSERT INTO numbered (id) TABLE s', 'INSERT INTO numbered (id) REPLACE USING (id) TABLE s',
+                  'INSERT INTO calling TABLE s', 'DECLARE c CURSOR FOR SELECT next_number() FROM s']) work;
+SELECT gives('', 'INSERT INTO numbered VALUES (1, 1)');
+SELECT backfill_create('SELECT :date', '2025-03-08', '2025-03-08', paused => true, keep_undo => '1 day',
+                       checks => ARRAY['SELECT next_number() = 1']) AS checked \gset
+SELECT matches(warnings::text, 'function next_number is volatile', 'a function in a check')
+FROM backfill_status WHERE backfill_id = :checked;
+
+CREATE TABLE deleting (id int);
+CREATE RULE deletes AS ON INSERT TO deleting DO ALSO DELETE FROM t WHERE id = new.id;
+SELECT gives('foreign key "of_t" may change rows of public.lines',
+             'INSERT INTO deleting VALUES (1)', 'CREATE TEMP TABLE s (id int); INSERT INTO deleting TABLE s',
+             'INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 2',
+             'CREATE TEMP TABLE s (id int); WITH d AS (DELETE FROM t USING s) SELECT',
+             'CREATE TEMP TABLE s (id int); WITH d AS (DELETE FROM t RETURNING id) INSERT INTO s TABLE d');
+SELECT gives('', 'CREATE TEMP TABLE s (id int); UPDATE t SET v = 1 FROM s');
+
+-- A row that moves to another partition is deleted and inserted.
+CREATE TABLE whole (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
+CREATE TABLE part (v int, id int PRIMARY KEY);
+ALTER TABLE whole ATTACH PARTITION part DEFAULT;
+CREATE TABLE notes (id int CONSTRAINT of_part REFERENCES part ON DELETE CASCADE);
+SELECT gives('foreign key "of_part" may change rows of public.notes', 'DELETE FROM whole', 'UPDATE whole SET id = 2');
+SELECT gives('', 'UPDATE whole SET v = 2', 'UPDATE part SET id = 2');
+DROP TABLE notes;
+CREATE TABLE notes (id int REFERENCES whole ON DELETE CASCADE);
+SELECT is(outcome('UPDATE whole SET id = 2'), '', 'but not to a foreign key that refers to the whole table');
+ALTER FUNCTION unchanged VOLATILE;
+CREATE TRIGGER arrival AFTER INSERT ON whole FOR EACH ROW EXECUTE FUNCTION unchanged();
+SELECT gives('trigger "arrival" on public.whole may write other rows', 'UPDATE whole SET id = 2',
+             'CREATE TEMP TABLE s (id int); WITH i AS (INSERT INTO whole TABLE s) SELECT');
+SELECT gives('', 'UPDATE whole SET v = 2');
+
 SELECT * FROM finish();

@@ -9,15 +9,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
 #include "statement/diff/comparison.h"
+#include "statement/image.h"
 #include "statement/row_value.h"
 #include "statement/source_rows.h"
 
@@ -147,18 +145,11 @@ end_row(MemoryContext previous)
 static pg_attribute_always_inline uint64
 hash_of(const Pair *pair, Datum value)
 {
-	const struct varlena *plain;
-
 	if (pair->hash != NULL)
 		return DatumGetUInt64(FunctionCall2Coll(pair->hash, pair->collation, value, 0));
 	if (pair->new.by_value)
 		return value & pair->mask;
-	if (pair->new.length != -1)
-		return hash_bytes_extended((const unsigned char *) DatumGetPointer(value),
-								   (int) datumGetSize(value, false, pair->new.length), 0);
-	plain = PG_DETOAST_DATUM_PACKED(value);
-	return hash_bytes_extended((const unsigned char *) VARDATA_ANY(plain),
-							   (int) VARSIZE_ANY_EXHDR(plain), 0);
+	return image_hash(value, pair->new.length, 0);
 }
 
 static pg_attribute_always_inline uint64
@@ -193,23 +184,12 @@ comparison_hash_old(const Comparison *comparison, TupleTableSlot *row)
 	return hash_row(comparison, row, false);
 }
 
-/* Values that are stored alike are the same without being fetched or decompressed. */
-static bool
-are_stored_alike(const char *a, const char *b)
-{
-	Size size = VARSIZE_ANY(a);
-
-	return size == VARSIZE_ANY(b) && memcmp(a, b, size) == 0;
-}
-
 static bool
 same_image(const Pair *pair, Datum new, Datum old)
 {
 	if (pair->new.by_value)
 		return ((new ^ old) & pair->mask) == 0;
-	return (pair->new.length == -1 &&
-			are_stored_alike(DatumGetPointer(new), DatumGetPointer(old))) ||
-		   datum_image_eq(new, old, false, pair->new.length);
+	return image_is_same(new, old, pair->new.length);
 }
 
 static bool

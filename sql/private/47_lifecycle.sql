@@ -82,7 +82,7 @@ BEGIN
     WHERE backfill_id = id AND state <> outcome;
     IF FOUND THEN
         PERFORM backfill_catalog.start_expiry(id) WHERE b.keep_undo IS NOT NULL;
-        PERFORM backfill_catalog.note_skipped(b, t.rows_unchanged::bigint) WHERE b.undoes IS NOT NULL;
+        PERFORM backfill_catalog.note_conflicts(b, t.rows_unchanged::bigint) WHERE b.undoes IS NOT NULL;
         PERFORM backfill_catalog.notify(id, 'finished'::text);
     END IF;
 

@@ -48,7 +48,9 @@ BEGIN
     END IF;
     PERFORM FROM backfill_catalog.run WHERE run_id = r.run_id AND backfill_id = r.backfill_id;
     IF NOT FOUND THEN
-        RAISE undefined_object USING MESSAGE = format('backfill %s has no run %s', r.backfill_id, r.run_id);
+        RAISE undefined_object USING MESSAGE = format('backfill %s has no run %s', r.backfill_id, r.run_id),
+            HINT = format('SELECT run_id, label FROM backfill_runs WHERE backfill_id = %s lists its runs.',
+                          r.backfill_id);
     END IF;
     RETURN r.run_id;
 END

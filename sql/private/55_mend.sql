@@ -86,7 +86,7 @@ BEGIN
     ELSIF b.estimated_keys IS NULL AND num_nonnulls(r.batch_size, r.batch_time) > 0 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('backfill %s has no batches, since it does not go over a table', s.id);
-    ELSIF b.undoes IS NOT NULL AND (mends OR r.parallelism > 1) THEN
+    ELSIF b.undoes IS NOT NULL AND (mends OR r.parallelism > 1 OR r.on_success <> '' OR r.on_failure <> '') THEN
         RAISE wrong_object_type USING
             MESSAGE = format('backfill %s is an undo, which has no SQL and goes one run at a time', s.id);
     ELSIF backfill_catalog.supplies_sql(r) THEN

@@ -42,3 +42,19 @@ BEGIN
         JOIN backfill_catalog.backfill USING (backfill_id)), 'its failed runs have just been retried');
 END
 $$;
+
+-- A retry does not settle an undo's conflict, whose own hint says what does.
+CREATE FUNCTION backfill_catalog.failure_hint(id bigint) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT (SELECT hint FROM backfill_catalog.attempt
+                WHERE (backfill_id, run_id) = (id, first.run_id) ORDER BY finished_at DESC LIMIT 1)
+               || ' backfill_runs has every error.'
+        FROM (SELECT run_id, sqlstate FROM backfill_catalog.run
+              WHERE backfill_id = id AND status = 'failed' AND run_id >= backfill_catalog.first_run_id(id)
+              ORDER BY run_id LIMIT 1) first
+        WHERE sqlstate = 'BF023'
+          AND (SELECT undoes IS NOT NULL FROM backfill_catalog.backfill WHERE backfill_id = id)),
+        format('backfill_runs has every error, and backfill_retry(%s) tries again.', id));
+END
+$$;

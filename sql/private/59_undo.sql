@@ -84,7 +84,8 @@ BEGIN
 END
 $$;
 
--- It keeps the limits that protect other work, but none that were sized for the original's SQL.
+-- It keeps the original's retries and what makes it give way to replicas and other connections. It has no
+-- timeout, max_failures, sleep or hold_while until backfill_alter gives it one.
 CREATE FUNCTION backfill_catalog.draft_undo(
     r backfill_catalog.request, original backfill_catalog.backfill)
 RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
@@ -108,7 +109,8 @@ BEGIN
     b := backfill_catalog.with_options(options, NULL::backfill_catalog.pipeline);
     b.kind := 'undo';
     b.undoes := original.backfill_id;
-    b.request := jsonb_build_object('undoes', b.undoes, 'on_conflict', r.on_conflict);
+    b.request := jsonb_build_object('undoes', b.undoes, 'on_conflict', r.on_conflict,
+                                    'run_id', nullif(r.run_id, -1));
     b.splitting := '{}';
     b.split := 'undo of backfill ' || b.undoes;
     b.ranges := '{}';
@@ -176,13 +178,27 @@ BEGIN
 END
 $$;
 
--- What a run of an undo is to do.
+-- The last run that wrote one of this change set's tables after it, and has not been undone.
+CREATE FUNCTION backfill_catalog.later_run(c backfill_catalog.change_set) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT run_id FROM backfill_catalog.left_to_undo(c.backfill_id, NULL::bigint) later
+            JOIN backfill_catalog.saved_table USING (change_set_id)
+            WHERE change_set_id > c.change_set_id AND run_id <> c.run_id
+              AND target::bigint IN (SELECT target::bigint FROM backfill_catalog.saved_table
+                                     WHERE change_set_id = c.change_set_id)
+            ORDER BY change_set_id DESC LIMIT 1);
+END
+$$;
+
+-- What a run of an undo is to do. It is early if a later change set of the same run is not undone.
 --
 -- After an earlier run has failed, a conflict may be only a row that this other run has yet to put back.
 -- Skipping or overwriting it would spoil the result for good, so it fails the run whatever on_conflict is.
 CREATE FUNCTION backfill_catalog.undo_task(
     id bigint, OUT change_set_id bigint, OUT is_undone boolean, OUT original bigint,
-    OUT original_run bigint, OUT settings jsonb, OUT on_conflict text, OUT broken_run bigint)
+    OUT original_run bigint, OUT settings jsonb, OUT on_conflict text, OUT broken_run bigint,
+    OUT is_early boolean, OUT is_alone boolean, OUT later_run bigint)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     r backfill_catalog.run;
@@ -191,8 +207,12 @@ BEGIN
     SELECT * INTO r FROM backfill_catalog.run WHERE run_id = id;
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
     change_set_id := r.piece -> 'change_set';
-    SELECT c.undone_by IS NOT NULL, c.backfill_id, c.run_id, a.settings
-    INTO is_undone, original, original_run, settings
+    is_alone := b.request ->> 'run_id' IS NOT NULL;
+    SELECT c.undone_by IS NOT NULL, c.backfill_id, c.run_id, a.settings,
+           EXISTS (SELECT FROM backfill_catalog.left_to_undo(c.backfill_id, c.run_id) later
+                   WHERE later.change_set_id + 0 > c.change_set_id),
+           CASE WHEN is_alone THEN backfill_catalog.later_run(c) END
+    INTO is_undone, original, original_run, settings, is_early, later_run
     FROM backfill_catalog.change_set c
     LEFT JOIN backfill_catalog.backfill_asset a USING (backfill_id, asset)
     WHERE c.change_set_id = undo_task.change_set_id;
@@ -213,12 +233,12 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_catalog.note_undone(id bigint, undo_run bigint) RETURNS void
+CREATE FUNCTION backfill_catalog.note_undone(id bigint, undo_run bigint, overwrote bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     c backfill_catalog.change_set;
 BEGIN
-    UPDATE backfill_catalog.change_set SET undone_by = undo_run
+    UPDATE backfill_catalog.change_set SET undone_by = undo_run, overwritten = overwrote
     WHERE change_set_id = id AND undone_by IS NULL RETURNING * INTO c;
     IF NOT FOUND THEN
         RAISE serialization_failure USING MESSAGE = 'the saved rows were undone or removed meanwhile';
@@ -241,13 +261,35 @@ BEGIN
 END
 $$;
 
--- An undo that has left rows alone says so once it has finished, and backfill_wait repeats that.
-CREATE FUNCTION backfill_catalog.note_skipped(b backfill_catalog.backfill, skipped bigint) RETURNS void
-LANGUAGE plpgsql AS $$
+-- What an undo with on_conflict => 'overwrite' has discarded, in words, or NULL.
+CREATE FUNCTION backfill_catalog.overwriting_warning(b backfill_catalog.backfill) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    run bigint := b.request ->> 'run_id';
 BEGIN
-    UPDATE backfill_catalog.backfill SET doubts = warning, sql_warnings = warning
-    FROM (SELECT ARRAY[format('it skipped %s that had changed since backfill %s',
-                              backfill_catalog.count_of(skipped, 'row'::text), b.undoes)]) new (warning)
-    WHERE backfill_id = b.backfill_id AND b.request ->> 'on_conflict' = 'skip' AND skipped > 0;
+    RETURN (
+        SELECT format('it overwrote %s that had changed since backfill %s%s',
+                      backfill_catalog.count_of(sum(overwritten)::bigint, 'row'::text), b.undoes,
+                      ', perhaps in its later runs, which are not undone: the last is run '
+                      || max(CASE WHEN run IS NOT NULL THEN backfill_catalog.later_run(c) END))
+        FROM backfill_catalog.change_set c
+        WHERE backfill_id = b.undoes AND overwritten > 0
+          AND (SELECT backfill_id FROM backfill_catalog.run WHERE run_id = c.undone_by) = b.backfill_id
+        HAVING count(*) > 0);
+END
+$$;
+
+-- An undo that has skipped or overwritten rows says so once it has finished, and backfill_wait repeats that.
+CREATE FUNCTION backfill_catalog.note_conflicts(b backfill_catalog.backfill, skipped bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    warning text := CASE
+        WHEN b.request ->> 'on_conflict' = 'overwrite' THEN backfill_catalog.overwriting_warning(b)
+        WHEN b.request ->> 'on_conflict' = 'skip' AND skipped > 0 THEN
+            format('it skipped %s that had changed since backfill %s',
+                   backfill_catalog.count_of(skipped, 'row'::text), b.undoes) END;
+BEGIN
+    UPDATE backfill_catalog.backfill SET doubts = ARRAY[warning], sql_warnings = ARRAY[warning]
+    WHERE backfill_id = b.backfill_id AND warning IS NOT NULL;
 END
 $$;

@@ -10,7 +10,8 @@ CREATE TABLE backfill_catalog.change_set (
     backfill_id   bigint NOT NULL,
     run_id        bigint NOT NULL,
     asset         text NOT NULL,
-    undone_by     bigint                -- the run that took it back
+    undone_by     bigint,               -- the run that took it back
+    overwritten   bigint                -- how many rows that had changed since were restored by that run
 );
 CREATE INDEX change_set_of_run ON backfill_catalog.change_set (backfill_id, run_id);
 

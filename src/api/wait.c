@@ -151,14 +151,16 @@ static void
 raise_outcome(long long id, const Progress *progress)
 {
 	if (strcmp(progress->status, "failed") == 0)
-		ereport(
-			ERROR, errcode(ERRCODE_BACKFILL_FAILED),
-			errmsg("backfill %lld failed: %s", id,
-				   row_text(store_row("SELECT backfill_catalog.first_failure($1) AS failure",
-									  INT64_ARG(id)),
-							"failure")),
-			errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
-			errhint("backfill_runs has every error, and backfill_retry(%lld) tries again.", id));
+	{
+		const Row *failure = store_row("SELECT backfill_catalog.first_failure($1) AS error,"
+									   " backfill_catalog.failure_hint($1) AS hint",
+									   INT64_ARG(id));
+
+		ereport(ERROR, errcode(ERRCODE_BACKFILL_FAILED),
+				errmsg("backfill %lld failed: %s", id, row_text(failure, "error")),
+				errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
+				errhint("%s", row_text(failure, "hint")));
+	}
 	if (strcmp(progress->status, "cancelled") == 0)
 		ereport(ERROR, errcode(ERRCODE_BACKFILL_CANCELLED),
 				errmsg("backfill %lld was cancelled", id),

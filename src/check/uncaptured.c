@@ -14,10 +14,12 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "check/side_effects.h"
 #include "check/uncaptured.h"
+#include "statement/obstacles.h"
 #include "statement/target.h"
 #include "subtransaction.h"
 
@@ -28,12 +30,31 @@ typedef struct NameSearch
 } NameSearch;
 
 static void
+warn_of_obstacles(Review *review, Oid relid)
+{
+	const char *rule =
+		obstacle_rule(relid, TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE);
+
+	if (rule != NULL && get_rel_relkind(relid) != RELKIND_VIEW)
+		review->warnings = messages_add(
+			review->warnings, psprintf("backfill_undo may need rule \"%s\" on %s to be disabled",
+									   rule, flow_table_name(relid, NULL)));
+	if (obstacle_row_security(relid))
+		review->warnings = messages_add(
+			review->warnings,
+			psprintf("the changes to %s can be neither shown nor undone while row-level security "
+					 "applies to this role",
+					 flow_table_name(relid, NULL)));
+}
+
+static void
 check_family(Review *review, const TableWrite *write)
 {
 	List *family = write->has_children ? find_all_inheritors(write->relid, NoLock, NULL)
 									   : list_make1_oid(write->relid);
 	ListCell *cell;
 
+	warn_of_obstacles(review, write->relid);
 	foreach (cell, family)
 		unseen_check_child(lfirst_oid(cell));
 	side_effects_of_write(review, write, family);

@@ -134,7 +134,7 @@ do_work(WorkerState *worker, const Claim *claim)
 	RunValues values = values_of(worker, claim);
 	Script *script;
 
-	if (worker->queue.definition->undoes != 0 && !claim->is_closing)
+	if (worker->queue.definition->undoes != 0)
 		return undo_execute(claim->run_id);
 	script = worker_script(worker, claim->asset);
 	if (worker->queue.definition->keeps_undo && !claim->is_closing)
@@ -205,7 +205,7 @@ classify(const WorkerState *worker, const Claim *claim, Failure failure)
 		restate(error, ERRCODE_LOCK_NOT_AVAILABLE,
 				"the attempt yielded to a connection that was waiting for its locks");
 
-	if (worker->queue.definition->undoes != 0 && !claim->is_closing)
+	if (worker->queue.definition->undoes != 0)
 		undo_withhold_values(error);
 
 	if (failure.interruption == INTERRUPTION_YIELD || worker->gave_way)

@@ -14,10 +14,13 @@
 
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_trigger.h"
 #include "executor/spi.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "statement/execution.h"
+#include "statement/obstacles.h"
 #include "statement/target.h"
 #include "subtransaction.h"
 #include "undo/conflicts.h"
@@ -29,6 +32,7 @@ typedef struct Trial
 	const ConflictPolicy *policy;
 	Bitmapset **not_settable; /* for each table */
 	RowCounts counts;
+	int64 overwritten;
 } Trial;
 
 static void
@@ -45,8 +49,8 @@ write_rows(const Reversals *reversals, const char *sql, int64 expected)
 		ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT),
 				errmsg("cannot undo the rows of table %s: only %lld of %lld were written",
 					   reversals->table, (long long) SPI_processed, (long long) expected),
-				errdetail("A trigger, a rule, a policy or another transaction kept the rest "
-						  "from it."));
+				errdetail("A trigger or another transaction kept the rest from it."),
+				errhint("Call backfill_undo again once that is out of the way."));
 }
 
 static char *
@@ -134,6 +138,23 @@ write_tables(const List *tables, const ConflictPolicy *policy)
 }
 
 static void
+refuse_rules(const Reversals *reversals)
+{
+	const char *rule = obstacle_rule(reversals->changes->relid,
+									 (reversals->removes > 0 ? TRIGGER_TYPE_DELETE : 0) |
+										 (reversals->updates > 0 ? TRIGGER_TYPE_UPDATE : 0) |
+										 (reversals->adds > 0 ? TRIGGER_TYPE_INSERT : 0));
+
+	if (rule != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot undo the rows of table %s while its rule \"%s\" is enabled",
+					   reversals->table, rule),
+				errdetail("What rules wrote in the run is saved, and is undone without them."),
+				errhint("Use ALTER TABLE %s DISABLE RULE %s until the undo has finished.",
+						reversals->table, quote_identifier(rule)));
+}
+
+static void
 try_once(void *arg)
 {
 	Trial *trial = arg;
@@ -145,6 +166,8 @@ try_once(void *arg)
 		tables =
 			lappend(tables, reversals_load(list_nth(trial->changes, i), trial->not_settable[i], i));
 	conflicts_resolve(tables, trial->policy);
+	foreach (cell, tables)
+		refuse_rules(lfirst(cell));
 	write_tables(tables, trial->policy);
 	foreach (cell, tables)
 	{
@@ -154,6 +177,7 @@ try_once(void *arg)
 		trial->counts.updated += reversals->updates + reversals->replaces;
 		trial->counts.deleted += reversals->removes - reversals->replaces;
 		trial->counts.unchanged += reversals->unchanged;
+		trial->overwritten += reversals->overwritten;
 		reversals_free(reversals);
 	}
 	SPI_finish();
@@ -205,13 +229,34 @@ avoid_violation(Trial *trial, const ErrorData *error)
 	return is_new;
 }
 
+/* Also for a table with no rows to undo: the outcome would tell whether a hidden row changed. */
+static void
+refuse_row_security(const List *changes)
+{
+	ListCell *cell;
+
+	foreach (cell, changes)
+	{
+		Oid relid = ((TableChanges *) lfirst(cell))->relid;
+
+		if (obstacle_row_security(relid))
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("cannot undo the rows of table %s: row-level security applies to the "
+						   "backfill's owner",
+						   get_rel_name(relid)),
+					errdetail("A row that a policy hides cannot be told from one that is gone."),
+					errhint("The owner needs BYPASSRLS until the undo has finished."));
+	}
+}
+
 RowCounts
-changes_take_back(const List *changes, const ConflictPolicy *policy)
+changes_take_back(const List *changes, const ConflictPolicy *policy, int64 *overwritten)
 {
 	Trial trial = {changes, policy, palloc(list_length(changes) * sizeof(Bitmapset *)),
 				   .counts.known = true};
 	ErrorData *error;
 
+	refuse_row_security(changes);
 	for (int i = 0; i < list_length(changes); i++)
 		trial.not_settable[i] = identity_columns(((TableChanges *) list_nth(changes, i))->type);
 	while ((error = subtransaction_try(try_once, &trial, SUBTRANSACTION_KEEP)) != NULL)
@@ -219,5 +264,6 @@ changes_take_back(const List *changes, const ConflictPolicy *policy)
 		if (!avoid_violation(&trial, error))
 			ReThrowError(error);
 	}
+	*overwritten = trial.overwritten;
 	return trial.counts;
 }

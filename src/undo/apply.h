@@ -20,16 +20,19 @@ typedef struct ConflictPolicy
 {
 	ConflictAction action;
 
-	/* For messages: whose changes they are, and an earlier run of the undo that failed, or 0. */
-	int64 backfill_id;
+	/* For messages. The last two may be 0. */
+	int64 backfill_id; /* whose changes they are */
 	int64 run_id;
-	int64 broken_run;
+	bool is_alone;    /* backfill_undo was given that run */
+	int64 broken_run; /* an earlier run of the undo that has not succeeded */
+	int64 later_run;  /* a run of the original that wrote the same table later, and is not undone */
 } ConflictPolicy;
 
 /*
  * As the current user, at READ COMMITTED and with an active snapshot. It takes a list of
  * TableChanges, whose tables are locked. Rows that are left as they are count as unchanged.
  */
-extern RowCounts changes_take_back(const List *changes, const ConflictPolicy *policy);
+extern RowCounts changes_take_back(const List *changes, const ConflictPolicy *policy,
+								   int64 *overwritten);
 
 #endif

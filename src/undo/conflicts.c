@@ -3,8 +3,9 @@
  *		Finding and locking the rows to undo, and dealing with those that have changed since.
  *
  * There are three kinds of conflict: a row is not as the run left it; a row to bring back has a
- * key that another has taken; or something refers to a row to delete. Leaving one row alone can
- * cause the last two for others, so those are looked for until nothing more turns up.
+ * key that another has taken; or something refers to a key that is to go. Leaving one row alone can
+ * cause the last two for others, so "skip" looks for those until nothing more turns up. The other
+ * actions keep such a row in the list, and fail once every kind has been counted.
  *
  * Rows are compared by their bytes, since a type may have no equality, or one that ignores
  * differences. Messages name no values: roles that only monitor can read them.
@@ -21,49 +22,103 @@
 #define SAME_BYTES " OPERATOR(pg_catalog.*=) "
 #define ENOUGH_BOUNDS 6
 
+/* Each round of "skip" reads all the rows, which are locked, and may find only one more. */
+#define MOST_ROUNDS 100
+
+/* The search of one change set. */
+typedef struct Search
+{
+	const List *tables;
+	const ConflictPolicy *policy;
+	bool are_written;
+	char *found;            /* the conflicts that fail the run, in words, or NULL */
+	bool resists_overwrite; /* one of those does */
+} Search;
+
 /* One look at one table's rows. */
 typedef struct Pass
 {
 	Reversals *reversals;
-	const ConflictPolicy *policy;
-	bool by_first_key; /* the rows found are the ones meant, whatever else is in them */
-	int64 conflicts;   /* that remain */
+	Search *search;
+	bool by_first_key;        /* the rows found are the ones meant, whatever else is in them */
+	int64 conflicts;          /* that remain */
+	bool misses_inserted;     /* one of them is about a row that the run inserted */
+	bool has_keyless_deleted; /* a row that the run deleted has no key */
 } Pass;
 
 static bool
 may_overwrite(const Pass *pass)
 {
-	return pass->by_first_key && pass->policy->action == ON_CONFLICT_OVERWRITE;
+	return pass->by_first_key && pass->search->policy->action == ON_CONFLICT_OVERWRITE;
+}
+
+static bool
+may_skip(const Search *search)
+{
+	return search->policy->action == ON_CONFLICT_SKIP && !search->are_written;
+}
+
+static char *
+advice(const Search *search)
+{
+	const ConflictPolicy *policy = search->policy;
+	bool could_overwrite = policy->action == ON_CONFLICT_FAIL && !search->resists_overwrite;
+
+	if (search->are_written)
+		return "A foreign key would change or lose rows that refer to them, whatever on_conflict "
+			   "is. Put the rows back by hand.";
+	return psprintf("backfill_undo(%lld%s, on_conflict => 'skip') leaves such rows as they are%s.",
+					(long long) policy->backfill_id,
+					policy->is_alone ? psprintf(", %lld", (long long) policy->run_id) : "",
+					could_overwrite ? ", and 'overwrite' restores them anyway" : "");
+}
+
+static void
+refuse(const ConflictPolicy *policy, const char *what, const char *hint)
+{
+	if (policy->broken_run != 0)
+	{
+		what = psprintf("%s; on_conflict does not apply until run %lld of this undo has succeeded",
+						what, (long long) policy->broken_run);
+		hint = "The rows may only be waiting for that run. Deal with it first.";
+	}
+	else if (policy->later_run != 0)
+		hint =
+			psprintf("Later runs of backfill %lld wrote the same table, the last being run %lld. "
+					 "If they changed these rows, undo those runs first. If not: %s",
+					 (long long) policy->backfill_id, (long long) policy->later_run, hint);
+	ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT), errmsg("cannot undo %s", what),
+			errdetail("backfill_changes(%lld, %lld) shows what the run did.",
+					  (long long) policy->backfill_id, (long long) policy->run_id),
+			errhint("%s", hint));
+}
+
+static void
+refuse_found(const Search *search)
+{
+	if (search->found != NULL)
+		refuse(search->policy, search->found, advice(search));
+}
+
+static char *
+describe(const Pass *pass, const char *what)
+{
+	return psprintf("%lld %s of table %s: %s", (long long) pass->conflicts,
+					pass->conflicts == 1 ? "row" : "rows", pass->reversals->table, what);
 }
 
 /* "what" continues "3 rows of table t". */
 static void
-refuse(const Pass *pass, const char *what)
-{
-	const ConflictPolicy *policy = pass->policy;
-	bool could_overwrite = pass->by_first_key && policy->action == ON_CONFLICT_FAIL;
-
-	ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT),
-			errmsg("cannot undo %lld %s of table %s: %s", (long long) pass->conflicts,
-				   pass->conflicts == 1 ? "row" : "rows", pass->reversals->table, what),
-			errdetail("backfill_changes(%lld, %lld) shows what the run did.",
-					  (long long) policy->backfill_id, (long long) policy->run_id),
-			policy->broken_run != 0
-				? errhint("The cause may be that run %lld of this undo has not succeeded. Deal "
-						  "with that first.",
-						  (long long) policy->broken_run)
-				: errhint("backfill_undo(%lld, on_conflict => 'skip') leaves such rows as they "
-						  "are%s.",
-						  (long long) policy->backfill_id,
-						  could_overwrite ? ", and 'overwrite' restores them anyway" : ""));
-}
-
-static void
 settle(Pass *pass, Tuplestorestate *answer, Reviser revise, const char *what)
 {
+	Search *search = pass->search;
+
 	reversals_revise(pass->reversals, answer, revise, pass);
-	if (pass->conflicts > 0 && pass->policy->action != ON_CONFLICT_SKIP)
-		refuse(pass, what);
+	if (pass->conflicts == 0 || may_skip(search))
+		return;
+	search->found = search->found == NULL ? describe(pass, what)
+										  : psprintf("%s; %s", search->found, describe(pass, what));
+	search->resists_overwrite |= !pass->by_first_key;
 }
 
 static void
@@ -74,11 +129,25 @@ take_finding(Reversal *reversal, const Reversal *finding)
 	reversal->present = finding->present;
 }
 
+/* Returns whether the row stays in the list. */
 static bool
 note_conflict(Pass *pass)
 {
 	pass->conflicts++;
-	return false;
+	return !may_skip(pass->search);
+}
+
+/* The finding is NULL if the row is gone. Returns whether anything is left to do. */
+static bool
+overwrite(const Pass *pass, Reversal *reversal, const Reversal *finding)
+{
+	take_finding(reversal, finding != NULL ? finding : &(Reversal){0});
+	if (reversal->present == NULL && reversal->former == NULL)
+		return false;
+	if (reversal->present == NULL || reversal->former == NULL ||
+		reversals_compare(pass->reversals, reversal->present, reversal->former) != NULL)
+		pass->reversals->overwritten++;
+	return true;
 }
 
 /*
@@ -180,26 +249,31 @@ revise_sought(Reversal *reversal, const Reversal *finding, void *arg)
 {
 	Pass *pass = arg;
 
-	if (reversal->present == NULL ||
-		reversal_is_keyed(pass->reversals, reversal) != pass->by_first_key)
+	bool is_keyed = reversal_is_keyed(pass->reversals, reversal);
+	bool is_intact;
+
+	pass->has_keyless_deleted |= reversal->present == NULL && !is_keyed;
+	if (reversal->present == NULL || is_keyed != pass->by_first_key)
 		return true;
-	if (!may_overwrite(pass) &&
-		(finding == NULL ||
-		 reversals_compare(pass->reversals, reversal->present, finding->present) != NULL))
-		return note_conflict(pass);
-	take_finding(reversal, finding != NULL ? finding : &(Reversal){0});
-	return reversal->present != NULL || reversal->former != NULL;
+	is_intact = finding != NULL &&
+				reversals_compare(pass->reversals, reversal->present, finding->present) == NULL;
+	if (!is_intact && may_overwrite(pass))
+		return overwrite(pass, reversal, finding);
+	if (finding != NULL)
+		take_finding(reversal, finding);
+	pass->misses_inserted |= !is_intact && reversal->former == NULL;
+	return is_intact || note_conflict(pass);
 }
 
 static void
-find_rows(Reversals *reversals, const ConflictPolicy *policy)
+find_rows(Reversals *reversals, Search *search)
 {
 	const char *what = "changed or deleted since";
 
 	/* Even with no rows to find, since their absence would tell that an UPDATE guessed right. */
 	tuplestore_end(reversals_ask(psprintf("SELECT * FROM %s WHERE false", reversals->table)));
 	if (reversals->sought_by_key > 0)
-		settle(&(Pass){reversals, policy, true},
+		settle(&(Pass){reversals, search, true},
 			   reversals_ask(query_by_key(reversals, linitial(reversals->keys), "(r.present).",
 										  "r.keyed AND (r.removes OR r.updates)")),
 			   revise_sought, what);
@@ -207,11 +281,20 @@ find_rows(Reversals *reversals, const ConflictPolicy *policy)
 	{
 		/* The planner takes the bounds to leave next to no rows, and would compare every pair. */
 		int level = NewGUCNestLevel();
+		Pass pass = {reversals, search};
 
 		settings_pin("enable_nestloop", "off");
-		settle(&(Pass){reversals, policy}, reversals_ask(query_by_image(reversals)), revise_sought,
-			   what);
+		settle(&pass, reversals_ask(query_by_image(reversals)), revise_sought, what);
 		AtEOXact_GUC(false, level);
+
+		/* The row that stays may have replaced one of those to bring back, and nothing says which.
+		 */
+		if (pass.misses_inserted && pass.has_keyless_deleted)
+			refuse(search->policy,
+				   describe(&pass, "changed or deleted since, and without a unique key skipping "
+								   "could double rows"),
+				   "Add a unique index on plain columns, or set the rows back to what the run "
+				   "left. Then call backfill_undo again.");
 	}
 }
 
@@ -222,8 +305,7 @@ revise_blocked(Reversal *reversal, const Reversal *finding, void *arg)
 		return true;
 	if (!may_overwrite(arg) || reversal->present != NULL)
 		return note_conflict(arg);
-	take_finding(reversal, finding);
-	return true;
+	return overwrite(arg, reversal, finding);
 }
 
 /* For an answer that lists only the rows that something is in the way of. Returns if it has any. */
@@ -252,7 +334,7 @@ brings_back(const Reversals *reversals, const UniqueKey *key)
 
 /* A row that the undo itself deletes or updates is in nobody's way. */
 static bool
-find_taken_keys(Reversals *reversals, const ConflictPolicy *policy)
+find_taken_keys(Reversals *reversals, Search *search)
 {
 	char *filter = psprintf("(r.adds OR r.updates) AND NOT EXISTS (SELECT FROM %s l"
 							" WHERE l.relid" EQUALS "found.relid AND l.place" EQUALS "found.place)",
@@ -264,7 +346,7 @@ find_taken_keys(Reversals *reversals, const ConflictPolicy *policy)
 	{
 		if (brings_back(reversals, lfirst(cell)))
 			is_revised |= settle_blocked(
-				(Pass){reversals, policy, foreach_current_index(cell) == 0},
+				(Pass){reversals, search, foreach_current_index(cell) == 0},
 				reversals_ask(query_by_key(reversals, lfirst(cell), "(r.former).", filter)),
 				"another row has taken the unique key since");
 	}
@@ -272,50 +354,67 @@ find_taken_keys(Reversals *reversals, const ConflictPolicy *policy)
 }
 
 static bool
-find_referred(Reversals *reversals, const List *tables, const ConflictPolicy *policy)
+find_referred(Reversals *reversals, Search *search)
 {
-	List *keys = reversals->removes > 0 ? foreign_keys_to(reversals->changes->relid) : NIL;
+	List *keys = reversals->removes + reversals->updates > 0
+					 ? foreign_keys_to(reversals->changes->relid)
+					 : NIL;
 	bool is_revised = false;
 	ListCell *cell;
 
 	foreach (cell, keys)
-		is_revised |= settle_blocked(
-			(Pass){reversals, policy}, foreign_key_find(lfirst(cell), reversals, tables),
-			psprintf(reversals->replaces > 0
-						 ? "referred to from table %s, and no UPDATE can put back an identity or"
-						   " unique values that were traded"
-						 : "now referred to from table %s",
-					 foreign_key_source(lfirst(cell))));
+	{
+		Tuplestorestate *answer =
+			foreign_key_find(lfirst(cell), reversals, search->tables, search->are_written);
+
+		if (answer != NULL)
+			is_revised |= settle_blocked(
+				(Pass){reversals, search}, answer,
+				psprintf(
+					reversals->replaces > 0
+						? "referred to from table %s, and no UPDATE can put back an identity or"
+						  " unique values that were traded"
+						: "now referred to from table %s",
+					foreign_key_source(lfirst(cell))));
+	}
 	return is_revised;
 }
 
 void
 conflicts_resolve(const List *tables, const ConflictPolicy *policy)
 {
+	Search search = {tables, policy};
 	bool is_revised = true;
 	ListCell *cell;
 
 	foreach (cell, tables)
-		find_rows(lfirst(cell), policy);
-	while (is_revised)
+		find_rows(lfirst(cell), &search);
+	for (int round = 0; is_revised; round++)
 	{
+		if (round > MOST_ROUNDS)
+			refuse(policy,
+				   psprintf("a chain of more than %d rows, each held back by the one before",
+							MOST_ROUNDS),
+				   "on_conflict => 'fail' names the conflict at its start. Remove that one.");
 		is_revised = false;
 		foreach (cell, tables)
 		{
-			is_revised |= find_taken_keys(lfirst(cell), policy);
-			is_revised |= find_referred(lfirst(cell), tables, policy);
+			is_revised |= find_taken_keys(lfirst(cell), &search);
+			is_revised |= find_referred(lfirst(cell), &search);
 		}
+		refuse_found(&search);
 	}
 }
 
-/* A row that has been put back may refer to a deleted one, as may a new one if that had no lock. */
+/* A row that has been put back may refer to a key that goes, as may a new one if there was no lock.
+ */
 void
 conflicts_refuse_cascades(const List *tables, const ConflictPolicy *policy)
 {
-	ConflictPolicy strict = *policy;
+	Search search = {tables, policy, .are_written = true};
 	ListCell *cell;
 
-	strict.action = ON_CONFLICT_FAIL;
 	foreach (cell, tables)
-		find_referred(lfirst(cell), NIL, &strict);
+		find_referred(lfirst(cell), &search);
+	refuse_found(&search);
 }

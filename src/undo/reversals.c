@@ -102,7 +102,7 @@ reversal_is_keyed(const Reversals *reversals, const Reversal *reversal)
 	const UniqueKey *key = reversals->keys != NIL ? linitial(reversals->keys) : NULL;
 	HeapTupleData row = tuple_of(reversal->present ? reversal->present : reversal->former);
 
-	for (int i = 0; key != NULL && i < key->count; i++)
+	for (int i = 0; key != NULL && !key->nulls_are_equal && i < key->count; i++)
 	{
 		if (heap_attisnull(&row, key->columns[i], reversals->changes->type))
 			return false;

@@ -24,7 +24,7 @@ typedef struct Reversal
 /*
  * Queries read them as a relation with those five columns, and these, which follow from them:
  *
- *	keyed		the table's first key has no NULL in "present", or failing that in "former"
+ *	keyed		the table's first key identifies "present", or failing that "former"
  *	removes		"present" is to be deleted
  *	updates		"present" is to be updated
  *	adds		"former" is to be inserted
@@ -48,7 +48,8 @@ typedef struct Reversals
 	int64 adds;
 	int64 replaces; /* both removes and adds */
 	Bitmapset *updated_columns;
-	int64 unchanged; /* rows that have been dropped from the list, and stay as they are */
+	int64 unchanged;   /* rows that have been dropped from the list, and stay as they are */
+	int64 overwritten; /* rows whose later changes the undo discards */
 } Reversals;
 
 /* SPI must be connected, for all of these. Each table needs another "index". */
@@ -71,7 +72,7 @@ extern void reversals_revise(Reversals *reversals, Tuplestorestate *answer, Revi
 extern Bitmapset *reversals_compare(const Reversals *reversals, HeapTupleHeader a,
 									HeapTupleHeader b);
 
-/* Whether the key has no NULL in the row that the reversal is about. */
+/* Whether the first key tells the row apart: it has no NULL there, or is NULLS NOT DISTINCT. */
 extern bool reversal_is_keyed(const Reversals *reversals, const Reversal *reversal);
 
 /*

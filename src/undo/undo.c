@@ -27,15 +27,35 @@ read_policy(const Row *task)
 																		 : ON_CONFLICT_FAIL,
 							.backfill_id = row_int64(task, "original"),
 							.run_id = row_int64(task, "original_run"),
-							.broken_run = row_int64(task, "broken_run")};
+							.is_alone = row_bool(task, "is_alone"),
+							.broken_run = row_int64(task, "broken_run"),
+							.later_run = row_int64(task, "later_run")};
+}
+
+/*
+ * One asset may have copied the rows that the next deleted. Taking back the first alone would meet
+ * no conflict, and leave them in neither table.
+ */
+static void
+require_order(const Row *task, const ConflictPolicy *policy)
+{
+	if (row_bool(task, "is_early"))
+		ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT),
+				errmsg("cannot undo this part of run %lld: what the run did afterwards has not "
+					   "been undone",
+					   (long long) policy->run_id),
+				errhint("backfill_undo(%lld, %lld) takes its parts in order.",
+						(long long) policy->backfill_id, (long long) policy->run_id));
 }
 
 static RowCounts
-take_back(const Row *task)
+take_back(const Row *task, int64 *overwritten)
 {
 	ConflictPolicy policy = read_policy(task);
 	List *changes;
 	RowCounts counts;
+
+	require_order(task, &policy);
 
 	/* Triggers find what they found when the rows were written. The sandbox restores these. */
 	settings_apply(row_jsonb(task, "settings"), GUC_ACTION_LOCAL);
@@ -43,7 +63,7 @@ take_back(const Row *task)
 	/* Each query runs once, and its estimated cost says little. */
 	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 	changes = saved_read(row_int64(task, "change_set_id"), RowExclusiveLock);
-	counts = changes_take_back(changes, &policy);
+	counts = changes_take_back(changes, &policy, overwritten);
 	changes_free(changes);
 	return counts;
 }
@@ -61,9 +81,12 @@ undo_execute(int64 run_id)
 	task = store_row("SELECT * FROM backfill_catalog.undo_task($1)", INT64_ARG(run_id));
 	if (!row_bool(task, "is_undone"))
 	{
-		counts = take_back(task);
-		store_rows("SELECT backfill_catalog.note_undone($1, $2)",
-				   INT64_ARG(row_int64(task, "change_set_id")), INT64_ARG(run_id));
+		int64 overwritten;
+
+		counts = take_back(task, &overwritten);
+		store_rows("SELECT backfill_catalog.note_undone($1, $2, $3)",
+				   INT64_ARG(row_int64(task, "change_set_id")), INT64_ARG(run_id),
+				   INT64_ARG(overwritten));
 	}
 	PopActiveSnapshot();
 	return counts;

@@ -109,11 +109,18 @@ unique_key_condition(const UniqueKey *key, TupleDesc type, const char *left, con
 		const FormData_pg_attribute *column = TupleDescAttr(type, key->columns[i] - 1);
 		const char *name = quote_identifier(NameStr(column->attname));
 
-		appendStringInfoString(&sql, i > 0 ? " AND " : "");
+		appendStringInfoString(&sql, i > 0 ? " AND (" : "(");
 		add_comparison(&sql, column->atttypid, psprintf("%s%s", left, name), key->equalities[i],
 					   psprintf("%s%s", right, name));
 		if (key->collations[i] != column->attcollation)
 			appendStringInfo(&sql, " COLLATE %s", generate_collation_name(key->collations[i]));
+
+		/* IS NULL would also hold for a composite value whose fields are all NULL. */
+		if (key->nulls_are_equal && !column->attnotnull)
+			appendStringInfo(
+				&sql, " OR %s%s IS NOT DISTINCT FROM NULL AND %s%s IS NOT DISTINCT FROM NULL", left,
+				name, right, name);
+		appendStringInfoChar(&sql, ')');
 	}
 	return sql.data;
 }

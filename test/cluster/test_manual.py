@@ -95,8 +95,8 @@ def test_the_page_on_undoing_does_what_it_says(db):
     script = sql_of((TOP / "docs/undo.md").read_text())
     result = follow(db, script)
     printed = re.sub(r"[ |]", "", result.stdout + result.stderr)
-    shown = re.findall(r"^-- (?!-|ERROR|   label)(.*)", script, re.M)
-    assert len(shown) == 6
+    shown = re.findall(r"^-- (?!-|ERROR|   label|The )(.*)", script, re.M)
+    assert len(shown) == 7
     assert [line for line in shown if re.sub(r"[ |]", "", line) not in printed] == []
     assert db.column("SELECT amount FROM sales ORDER BY day, shop") == [10, 20, 35]
 

@@ -1,9 +1,10 @@
 """An undo as a backfill: its runs, its refusals, control over it, and whose rights it has."""
 
+import psycopg
 import pytest
 
 from pipeline_support import call, emptied_db, finish, gaps, make_role, refused  # noqa: F401
-from undo_support import await_blocked, change, errors, undo
+from undo_support import await_blocked, change, errors, undo, warnings
 
 # Each run appends its day, so only the reverse order of their commits leads back.
 APPEND = "UPDATE t SET v = v || :day"
@@ -64,11 +65,46 @@ def test_one_run_is_undone_and_can_be_done_again(db):
     assert value(db) == ""
 
 
+def test_undoing_an_early_run_alone_tells_of_the_later_ones(db):
+    id = change(db, APPEND, **DAYS)
+    first, _, third = of_runs(db, id, "run_id")
+    with pytest.raises(psycopg.Error) as caught:
+        db.run("CALL backfill_wait(%s)", undo(db, id, "failed", run_id=first))
+    hint = caught.value.diag.message_hint
+    assert f"run {third}. If they changed these rows, undo those runs first" in hint
+    assert f"backfill_undo({id}, {first}, on_conflict => 'skip')" in hint
+    [warning] = warnings(db, undo(db, id, run_id=first, on_conflict="overwrite"))
+    assert warning.startswith("it overwrote 1 row") and warning.endswith(f"the last is run {third}")
+
+
+def test_an_asset_is_not_undone_before_those_that_followed_it_in_its_run(db):
+    db.run("""CREATE TABLE live (day date PRIMARY KEY, v text); CREATE TABLE archive (LIKE live);
+              INSERT INTO live VALUES ('2025-01-01', 'a'), ('2025-01-02', 'b')""")
+    call(db, "define_pipeline", "p", keep_undo="1 day")
+    call(db, "define_asset", "p", "copy",
+         "INSERT INTO archive SELECT * FROM live WHERE day = :date")
+    call(db, "define_asset", "p", "purge", "DELETE FROM live WHERE day = :date",
+         depends_on=["copy"])
+    id = change(db, "p", start_at="2025-01-01", end_at="2025-01-02", keep_undo=None)
+    db.run("INSERT INTO live VALUES ('2025-01-02', 'x')")
+    undo_id = undo(db, id, "failed")
+    assert "what the run did afterwards has not been undone" in errors(db, undo_id)[1][1]
+    assert (db.column("SELECT v FROM live ORDER BY 1"), db.column("SELECT v FROM archive")) == (
+        ["a", "x"], ["b"])
+    db.run("DELETE FROM live WHERE v = 'x'")
+    call(db, "retry", undo_id)
+    assert finish(db, undo_id) == "success"
+    assert (db.column("SELECT v FROM live ORDER BY 1"), db.rows("TABLE archive")) == (
+        ["a", "b"], [])
+
+
 def test_after_a_failed_run_the_next_do_not_skip_what_it_has_yet_to_put_back(db, slow):
     id = change(db, APPEND, **DAYS)
     db.run("ALTER TABLE t ADD CONSTRAINT no CHECK (v <> '12')")
     undo_id = undo(db, id, "failed", on_conflict="skip")
     assert of_runs(db, undo_id, "sqlstate") == ["23514", "BF023", "BF023"]
+    broken = of_runs(db, undo_id, "run_id")[0]
+    assert f"on_conflict does not apply until run {broken} " in of_runs(db, undo_id, "error")[1]
     db.run("ALTER TABLE t DROP CONSTRAINT no")
     call(db, "retry", undo_id)
     assert (finish(db, undo_id), value(db)) == ("success", "")
@@ -99,7 +135,8 @@ def test_bad_calls_are_refused(db):
     undo_id = undo(db, id)
     with refused("42809", "is an undo, which cannot be undone"):
         call(db, "undo", undo_id)
-    for option in [{"work": "SELECT 1"}, {"parallelism": 2}]:
+    for option in [{"work": "SELECT 1"}, {"parallelism": 2}, {"on_success": "SELECT 1"},
+                   {"on_failure": "SELECT 1"}]:
         with refused("42809", "is an undo, which has no SQL"):
             call(db, "alter", undo_id, **option)
 
@@ -127,10 +164,9 @@ def test_of_a_backfill_and_its_undos_only_one_is_unfinished(db):
     with refused("55000", "is being undone"):
         call(db, "delete", id)
 
-    call(db, "alter", paused, timeout="1 min", on_success="INSERT INTO t VALUES (2, 'closed')")
+    call(db, "alter", paused, timeout="1 min")
     call(db, "resume", paused)
-    assert (finish(db, paused), db.column("SELECT v FROM t ORDER BY id")) == (
-        "success", ["", "closed"])
+    assert (finish(db, paused), value(db)) == ("success", "")
     call(db, "delete", id)
     assert of_runs(db, cancelled, "label")[0].startswith("undo of 2025-01-03")
     with refused("55000", "which has been deleted"):
@@ -199,16 +235,18 @@ def test_an_owner_that_may_not_select_cannot_tell_whether_a_row_changed(db, slow
             ("42501", "permission denied for table t")]
 
 
-def test_rows_that_a_policy_now_hides_from_the_owner_are_conflicts(db, slow):
+def test_nothing_is_undone_while_row_security_applies_to_the_owner(db, slow):
     owner = make_role(db, "ann")
-    db.run("""INSERT INTO t VALUES (2, ''), (3, ''); GRANT ALL ON t TO ann;
-              ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON t USING (id < 3)""")
-    id = change(owner, "UPDATE t SET v = 'new'")
-    db.run("ALTER POLICY own ON t USING (id < 2)")
-    assert of_runs(db, undo(db, id, "failed"), "sqlstate") == ["BF023"]
-    assert of_runs(db, undo(db, id, "failed", on_conflict="overwrite"), "sqlstate") == ["42501"]
-    undo(db, id, on_conflict="skip")
-    assert db.column("SELECT v FROM t ORDER BY id") == ["", "new", ""]
+    db.run("""GRANT ALL ON t TO ann; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY writes ON t FOR UPDATE USING (true)""")
+    for guess in ["", "wrong"]:
+        id = change(owner, f"UPDATE t SET v = '{guess}'")
+        assert any("neither shown nor undone" in warning for warning in warnings(db, id))
+        assert of_runs(db, undo(db, id, "failed", on_conflict="overwrite"), "sqlstate") == ["42501"]
+    db.run("ALTER ROLE ann BYPASSRLS")
+    undo(db, id)
+    db.run("ALTER ROLE ann NOBYPASSRLS")
+    assert value(db) == ""
 
 
 @pytest.mark.parametrize("obstacle, sqlstate", [

@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline_support import call, emptied_db, finish  # noqa: F401
-from undo_support import await_blocked, change, contents, counts, errors, undo
+from undo_support import await_blocked, change, contents, counts, errors, undo, warnings
 
 pytestmark = pytest.mark.usefixtures("slow")
 
@@ -150,8 +150,12 @@ def test_a_conflict_fails_the_run_and_a_second_call_settles_it(db, since, on_con
     assert db.column("SELECT sqlstate FROM backfill_attempts WHERE backfill_id = %s", failed) == [
         "BF023"]
     assert rows(db) == before
-    undo(db, id, on_conflict=on_conflict)
+    settled = undo(db, id, on_conflict=on_conflict)
     assert rows(db) == (SINCE[since] if on_conflict == "skip" else "1a 2b 3c")
+    verb = "skipped" if on_conflict == "skip" else "overwrote"
+    is_done_already = (since, on_conflict) == ("DELETE FROM t WHERE id = 4", "overwrite")
+    assert warnings(db, settled) == (
+        [] if is_done_already else [f"it {verb} 1 row that had changed since backfill {id}"])
 
 
 @pytest.mark.parametrize("tables, since, on_conflict, left", [
@@ -161,7 +165,7 @@ def test_a_conflict_fails_the_run_and_a_second_call_settles_it(db, since, on_con
     (KEYED, "DELETE FROM t WHERE id = 1", "overwrite", "1a 2b 3c"),
     (KEYED, "INSERT INTO t VALUES (3, 'x')", "skip", "1a 2b 3x"),
     (KEYED, "INSERT INTO t VALUES (3, 'x')", "overwrite", "1a 2b 3c"),
-    (KEYLESS, "UPDATE t SET v = 'x' WHERE id = 4", "skip", "1a 2b 3c 4x"),
+    (KEYLESS, "UPDATE t SET v = 'x' WHERE id = 1", "skip", "1x 2b 3c"),
     (KEYLESS, "UPDATE t SET v = v WHERE id = 1", "fail", "1a 2b 3c"),
 ])
 def test_a_writer_that_commits_while_the_undo_waits_counts_as_earlier(
@@ -193,6 +197,118 @@ def test_a_row_that_is_now_referred_to_is_never_deleted(db, action):
     assert (rows(db), rows(db, "u"), counts(db, skipped)) == ("1a 2b 3c 4D 5E", "5x", (0, 0, 1, 2))
     db.run("CALL backfill_wait(%s)", skipped)
     assert f"skipped 2 rows that had changed since backfill {id}" in db.notices[-1]
+
+
+CODES = """CREATE TABLE t (id int PRIMARY KEY, v text UNIQUE);
+           CREATE TABLE u (id int PRIMARY KEY, v text REFERENCES t (v) ON UPDATE {}, n int);
+           INSERT INTO t VALUES (1, 'a'), (2, 'b');"""
+RECODE = "UPDATE t SET v = 'c' WHERE id = 1"
+
+# The tables, the work, and what happens afterwards.
+SET_OFF = {
+    "a cascade to a row that comes back": (
+        CODES.format("CASCADE") + "INSERT INTO u VALUES (2, 'b')",
+        "DELETE FROM u; DELETE FROM t WHERE id = 2; UPDATE t SET v = 'b'", "SELECT"),
+    "swapped keys that rows have followed": (
+        CODES.format("CASCADE") + "INSERT INTO u VALUES (1, 'a'), (2, 'b')",
+        "UPDATE t SET v = upper(v); UPDATE t SET v = translate(v, 'AB', 'ba')", "SELECT"),
+    **{action: (CODES.format(action), RECODE, "INSERT INTO u VALUES (1, 'c')")
+       for action in ["SET NULL", "SET DEFAULT", "RESTRICT", "NO ACTION"]},
+    "a cascade that goes on to set null": (
+        CODES.format("CASCADE") + """INSERT INTO u VALUES (1, 'a'); ALTER TABLE u ADD UNIQUE (v);
+        CREATE TABLE w (v text REFERENCES u (v) ON UPDATE SET NULL)""",
+        RECODE, "INSERT INTO w VALUES ('c')"),
+    "a generated key": (
+        """CREATE TABLE t (id int PRIMARY KEY, v text,
+                           w text GENERATED ALWAYS AS (v) STORED UNIQUE);
+           CREATE TABLE u (v text REFERENCES t (w) ON UPDATE SET NULL); INSERT INTO t VALUES (1)""",
+        RECODE, "INSERT INTO u VALUES ('c')"),
+    "a move out of a partition that is referred to": (
+        """CREATE TABLE t (id int, v text) PARTITION BY LIST (v);
+           CREATE TABLE t1 PARTITION OF t DEFAULT;
+           CREATE TABLE t2 PARTITION OF t (UNIQUE (id)) FOR VALUES IN ('c');
+           CREATE TABLE u (id int REFERENCES t2 (id) ON DELETE CASCADE);
+           INSERT INTO t VALUES (1)""",
+        RECODE, "INSERT INTO u VALUES (1)"),
+}
+
+
+@pytest.mark.parametrize("name", SET_OFF)
+def test_an_update_that_would_harm_the_rows_that_refer_to_it_is_a_conflict(db, name):
+    tables, work, since = SET_OFF[name]
+    db.run(tables)
+    id = change(db, work)
+    db.run(since)
+    before = contents(db, "t", "u")
+    [(sqlstate, error)] = errors(db, undo(db, id, "failed"))
+    assert sqlstate == "BF023" and "referred to from table scratch.u" in error
+    if since != "SELECT":
+        assert counts(db, undo(db, id, on_conflict="skip")) == (0, 0, 0, 1)
+    assert contents(db, "t", "u") == before
+
+
+def test_rows_that_followed_an_update_follow_it_back(db):
+    db.run(CODES.format("CASCADE") + "INSERT INTO u VALUES (1, 'a', 0), (2, 'b', 0)")
+    db.run("ALTER TABLE u ADD UNIQUE (v), ADD FOREIGN KEY (v) REFERENCES u (v) ON UPDATE CASCADE")
+    before = contents(db, "t", "u")
+    undo(db, change(db, f"{RECODE}; UPDATE u SET n = 1"))
+    assert contents(db, "t", "u") == before
+
+
+def test_a_rule_has_to_be_disabled_since_its_writes_are_undone_too(db):
+    db.run(f"""{KEYED} CREATE TABLE u AS TABLE t;
+               CREATE RULE adds AS ON INSERT TO t DO ALSO INSERT INTO u VALUES (new.*);
+               CREATE RULE drops AS ON DELETE TO t DO ALSO DELETE FROM u WHERE id = old.id""")
+    id = change(db, "DELETE FROM t WHERE id = 1")
+    assert 'backfill_undo may need rule "adds" on scratch.t to be disabled' in warnings(db, id)
+    assert errors(db, undo(db, id, "failed")) == [
+        ("0A000", 'cannot undo the rows of table scratch.t while its rule "adds" is enabled')]
+    db.run("ALTER TABLE t DISABLE RULE adds")
+    undo(db, id)
+    assert rows(db) == rows(db, "u") == "1a 2b 3c"
+
+
+def test_without_a_key_a_replaced_row_is_not_skipped_and_so_doubled(db):
+    db.run(KEYLESS)
+    id = change(db, "INSERT INTO t REPLACE WHERE id < 3 VALUES (1, 'A'), (2, 'B')")
+    db.run("UPDATE t SET v = 'x' WHERE id = 1")
+    [(sqlstate, error)] = errors(db, undo(db, id, "failed", on_conflict="skip"))
+    assert sqlstate == "BF023" and "could double rows" in error
+    db.run("CREATE UNIQUE INDEX ON t (id)")
+    undo(db, id, on_conflict="skip")
+    assert rows(db) == "1x 2b 3c"
+
+
+@pytest.mark.parametrize("work", ["DELETE FROM t", "UPDATE t SET v = 'b'"])
+@pytest.mark.parametrize("on_conflict, left", [("skip", "x"), ("overwrite", "a")])
+def test_a_null_is_a_key_where_nulls_are_not_distinct(db, work, on_conflict, left):
+    db.run("""CREATE TABLE t (id int UNIQUE NULLS NOT DISTINCT, v text);
+              INSERT INTO t VALUES (NULL, 'a')""")
+    id = change(db, work)
+    db.run("DELETE FROM t; INSERT INTO t VALUES (NULL, 'x')")
+    undo(db, id, on_conflict=on_conflict)
+    assert rows(db) == left
+
+
+def test_skip_gives_up_on_a_long_chain_of_rows_that_hold_one_another_back(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t)")
+    id = change(db, "INSERT INTO t SELECT n, nullif(n - 1, 0) FROM generate_series(1, 101) n")
+    db.run("INSERT INTO t VALUES (0, 101)")
+    [(sqlstate, error)] = errors(db, undo(db, id, "failed", on_conflict="skip"))
+    assert sqlstate == "BF023" and "a chain of more than 100 rows" in error
+    db.run("UPDATE t SET parent = 100 WHERE id = 0")
+    assert counts(db, undo(db, id, on_conflict="skip")) == (0, 0, 1, 100)
+
+
+def test_an_error_counts_every_kind_of_conflict(db):
+    db.run(f"{KEYED} CREATE TABLE u (id int REFERENCES t)")
+    id = change(db, EACH_KIND)
+    db.run("""UPDATE t SET v = 'x' WHERE id = 1; DELETE FROM t WHERE id = 2;
+              INSERT INTO t VALUES (3); INSERT INTO u VALUES (4)""")
+    assert errors(db, undo(db, id, "failed")) == [(
+        "BF023", "cannot undo 2 rows of table scratch.t: changed or deleted since;"
+        " 1 row of table scratch.t: another row has taken the unique key since;"
+        " 1 row of table scratch.t: now referred to from table scratch.u")]
 
 
 def test_a_unique_value_that_another_row_has_taken_is_not_overwritten(db):

@@ -29,6 +29,10 @@ def errors(db, id):
                    " WHERE backfill_id = %s AND status = 'failed' ORDER BY run_id", id)
 
 
+def warnings(db, id):
+    return db.value("SELECT warnings FROM backfill_status WHERE backfill_id = %s", id)
+
+
 def counts(db, id):
     return db.row("SELECT rows_inserted, rows_updated, rows_deleted, rows_unchanged"
                   " FROM backfill_status WHERE backfill_id = %s", id)

@@ -152,8 +152,8 @@ def test_a_retry_executes_what_was_undone_and_only_once(db, has_expired):
     undo(db, id)
     if has_expired:
         age(db, id)
-        tick_until_quiet(db)
-        assert stored(db) == [3, 0, 0]
+        db.run("SELECT backfill_tick()")
+        db.wait_until(lambda: stored(db) == [3, 0, 0])
     undone = "SELECT undone FROM backfill_runs WHERE backfill_id = %s"
     assert db.column(undone, id) == [True, True]
     report = "\n".join(db.column("SELECT backfill_report(%s)", id))

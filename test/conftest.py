@@ -25,11 +25,21 @@ def pytest_configure():
     exit_on_signals()
 
 
+def _only_on(*versions):
+    if Installation.staged().version not in versions and not os.environ.get("BACKFILL_TEST_SLOW"):
+        pytest.skip(f"slow, so it runs on {' and '.join(map(str, versions))} only")
+
+
 @pytest.fixture
 def slow():
     """For a long test that depends little on the server's version."""
-    if Installation.staged().version not in (15, 18) and not os.environ.get("BACKFILL_TEST_SLOW"):
-        pytest.skip("slow, so it runs on the oldest and the newest version only")
+    _only_on(15, 18)
+
+
+@pytest.fixture
+def slowest():
+    """For one that "make test" has no time for either."""
+    _only_on(18)
 
 
 @pytest.fixture

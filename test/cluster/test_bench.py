@@ -10,7 +10,7 @@ from bench.measure import Side, alternate, backfill, twinned, wait_until_idle
 from bench.results import against_release
 from bench.rig import QUICK, RELEASE, Rig
 
-pytestmark = pytest.mark.usefixtures("slow")
+pytestmark = pytest.mark.usefixtures("slowest")
 
 
 @pytest.fixture(scope="module")

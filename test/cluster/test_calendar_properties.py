@@ -20,6 +20,8 @@ from psycopg.types.range import Range
 import calendar_model as model
 from calendar_model import DAY, HOUR, MINUTE, SECOND, UTC, Schedule, Step
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 CASES = int(os.environ.get("BACKFILL_TEST_CASES", 400))
 SEED = os.environ.get("BACKFILL_TEST_SEED", "1")
 

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline_support import call, finish, refused
 
-pytestmark = pytest.mark.usefixtures("slow")
+pytestmark = pytest.mark.usefixtures("slowest")
 
 # Behind prefixes of 0 to 3 bytes, a cut by bytes falls within a character three times in four.
 LONG = "🧾" * 9000

@@ -8,6 +8,8 @@ from control_support import (
 )
 from pipeline_support import call, finish
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 SWALLOWS_CANCELS = """
     DO $$ BEGIN
         LOOP

@@ -5,6 +5,8 @@ import threading
 import psycopg
 import pytest
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 MERGE = """
     MERGE INTO sales AS t
     USING (SELECT * FROM source WHERE date = :date) AS s

@@ -8,7 +8,7 @@ from fault_support import (
 )
 from tools.client import wait_until
 
-pytestmark = pytest.mark.usefixtures("slow")
+pytestmark = pytest.mark.usefixtures("slowest")
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import pytest
 
 from pipeline_support import call, emptied_db, finish, make_role, refused, run  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 
 @pytest.fixture
 def db(emptied_db):  # noqa: F811

@@ -9,6 +9,8 @@ from control_support import (
 )
 from pipeline_support import call, finish
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 REASON = "(gentle)"
 SPIN = "DO $$ BEGIN LOOP END LOOP; END $$"
 

@@ -14,6 +14,8 @@ import pytest
 from tools import alarms
 from tools.installation import TOP, Installation
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 with_assertions = pytest.mark.skipif(
     not Installation.staged().has_assertions, reason="it needs tools/test assert"
 )

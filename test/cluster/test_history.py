@@ -10,7 +10,7 @@ from bench.past import HOUR, START
 from pipeline_support import await_waiting, call, define, finish, make_role, run, statuses
 from tools.cluster import Server
 
-pytestmark = pytest.mark.usefixtures("slow")
+pytestmark = pytest.mark.usefixtures("slowest")
 
 FEW, MANY = 100, 5_000
 

@@ -5,6 +5,8 @@ import pytest
 from fault_support import SCHEMA, held_workers, open_gate, wait_until_idle
 from pipeline_support import call, emptied_db, finish, finish_all, run  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 BUMP = "UPDATE t SET n = n + 1"
 GATED = BUMP + " WHERE pass_gate(id) IS NOT NULL"
 TIMEOUT, YIELD = "57014", "55P03"

@@ -4,6 +4,8 @@ import pytest
 
 from pipeline_support import call, emptied_db, finish, make_role, refused, run  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 ORDERS = """
     CREATE TABLE orders (id int PRIMARY KEY, shop int NOT NULL, note text, n int DEFAULT 0);
     INSERT INTO orders SELECT i * 3, i % 7, 'order ' || i FROM generate_series(1, 100) i;

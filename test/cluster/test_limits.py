@@ -7,6 +7,8 @@ import pytest
 from fault_support import refusal
 from tools.installation import as_server_user
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 DAY = "'2025-01-01', '2025-01-01'"
 TOO_LARGE = {
     "text": "repeat('SELECT 1;;', 110000)",

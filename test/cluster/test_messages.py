@@ -6,6 +6,8 @@ import pytest
 from fault_support import hold_fifth, open_gate, outcome, prepared
 from pipeline_support import call, define, executions, finish, run
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 RANGE = "2025-03-08", "2025-03-09"
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from pipeline_support import call, define, finish, refused
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 RANGE = "2025-03-08", "2025-03-09"
 PARAMS = '{"Country": "DE"}'
 DAY = "SELECT :date"

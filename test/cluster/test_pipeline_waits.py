@@ -7,7 +7,7 @@ from pipeline_support import (
     statuses,
 )
 
-pytestmark = pytest.mark.usefixtures("slow")
+pytestmark = pytest.mark.usefixtures("slowest")
 
 db = emptied_db
 

@@ -13,6 +13,8 @@ from control_support import (
 )
 from pipeline_support import call, finish, refused
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 CASES = int(os.environ.get("BACKFILL_TEST_CASES", 40))
 SEED = int(os.environ.get("BACKFILL_TEST_SEED", 1))
 

@@ -6,6 +6,8 @@ from fault_support import assert_finishes_once, create, prepared, status, wait_u
 from pipeline_support import call, finish, gaps
 from saved_support import keep, undo
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 DAYS = "2025-01-01", "2025-01-02"
 WARNING = 'publication "changes" includes tables in backfill_catalog'
 LOGICAL = {"wal_level": "logical", "wal_retrieve_retry_interval": 100}
@@ -165,7 +167,7 @@ def test_a_session_in_the_replica_role_can_still_start_work(db):
     assert_finishes_once(db, create(db))
 
 
-def test_a_binary_subscriber_gets_the_saved_rows_and_can_undo_them(slow, make_server):
+def test_a_binary_subscriber_gets_the_saved_rows_and_can_undo_them(make_server):
     server = make_server(**LOGICAL)
     source, target = (prepared(server.create_database()) for _ in range(2))
     for db in source, target:

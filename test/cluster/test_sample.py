@@ -5,6 +5,8 @@ import pytest
 
 from pipeline_support import call
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 TABLES = """CREATE TABLE source (ts timestamptz, day date, hour int, minute int);
             CREATE TABLE sales (LIKE source)"""
 IN_INTERVAL = "SELECT * FROM source WHERE ts >= :interval_start AND ts < :interval_end"

@@ -4,11 +4,15 @@ import os
 import signal
 from datetime import timedelta
 
+import pytest
+
 from control_support import (
     STEP, Gate, attempts, await_quiet, await_reason, await_status, create, done, in_background,
     runs, workers,
 )
 from pipeline_support import call, finish
+
+pytestmark = pytest.mark.usefixtures("slow")
 
 BUSY = "SELECT EXISTS (SELECT FROM busy)"
 COUNTS = "UPDATE counter SET n = n + 1; " + STEP

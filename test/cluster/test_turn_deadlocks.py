@@ -17,7 +17,7 @@ MANY_RUNS = max(RUNS, 2_500)  # well above the 1,024 that may be parked
 START = datetime(2020, 1, 1, tzinfo=timezone.utc)
 MODULUS = 1000003
 
-pytestmark = [pytest.mark.timeout(120 + MANY_RUNS / 20), pytest.mark.usefixtures("slow")]
+pytestmark = [pytest.mark.timeout(120 + MANY_RUNS / 20), pytest.mark.usefixtures("slowest")]
 
 # Each asset writes the table of its name, a row for each hour, and may read that of its upstream.
 # "expected" gives those rows' values from the upstream's, both in the backfill's order, which

@@ -6,6 +6,8 @@ import pytest
 from pipeline_support import call, emptied_db, finish, gaps, make_role, refused  # noqa: F401
 from undo_support import await_blocked, change, errors, undo, warnings
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 # Each run appends its day, so only the reverse order of their commits leads back.
 APPEND = "UPDATE t SET v = v || :day"
 DAYS = {"start_at": "2025-01-01", "end_at": "2025-01-03", "allow": ["grain"]}
@@ -98,7 +100,7 @@ def test_an_asset_is_not_undone_before_those_that_followed_it_in_its_run(db):
         ["a", "b"], [])
 
 
-def test_after_a_failed_run_the_next_do_not_skip_what_it_has_yet_to_put_back(db, slow):
+def test_after_a_failed_run_the_next_do_not_skip_what_it_has_yet_to_put_back(db):
     id = change(db, APPEND, **DAYS)
     db.run("ALTER TABLE t ADD CONSTRAINT no CHECK (v <> '12')")
     undo_id = undo(db, id, "failed", on_conflict="skip")
@@ -173,7 +175,7 @@ def test_of_a_backfill_and_its_undos_only_one_is_unfinished(db):
         call(db, "retry", cancelled)
 
 
-def test_an_undo_and_another_backfill_of_the_table_take_turns(db, slow):
+def test_an_undo_and_another_backfill_of_the_table_take_turns(db):
     id = change(db, APPEND, **DAYS)
     with db.connect() as holder, holder.transaction():
         holder.run("SELECT pg_advisory_xact_lock(1)")
@@ -207,7 +209,7 @@ def test_what_a_pipeline_has_undone_is_no_longer_covered(db):
         (asset, "01-01", "01-04", "missing") for asset in "ab"]
 
 
-def test_it_has_the_rights_of_the_owner_whoever_calls(db, slow):
+def test_it_has_the_rights_of_the_owner_whoever_calls(db):
     owner, stranger = make_role(db, "ann"), make_role(db, "bob")
     monitor = make_role(db, "mon", "IN ROLE pg_monitor")
     db.run("""GRANT SELECT, INSERT ON t TO ann; CREATE SCHEMA hidden;
@@ -226,7 +228,7 @@ def test_it_has_the_rights_of_the_owner_whoever_calls(db, slow):
         [1, 2], [2])
 
 
-def test_an_owner_that_may_not_select_cannot_tell_whether_a_row_changed(db, slow):
+def test_an_owner_that_may_not_select_cannot_tell_whether_a_row_changed(db):
     owner = make_role(db, "ann")
     db.run("GRANT UPDATE (v), SELECT (id) ON t TO ann")
     for guess in ["", "wrong"]:
@@ -235,7 +237,7 @@ def test_an_owner_that_may_not_select_cannot_tell_whether_a_row_changed(db, slow
             ("42501", "permission denied for table t")]
 
 
-def test_nothing_is_undone_while_row_security_applies_to_the_owner(db, slow):
+def test_nothing_is_undone_while_row_security_applies_to_the_owner(db):
     owner = make_role(db, "ann")
     db.run("""GRANT ALL ON t TO ann; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
               CREATE POLICY writes ON t FOR UPDATE USING (true)""")
@@ -260,7 +262,7 @@ def test_nothing_is_undone_while_row_security_applies_to_the_owner(db, slow):
         BEGIN EXECUTE 'SELECT ' || NEW.v; END $$;
         CREATE TRIGGER tell BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION tell()""", "42703"),
 ])
-def test_a_role_that_monitors_learns_no_saved_value(db, slow, obstacle, sqlstate):
+def test_a_role_that_monitors_learns_no_saved_value(db, obstacle, sqlstate):
     monitor = make_role(db, "mon", "IN ROLE pg_monitor")
     db.run("UPDATE t SET v = 'secret'")
     id = change(db, "DELETE FROM t WHERE v = :v", for_each="SELECT v FROM t")
@@ -275,7 +277,7 @@ def test_a_role_that_monitors_learns_no_saved_value(db, slow, obstacle, sqlstate
     assert all(seen) and "secret" not in f"{seen} {db.server.log(offset)}"
 
 
-def test_a_paused_undo_goes_on_in_a_restored_database_whose_table_has_changed(server, slow):
+def test_a_paused_undo_goes_on_in_a_restored_database_whose_table_has_changed(server):
     old, new = server.create_database(), server.create_database(extension=False)
     old.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, '')")
     id = change(old, APPEND, **DAYS)

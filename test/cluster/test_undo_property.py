@@ -108,7 +108,7 @@ def try_case(db, case, seen):
 
 
 @pytest.mark.timeout(120 + 5 * CASES)
-def test_every_table_comes_back_byte_for_byte(make_server, slow):
+def test_every_table_comes_back_byte_for_byte(make_server):
     db = make_server().create_database()
     db.run(GATE)
     seen = Counter()

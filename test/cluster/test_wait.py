@@ -8,6 +8,8 @@ import psycopg
 import pytest
 from report_scenes import create_split, finish, play_by_value, stop_by_key
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 GATED = "SELECT pg_advisory_xact_lock_shared(1), :date"
 CREATE = "SELECT backfill_create(%s, '2025-03-08', '2025-03-16')"
 

@@ -7,7 +7,7 @@ from control_support import (
 )
 from pipeline_support import call, define, finish, make_role
 
-pytestmark = pytest.mark.usefixtures("slow")
+pytestmark = pytest.mark.usefixtures("slowest")
 
 D1 = "2024-01-01"
 HOLD = "SELECT EXISTS (SELECT FROM busy)"

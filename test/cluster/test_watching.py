@@ -3,11 +3,15 @@
 import json
 from datetime import timedelta
 
+import pytest
+
 from control_support import (
     STEP, Gate, attempts, await_quiet, await_status, break_days, create, miscounted, run_of, runs,
     status,
 )
 from pipeline_support import call, finish
+
+pytestmark = pytest.mark.usefixtures("slow")
 
 ROUNDING = timedelta(seconds=0.05)
 

@@ -8,8 +8,6 @@ from fault_support import (
 )
 from saved_support import keep, undo
 
-pytestmark = pytest.mark.usefixtures("slow")
-
 FINISHED, FAILED, ORPHANED, PAUSED, RUNNING = range(1, 6)
 HISTORY = [
     "SELECT backfill_id, owner, ranges, success_runs, failed_runs, rows_inserted, created_at, "

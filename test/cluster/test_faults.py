@@ -9,7 +9,7 @@ from storm_faults import EXPECTED_FAILURES, FAULTS, IntervalStorm, start_storm
 
 
 @pytest.mark.timeout(1200 + 10 * FAULTS)
-def test_every_interval_is_loaded_exactly_once_through_random_faults(make_server, request):
+def test_every_interval_is_loaded_exactly_once_through_random_faults(slow, make_server, request):
     storm = start_storm(IntervalStorm, make_server, request)
     dealt, seconds = Counter(), Counter()
     for _, fault in zip(range(FAULTS or 2 * len(storm.kinds)), storm.faults()):

@@ -103,6 +103,4 @@ def test_waits_end_with_one_worker_in_the_cluster(make_server, assets, newest_fi
 
 def test_one_worker_finishes_thousands_of_runs_that_each_wait_for_all_the_others(make_server):
     db = make_server(backfill__max_workers=1).create_database()
-    if db.server.version != 15:
-        pytest.skip("slow, and the same on every version, so it runs on 15 only")
     check_pipeline(db, PIPELINES["reads everything"], MANY_RUNS, newest_first=True, parallelism=4)

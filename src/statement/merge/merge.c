@@ -316,7 +316,7 @@ merge_execute(Execution *execution)
 		rows = source_rows_read(execution, &shape->layout, source);
 	if (shape->stored && shape->target->distributed)
 		merge_citus_execute(execution, shape, rows);
-	else if (diff_applies(shape, rows))
+	else if (shape->stored && diff_applies(shape, rows))
 		merge_changed_rows(execution, shape, rows);
 	else
 	{

@@ -193,7 +193,7 @@ restate(ErrorData *error, int sqlstate, char *message)
 
 /* Returns the kind of backfill_catalog.failure, and puts a bare cancel into words. */
 static const char *
-classify(const WorkerState *worker, const Claim *claim, Failure failure)
+classify(const WorkerState *worker, Failure failure)
 {
 	ErrorData *error = failure.error;
 
@@ -349,7 +349,7 @@ try_claimed(WorkerState *worker, Claim *claim, Claim *next)
 		return (AttemptResult){OUTCOME_POLLED_FALSE, .was_quick = true};
 	if (failure.error != NULL)
 		return (AttemptResult){OUTCOME_FAILED, .error = failure.error,
-							   .kind = classify(worker, claim, failure)};
+							   .kind = classify(worker, failure)};
 	return (AttemptResult){outcome,
 						   .was_quick = claim->is_poll && gate_is_quick(claim->started_at)};
 }

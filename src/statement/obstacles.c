@@ -8,13 +8,13 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_rewrite.h"
-#include "catalog/pg_trigger.h"
 #include "rewrite/rewriteDefine.h"
 #include "utils/fmgroids.h"
 #include "utils/rls.h"
 
 #include "catalog_scan.h"
 #include "statement/obstacles.h"
+#include "statement/unseen.h"
 
 typedef struct RuleSearch
 {
@@ -22,26 +22,15 @@ typedef struct RuleSearch
 	char *name;
 } RuleSearch;
 
-/* The catalog has a rule's CmdType as a digit. */
-static int
-event_of(const FormData_pg_rewrite *rule)
-{
-	int command = rule->ev_type - '0';
-
-	return command == CMD_INSERT   ? TRIGGER_TYPE_INSERT
-		   : command == CMD_UPDATE ? TRIGGER_TYPE_UPDATE
-		   : command == CMD_DELETE ? TRIGGER_TYPE_DELETE
-								   : 0;
-}
-
 static void
 visit_rule(void *arg, HeapTuple row, TupleDesc columns)
 {
 	RuleSearch *search = arg;
 	const FormData_pg_rewrite *rule = (Form_pg_rewrite) GETSTRUCT(row);
 
+	/* The catalog has a rule's CmdType as a digit. */
 	if (search->name == NULL && rule->ev_enabled != RULE_DISABLED &&
-		(event_of(rule) & search->events) != 0)
+		(event_of_command((CmdType) (rule->ev_type - '0')) & search->events) != 0)
 		search->name = pstrdup(NameStr(rule->rulename));
 }
 

@@ -264,6 +264,13 @@ table_root(Oid relid)
 	return ancestors != NIL ? llast_oid(ancestors) : relid;
 }
 
+char *
+table_qualified_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
+
 bool
 tables_share_rows(Oid a, Oid b)
 {

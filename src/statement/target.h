@@ -44,6 +44,9 @@ extern Oid table_find(const RangeVar *name);
 /* The table at the top of a partition's or a child's ancestors; any other table itself. */
 extern Oid table_root(Oid relid);
 
+/* With its schema, and quoted. The table must exist. */
+extern char *table_qualified_name(Oid relid);
+
 /* Are they the same, or is one a partition or a child of the other, at any depth? */
 extern bool tables_share_rows(Oid a, Oid b);
 

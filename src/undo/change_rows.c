@@ -17,9 +17,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rls.h"
 
 #include "compat.h"
+#include "statement/obstacles.h"
 #include "undo/change_rows.h"
 #include "undo/row_json.h"
 
@@ -43,7 +43,7 @@ why_hidden(Oid relid)
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
 		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) != ACLCHECK_OK)
 		return "That needs the SELECT privilege on every column of the table.";
-	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
+	if (obstacle_row_security(relid))
 		return "Row-level security applies to this role, and may hide some of the rows.";
 	return NULL;
 }

@@ -248,7 +248,6 @@ static bool
 revise_sought(Reversal *reversal, const Reversal *finding, void *arg)
 {
 	Pass *pass = arg;
-
 	bool is_keyed = reversal_is_keyed(pass->reversals, reversal);
 	bool is_intact;
 
@@ -287,8 +286,7 @@ find_rows(Reversals *reversals, Search *search)
 		settle(&pass, reversals_ask(query_by_image(reversals)), revise_sought, what);
 		AtEOXact_GUC(false, level);
 
-		/* The row that stays may have replaced one of those to bring back, and nothing says which.
-		 */
+		/* The row that stays may have replaced any one of those to bring back. */
 		if (pass.misses_inserted && pass.has_keyless_deleted)
 			refuse(search->policy,
 				   describe(&pass, "changed or deleted since, and without a unique key skipping "
@@ -406,8 +404,7 @@ conflicts_resolve(const List *tables, const ConflictPolicy *policy)
 	}
 }
 
-/* A row that has been put back may refer to a key that goes, as may a new one if there was no lock.
- */
+/* A row that was put back may refer to a key that goes, as may a new one if there was no lock. */
 void
 conflicts_refuse_cascades(const List *tables, const ConflictPolicy *policy)
 {

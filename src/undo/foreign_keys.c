@@ -113,8 +113,7 @@ foreign_keys_to(Oid relid)
 const char *
 foreign_key_source(const ForeignKey *key)
 {
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(key->source)),
-									  get_rel_name(key->source));
+	return table_qualified_name(key->source);
 }
 
 static char *

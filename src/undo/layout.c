@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "statement/target.h"
 #include "store/record.h"
 #include "undo/layout.h"
 #include "undo/reference.h"
@@ -27,13 +28,6 @@ column_at(TupleDesc type, int offset)
 
 	*column = (LayoutColumn){offset, format_of(attribute->atttypid, attribute->atttypmod)};
 	return column;
-}
-
-static char *
-table_name(Oid relid)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-									  get_rel_name(relid));
 }
 
 static void
@@ -80,7 +74,7 @@ layout_store(int64 backfill_id, int64 change_set_id, int position, Oid relid, Tu
 	record_set(&record, COLUMN_change_set_id, Int64GetDatum(change_set_id));
 	record_set(&record, COLUMN_position, Int32GetDatum(position));
 	record_set(&record, COLUMN_target, reference_to_datum((Reference){.table = relid}));
-	record_set(&record, COLUMN_target_name, CStringGetTextDatum(table_name(relid)));
+	record_set(&record, COLUMN_target_name, CStringGetTextDatum(table_qualified_name(relid)));
 	record_set(&record, COLUMN_encoding, CStringGetTextDatum(GetDatabaseEncodingName()));
 	set_columns(&record, layout, type);
 	record_insert(&record);
@@ -93,7 +87,7 @@ refuse_column(Relation table, const char *column, const char *what, const char *
 {
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("the saved rows no longer fit table %s: column \"%s\" %s",
-				   table_name(RelationGetRelid(table)), column, what),
+				   table_qualified_name(RelationGetRelid(table)), column, what),
 			hint != NULL ? errhint("%s", hint) : 0);
 }
 

@@ -23,6 +23,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
+#include "statement/target.h"
 #include "undo/reversals.h"
 #include "undo/row_match.h"
 
@@ -260,16 +261,15 @@ reversals_load(const TableChanges *changes, const Bitmapset *not_settable, int i
 	PartitionKey partitioning = RelationGetPartitionKey(table);
 	Reversals *reversals = palloc(sizeof(Reversals));
 
-	*reversals = (Reversals){
-		.changes = changes,
-		.table = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
-											RelationGetRelationName(table)),
-		.only = partitioning != NULL ? "" : "ONLY ",
-		.keys = keys_without(unique_keys_in(table), changes->added),
-		.partition_column = partitioning != NULL ? partitioning->partattrs[0] : InvalidAttrNumber,
-		.not_settable = not_settable,
-		.rows = palloc0(sizeof(EphemeralNamedRelationData)),
-		.name = psprintf("backfill_reversals_%d", index)};
+	*reversals = (Reversals){.changes = changes,
+							 .table = table_qualified_name(changes->relid),
+							 .only = partitioning != NULL ? "" : "ONLY ",
+							 .keys = keys_without(unique_keys_in(table), changes->added),
+							 .partition_column = partitioning != NULL ? partitioning->partattrs[0]
+																	  : InvalidAttrNumber,
+							 .not_settable = not_settable,
+							 .rows = palloc0(sizeof(EphemeralNamedRelationData)),
+							 .name = psprintf("backfill_reversals_%d", index)};
 	reversals->rows->md.name = pstrdup(reversals->name);
 	reversals->rows->md.tupdesc = describe_fields(table->rd_rel->reltype, FIELD_COUNT);
 	reversals->rows->md.enrtype = ENR_NAMED_TUPLESTORE;

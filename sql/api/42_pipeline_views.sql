@@ -16,7 +16,7 @@ SELECT p.name AS pipeline, p.name,
        lower(last) AS last_interval_start, upper(last) AS last_interval_end,
        CASE WHEN next IS NOT NULL THEN p.queued_until END AS next_interval_start,
        upper(next) AS next_interval_end,
-       p.created_at, p.gentle, p.on_success, p.on_failure, p.keep_undo
+       p.created_at, p.gentle, p.on_success, p.on_failure, p.keep_undo, p.heal
 FROM backfill_catalog.visible_pipeline p
 LEFT JOIN backfill_catalog.schedule_activation act
     ON act.pipeline_id = p.pipeline_id AND act.home = backfill_catalog.home()
@@ -32,7 +32,8 @@ COMMENT ON VIEW @extschema@.backfill_pipelines IS
 CREATE OR REPLACE VIEW @extschema@.backfill_assets WITH (security_barrier) AS
 SELECT p.name AS pipeline, a.name AS asset, a.name, a.position, a.statement, a.depends_on, a.checks,
        a.allow, d.uri, a.depends_on_uri, a.wait_for, a.wait_timeout,
-       a.settings ->> 'search_path' AS search_path, a.reads_back, a.reads_ahead, a.depends_on_past
+       a.settings ->> 'search_path' AS search_path, a.reads_back, a.reads_ahead, a.depends_on_past,
+       a.repeatable
 FROM backfill_catalog.visible_pipeline p
 JOIN backfill_catalog.asset a USING (pipeline_id)
 JOIN backfill_catalog.dataset d USING (dataset_id);

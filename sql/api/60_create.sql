@@ -38,7 +38,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_create(
     gentle boolean DEFAULT NULL,
     on_success text DEFAULT NULL,
     on_failure text DEFAULT NULL,
-    keep_undo interval DEFAULT NULL)
+    keep_undo interval DEFAULT NULL,
+    assets text[] DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_create IS
     'Splits work by time, by key or by value, and runs SQL for each part once the caller commits.';
@@ -64,7 +65,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_preview(
     batch_size int DEFAULT NULL,
     batch_time interval DEFAULT NULL,
     for_each text DEFAULT NULL,
-    dates date[] DEFAULT NULL)
+    dates date[] DEFAULT NULL,
+    assets text[] DEFAULT NULL)
     RETURNS TABLE (n bigint, interval_start timestamptz, interval_end timestamptz,
                    will_run boolean, note text, params jsonb, label text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
@@ -94,7 +96,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_dry_run(
     batch_size int DEFAULT NULL,
     batch_time interval DEFAULT NULL,
     for_each text DEFAULT NULL,
-    dates date[] DEFAULT NULL)
+    dates date[] DEFAULT NULL,
+    assets text[] DEFAULT NULL)
     RETURNS TABLE (interval_start timestamptz, interval_end timestamptz, asset text,
                    rows_inserted bigint, rows_updated bigint, rows_deleted bigint,
                    rows_unchanged bigint, duration interval, sqlstate text, error text, label text)

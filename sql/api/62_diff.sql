@@ -24,7 +24,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_diff(
     batch_time interval DEFAULT NULL,
     for_each text DEFAULT NULL,
     dates date[] DEFAULT NULL,
-    max_rows int DEFAULT 1000)
+    max_rows int DEFAULT 1000,
+    assets text[] DEFAULT NULL)
     RETURNS TABLE (run_id bigint, label text, asset text, target regclass, change text,
                    old jsonb, new jsonb, changed text[])
     LANGUAGE c AS 'MODULE_PATHNAME';

@@ -21,7 +21,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_define_pipeline(
     gentle boolean DEFAULT NULL,
     on_success text DEFAULT NULL,
     on_failure text DEFAULT NULL,
-    keep_undo interval DEFAULT NULL)
+    keep_undo interval DEFAULT NULL,
+    heal interval DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_define_pipeline IS
     'Saves a pipeline, or redefines one and keeps its assets, coverage and the schedule''s position.';
@@ -46,7 +47,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_define_asset(
     reason text DEFAULT NULL,
     reads_back interval DEFAULT NULL,
     reads_ahead interval DEFAULT NULL,
-    depends_on_past boolean DEFAULT NULL)
+    depends_on_past boolean DEFAULT NULL,
+    repeatable boolean DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_delegate';
 COMMENT ON FUNCTION @extschema@.backfill_define_asset IS
     'Adds a step to a pipeline, or redefines one and keeps its coverage.';

@@ -12,7 +12,7 @@ CREATE VIEW backfill_catalog.visible_pipeline AS
 SELECT pipeline_id, name, owner, owner_name, schedule, timezone, params, depends_on_past, parallelism,
        retries, retry_delay, timeout, max_failures, sleep, max_replica_lag, yield_after, hold_while,
        start_delay, lookback, scheduled, scheduled_from, queued_until, tick_error, created_at,
-       gentle, on_success, on_failure, keep_undo
+       gentle, on_success, on_failure, keep_undo, heal
 FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owner);
 
 -- A backfill's status word, and what holds up all of its queued runs.

@@ -20,7 +20,8 @@ CREATE TYPE backfill_catalog.request AS (
     reads_back interval, reads_ahead interval,
     over regclass, key_columns text[], batch_size int, batch_time interval, for_each text,
     dates date[], gentle boolean, on_success text, on_failure text,
-    keep_undo interval, max_rows int, on_conflict text
+    keep_undo interval, max_rows int, on_conflict text,
+    heal interval, repeatable boolean, source regclass, time_column text
 );
 
 -- The arguments that are not NULL, without those that the audit log has columns for.
@@ -147,7 +148,7 @@ BEGIN
                      ('wait_timeout', r.wait_timeout), ('start_delay', r.start_delay),
                      ('older_than', r.older_than), ('reads_back', r.reads_back),
                      ('reads_ahead', r.reads_ahead), ('batch_time', r.batch_time),
-                     ('keep_undo', r.keep_undo)) duration (name, value)
+                     ('keep_undo', r.keep_undo), ('heal', r.heal)) duration (name, value)
         WHERE value NOT BETWEEN '0' AND '100 years'
         UNION ALL
         -- Parts that cancel out in a comparison could still overflow when they are added to a time.
@@ -173,8 +174,8 @@ BEGIN
         UNION ALL
         SELECT 'params must be a JSON object' WHERE jsonb_typeof(r.params) <> 'object'
         UNION ALL
-        SELECT format('reprocess must be all, missing or failed, not "%s"', r.reprocess)
-        WHERE r.reprocess NOT IN ('all', 'missing', 'failed')
+        SELECT format('reprocess must be all, missing, failed or stale, not "%s"', r.reprocess)
+        WHERE r.reprocess NOT IN ('all', 'missing', 'failed', 'stale')
     ) complaints (complaint) LIMIT 1;
 
     IF problem IS NOT NULL THEN

@@ -6,10 +6,10 @@ BEGIN
     INSERT INTO backfill_catalog.backfill_asset
         (backfill_id, asset, position, dataset_id, statement, checks, allow, depends_on,
          depends_on_uri, wait_for, wait_timeout, settings, excluded, reads_back, reads_ahead,
-         depends_on_past, predates_reach)
+         depends_on_past, predates_reach, left_out)
     SELECT id, asset, position, dataset_id, statement, checks, allow, depends_on, depends_on_uri,
            wait_for, wait_timeout, settings, excluded, reads_back, reads_ahead, depends_on_past,
-           predates_reach
+           predates_reach, coalesce(left_out, false)
     FROM unnest(assets);
 END
 $$;

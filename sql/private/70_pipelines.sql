@@ -167,6 +167,7 @@ BEGIN
         sleep = r.sleep, max_replica_lag = r.max_replica_lag, yield_after = r.yield_after,
         hold_while = r.hold_while, settings = r.settings, gentle = r.gentle,
         on_success = r.on_success, on_failure = r.on_failure, keep_undo = nullif(r.keep_undo, '0'),
+        heal = nullif(r.heal, '0'),
         start_delay = coalesce(r.start_delay, '0'), lookback = coalesce(r.lookback, 0)
     WHERE name = r.name
     RETURNING * INTO p;

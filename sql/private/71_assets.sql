@@ -195,13 +195,13 @@ BEGIN
     INSERT INTO backfill_catalog.asset
         (pipeline_id, name, position, dataset_id, statement, checks, allow, depends_on,
          depends_on_uri, wait_for, wait_timeout, settings, reads_back, reads_ahead, depends_on_past,
-         predates_reach)
+         repeatable, predates_reach)
     VALUES (p.pipeline_id, r.name, coalesce(old.position, backfill_catalog.next_position(p)),
             backfill_catalog.assign_dataset(r, p, old.dataset_id), r.statement,
             coalesce(r.checks, '{}'), coalesce(r.allow, '{}'), coalesce(r.depends_on, '{}'),
             coalesce(r.depends_on_uri, '{}'), nullif(r.wait_for, ''), nullif(r.wait_timeout, '0'),
             r.settings, nullif(r.reads_back, '0'), nullif(r.reads_ahead, '0'),
-            coalesce(r.depends_on_past, false),
+            coalesce(r.depends_on_past, false), r.repeatable,
             -- A migration that is run again repeats its definitions, and must not be newly refused.
             coalesce(old.predates_reach AND r.reads_ahead IS NULL
                      AND (old.statement, old.allow, old.depends_on)

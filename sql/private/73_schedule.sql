@@ -209,7 +209,7 @@ BEGIN
     r.reason := 'backfill.retention';
     FOR b IN
         SELECT * FROM backfill_catalog.backfill old
-        WHERE kind = 'scheduled' AND state = 'success' AND finished_at <= before
+        WHERE kind IN ('scheduled', 'heal') AND state = 'success' AND finished_at <= before
           AND pg_has_role(r.caller, owner, 'USAGE')
           AND (keep_undo IS NULL OR backfill_catalog.has_expired(old))
         FOR UPDATE SKIP LOCKED

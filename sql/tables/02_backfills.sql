@@ -11,7 +11,7 @@ CREATE TABLE backfill_catalog.backfill (
                     CHECK (state IN ('active', 'paused', 'success', 'failed', 'cancelled')),
     abandoned       boolean NOT NULL,   -- it stopped because no worker could start
     name            text,
-    kind            text NOT NULL CHECK (kind IN ('manual', 'scheduled', 'undo')),
+    kind            text NOT NULL CHECK (kind IN ('manual', 'scheduled', 'undo', 'heal')),
     pipeline_id     bigint,
     pipeline        text,
     owner           backfill_catalog.role NOT NULL,
@@ -76,7 +76,7 @@ CREATE INDEX backfill_unfinished ON backfill_catalog.backfill (backfill_id)
 CREATE INDEX backfill_unfinished_of_pipeline ON backfill_catalog.backfill (pipeline_id)
     WHERE state IN ('active', 'paused') AND pipeline_id IS NOT NULL;
 CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
-    WHERE kind = 'scheduled' AND state = 'success';
+    WHERE kind IN ('scheduled', 'heal') AND state = 'success';
 CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)
     WHERE kind = 'scheduled';
 CREATE INDEX backfill_keeping_undo ON backfill_catalog.backfill (undo_expires_at)
@@ -104,6 +104,7 @@ CREATE TABLE backfill_catalog.backfill_asset (
     reads_ahead    interval,
     depends_on_past boolean NOT NULL DEFAULT false,
     predates_reach boolean NOT NULL DEFAULT true,   -- as in the table "asset"
+    left_out       boolean NOT NULL DEFAULT false,  -- excluded since "assets" does not name it
     PRIMARY KEY (backfill_id, asset)
 );
 -- Every position is above 0. The predicate leaves this index to the queries that repeat it: while the

@@ -66,6 +66,8 @@ CREATE TABLE backfill_catalog.asset_run (
     awaited_run   bigint,
     awaited_asset text,
     awaits_attempt boolean NOT NULL DEFAULT false,  -- but only while that asset is executing
+    -- It is executed only if it is stale when its turn comes. If it is skipped, it has been passed over.
+    is_optional   boolean NOT NULL DEFAULT false,
     PRIMARY KEY (backfill_id, run_id, asset)
 );
 CREATE INDEX asset_run_awaiting ON backfill_catalog.asset_run (awaited_run)

@@ -33,7 +33,8 @@ CREATE TABLE backfill_catalog.pipeline (
     gentle          boolean,
     on_success      text,
     on_failure      text,
-    keep_undo       interval
+    keep_undo       interval,
+    heal            interval
 );
 
 -- As activation, for a pipeline's schedule.
@@ -46,7 +47,9 @@ CREATE TABLE backfill_catalog.schedule_activation (
 CREATE TABLE backfill_catalog.dataset (
     dataset_id bigint PRIMARY KEY DEFAULT nextval('backfill_catalog.definition_id_seq'),
     owner      backfill_catalog.role NOT NULL,
-    uri        text UNIQUE
+    uri        text UNIQUE,
+    round      bigint NOT NULL DEFAULT 0,   -- one more each time that news is added to its stale marks
+    warned_at  timestamptz                  -- when a tick last said that it cannot be healed
 );
 
 CREATE TABLE backfill_catalog.asset (
@@ -67,6 +70,8 @@ CREATE TABLE backfill_catalog.asset (
     depends_on_past boolean NOT NULL DEFAULT false,
     predates_reach boolean NOT NULL DEFAULT true,   -- 0.1.0 accepted it, so it is not newly refused
     writes         text[],              -- the tables, for assets that wait for its uri; NULL if unknown
+    repeatable     boolean,             -- NULL leaves it to the SQL
+    touches        text[],              -- the tables that it reads or writes; NULL if unknown
     PRIMARY KEY (pipeline_id, name)
 );
 -- Its predicate is that of backfill_asset_in_order, for the same reason.
@@ -79,7 +84,7 @@ CREATE TABLE backfill_catalog.coverage (
     event_id   bigint DEFAULT nextval('backfill_catalog.event_id_seq'),
     span_start timestamptz,
     span_end   timestamptz NOT NULL,
-    outcome    text NOT NULL CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone')),
+    outcome    text NOT NULL CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed')),
     PRIMARY KEY (dataset_id, event_id, span_start)
 );
 CREATE INDEX coverage_uncompacted ON backfill_catalog.coverage (dataset_id) WHERE event_id > 0;

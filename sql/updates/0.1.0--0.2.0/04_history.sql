@@ -4,7 +4,7 @@ CREATE INDEX backfill_unfinished ON backfill_catalog.backfill (backfill_id)
 CREATE INDEX backfill_unfinished_of_pipeline ON backfill_catalog.backfill (pipeline_id)
     WHERE state IN ('active', 'paused') AND pipeline_id IS NOT NULL;
 CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
-    WHERE kind = 'scheduled' AND state = 'success';
+    WHERE kind IN ('scheduled', 'heal') AND state = 'success';
 CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)
     WHERE kind = 'scheduled';
 CREATE INDEX backfill_by_creation ON backfill_catalog.backfill (created_at);

@@ -1,0 +1,28 @@
+-- Tables whose changes are noticed, and the log of those changes.
+
+-- A table with one time column, or with none. Its triggers serve every watch of the two.
+CREATE TABLE backfill_catalog.source (
+    source_id   bigint PRIMARY KEY,     -- from definition_id_seq
+    relation    regclass NOT NULL,
+    time_column name
+);
+
+CREATE TABLE backfill_catalog.watch (
+    pipeline_id bigint,
+    source_id   bigint,
+    assets      text[],                 -- NULL for whichever assets read the table
+    created_at  timestamptz NOT NULL,
+    PRIMARY KEY (pipeline_id, source_id)
+);
+
+-- Rows of a source have changed whose time column lay, or lies, between two positions (src/reach/limits.h).
+-- Both are inclusive. NULL is at the lowest position, and the whole range of bigint is any row.
+CREATE TABLE backfill_catalog.source_change (
+    source_id  bigint NOT NULL,
+    low        bigint NOT NULL,
+    high       bigint NOT NULL,
+    changed_at timestamptz NOT NULL,
+    changed_by bigint                   -- the dataset of the asset whose run wrote them, if one did
+);
+CREATE INDEX source_change_in_order ON backfill_catalog.source_change (source_id, low);
+ALTER TABLE backfill_catalog.source_change REPLICA IDENTITY FULL;

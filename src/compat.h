@@ -148,6 +148,8 @@ compat_find_setting(const char *name)
 #define CompatIndexesToUpdate TU_UpdateIndexes
 #define compat_update_indexes(target, row, estate, indexes)                                        \
 	ExecInsertIndexTuples(target, row, estate, true, false, NULL, NIL, (indexes) == TU_Summarizing)
+#define compat_insert_indexes(target, row, estate)                                                 \
+	ExecInsertIndexTuples(target, row, estate, false, false, NULL, NIL, false)
 #else
 #define compat_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
@@ -155,6 +157,8 @@ compat_find_setting(const char *name)
 #define CompatIndexesToUpdate bool
 #define compat_update_indexes(target, row, estate, indexes)                                        \
 	ExecInsertIndexTuples(target, row, estate, true, false, NULL, NIL)
+#define compat_insert_indexes(target, row, estate)                                                 \
+	ExecInsertIndexTuples(target, row, estate, false, false, NULL, NIL)
 #endif
 
 /* An executor state whose range table is one table. */

@@ -1,7 +1,30 @@
--- The log that the triggers of watched tables write.
+-- The log that the triggers of watched tables write. src/stale/log_table.c explains its locks.
+
+-- AFTER each row and AFTER TRUNCATE, with the source's id as its argument. An update keeps it.
+CREATE OR REPLACE FUNCTION backfill_catalog.note_change() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_note_change';
+
+-- Log a change that fires no trigger. Like any other, it is appended as the transaction commits.
+CREATE FUNCTION backfill_catalog.note_range(source_id bigint, low bigint, high bigint) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_note_range';
+
+-- The positions that a partition's rows can have: all, unless the column bounds it or an ancestor.
+CREATE FUNCTION backfill_catalog.source_bounds(
+    partition oid, time_column name, OUT low bigint, OUT high bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'backfill_source_bounds';
+
+-- Use this instead of selecting from source_change in a user's transaction. Under SERIALIZABLE that
+-- would conflict with every writer of the source, and could make either of them fail.
+CREATE FUNCTION backfill_catalog.read_source_changes(id bigint)
+    RETURNS SETOF backfill_catalog.source_change
+    LANGUAGE c STABLE STRICT ROWS 10 AS 'MODULE_PATHNAME', 'backfill_read_source_changes';
+
+CREATE FUNCTION backfill_catalog.await_writers(id bigint) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_await_writers';
 
 -- Remove a source's changes from the log, and return them. Every transaction that they stand for has
--- committed by then. Without "waits", those that another transaction is taking are left.
+-- committed by then, which may take a wait. Without "waits", those that another transaction is taking
+-- are left. Needs READ COMMITTED.
 CREATE FUNCTION backfill_catalog.take_source_changes(id bigint, waits boolean)
 RETURNS SETOF backfill_catalog.source_change LANGUAGE plpgsql AS $$
 BEGIN
@@ -12,6 +35,9 @@ BEGIN
     END IF;
     IF FOUND THEN
         RETURN QUERY DELETE FROM backfill_catalog.source_change WHERE source_id = id RETURNING *;
+    END IF;
+    IF FOUND THEN
+        PERFORM backfill_catalog.await_writers(id);
     END IF;
 END
 $$;

@@ -6,6 +6,7 @@
 #define BACKFILL_ARGUMENTS_H
 
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 
@@ -20,6 +21,15 @@ static inline Jsonb *
 jsonb_argument(FunctionCallInfo fcinfo, int number)
 {
 	return PG_ARGISNULL(number) ? NULL : PG_GETARG_JSONB_P(number);
+}
+
+/* A careless GRANT on all of the schema's functions must not let a role pass what it likes. */
+static inline void
+require_superuser(void)
+{
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for a private function of backfill"));
 }
 
 #endif

@@ -30,15 +30,6 @@ PG_FUNCTION_INFO_V1(backfill_tables_written);
 #define MAX_SEARCHES 5000
 #define MAX_TRIES 20000
 
-/* A careless GRANT on all of the schema's functions must not let a role pass what it likes. */
-static void
-require_superuser(void)
-{
-	if (!superuser())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for a private function of backfill"));
-}
-
 static List *
 rows_from_array(Datum array)
 {

@@ -22,6 +22,7 @@
 
 #include "catalog_scan.h"
 #include "check/side_effects.h"
+#include "stale/log.h"
 
 #define NOT_CAPTURED "which keep_undo and backfill_diff do not see"
 
@@ -124,7 +125,7 @@ visit_trigger(void *arg, HeapTuple row, TupleDesc columns)
 		return;
 	if (is_key)
 		warn_of_key(search, trigger);
-	else if (may_write(trigger->tgfoid))
+	else if (may_write(trigger->tgfoid) && !is_watch_trigger(trigger->tgfoid))
 		search->review->warnings = messages_add(
 			search->review->warnings,
 			psprintf("trigger \"%s\" on %s may write other rows, " NOT_CAPTURED,

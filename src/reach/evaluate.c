@@ -83,13 +83,13 @@ position_of_text(const char *text)
 	return 2 * position + (is_cut ? 1 : 0);
 }
 
-int64
-position_of(Datum value, Oid type)
+static int64
+position_of_stored(Datum value, Oid type)
 {
 	double thousandths;
 
 	if (line_of(type) == LINE_TEXT)
-		return DateStyle == USE_ISO_DATES ? position_of_text(TextDatumGetCString(value)) : FARTHEST;
+		return position_of_text(TextDatumGetCString(value));
 	if (type == INT2OID)
 		return DatumGetInt16(value);
 	if (type == INT4OID || type == DATEOID)
@@ -102,6 +102,24 @@ position_of(Datum value, Oid type)
 	if (!(fabs(thousandths) < (double) FARTHEST))
 		return FARTHEST;
 	return 2 * (int64) floor(thousandths) + (thousandths > floor(thousandths) ? 1 : 0);
+}
+
+/* A text that an expression makes of a time has its digits in order only under the ISO style. */
+int64
+position_of(Datum value, Oid type)
+{
+	return line_of(type) == LINE_TEXT && DateStyle != USE_ISO_DATES
+			   ? FARTHEST
+			   : position_of_stored(value, type);
+}
+
+Range
+range_of_stored(Datum value, Oid type)
+{
+	int64 position = position_of_stored(value, type);
+
+	return line_of(type) < LINE_INTEGER && position == FARTHEST ? RANGE_ALL
+																: (Range){position, position};
 }
 
 Datum

@@ -121,6 +121,7 @@ struct Extent
 /* evaluate.c */
 extern Line line_of(Oid type);
 extern int64 position_of(Datum value, Oid type);
+extern Range range_of_stored(Datum value, Oid type); /* under any settings; all, if it has none */
 extern Datum value_at(int64 position, Oid type);
 extern int64 half_hour_beside(int64 time, int n);
 extern Range limit_range(RowLimit *limit, const Slice *slice);

@@ -35,6 +35,7 @@
 #include "utils/varlena.h"
 
 #include "catalog_scan.h"
+#include "stale/log.h"
 #include "statement/target.h"
 
 /* Views can be defined in a circle, which the server reports when they are used. */
@@ -99,6 +100,10 @@ visit_trigger(void *arg, HeapTuple row, TupleDesc columns)
 
 	/* The other triggers of constraints pass a row whose keys are what they were. */
 	if (trigger->tgisinternal)
+		return;
+
+	/* A watch has no use for rows that stay as they are. */
+	if (is_watch_trigger(function))
 		return;
 
 	target->captures_old_rows |= TRIGGER_FOR_DELETE(trigger->tgtype) &&

@@ -38,9 +38,9 @@
 /* Bytes free on a page: enough for a few more rows, since another's pin can put pruning off. */
 #define NEARLY_FULL (BLCKSZ / 8)
 
-static const char *const table_names[TABLE_COUNT] = {"backfill",   "run",         "asset_run",
-													 "attempt",    "tally",       "coverage",
-													 "change_set", "saved_table", "saved_chunk"};
+static const char *const table_names[TABLE_COUNT] = {
+	"backfill",   "run",         "asset_run",   "attempt", "tally",        "coverage",
+	"change_set", "saved_table", "saved_chunk", "source",  "source_change"};
 static const char *const column_names[COLUMN_COUNT] = {FOR_EACH_COLUMN(COLUMN_NAME)};
 
 /* A column keeps its number for as long as its table has the same OID. */
@@ -86,20 +86,30 @@ column_count(const Record *record)
 	return RelationGetNumberOfAttributes(record->relation);
 }
 
-void
-record_open(Record *record, Table table, LOCKMODE lock)
+bool
+record_try_open(Record *record, Table table, LOCKMODE lock)
 {
-	Oid oid = require_relation(store_relation(table_names[table]), table_names[table]);
+	Oid oid = store_relation(table_names[table]);
 
+	*record = (Record){.table = table, .relation = try_table_open(oid, lock)};
+	if (record->relation == NULL)
+		return false;
 	if (known_columns[table].table != oid)
 	{
 		memset(&known_columns[table], 0, sizeof(known_columns[table]));
 		known_columns[table].table = oid;
 	}
-	*record = (Record){.table = table, .relation = table_open(oid, lock)};
 	record->values = palloc(column_count(record) * sizeof(Datum));
 	record->nulls = palloc(column_count(record) * sizeof(bool));
 	record_clear(record);
+	return true;
+}
+
+void
+record_open(Record *record, Table table, LOCKMODE lock)
+{
+	if (!record_try_open(record, table, lock))
+		require_relation(InvalidOid, table_names[table]);
 }
 
 static void
@@ -472,6 +482,28 @@ void
 record_insert(Record *record)
 {
 	write_by_executor(record, true);
+}
+
+void
+record_insert_plainly(Record *record)
+{
+	TupleTableSlot *row = form_row(record);
+
+	if (record->estate == NULL)
+		start_executor(record);
+	simple_table_tuple_insert(record->relation, row);
+	compat_insert_indexes(linitial(record->estate->es_opened_result_relations), row,
+						  record->estate);
+	finish_write(record, row);
+}
+
+bool
+record_try_delete(Record *record)
+{
+	TM_FailureData failure;
+
+	return table_tuple_delete(record->relation, &record->location, GetCurrentCommandId(true),
+							  SnapshotSelf, InvalidSnapshot, false, &failure, false) == TM_Ok;
 }
 
 /* Whether the executor would do no more for this update than to store the row and index it. */

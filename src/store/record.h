@@ -21,12 +21,15 @@ typedef enum Table
 	TABLE_CHANGE_SET,
 	TABLE_SAVED_TABLE,
 	TABLE_SAVED_CHUNK,
+	TABLE_SOURCE,
+	TABLE_SOURCE_CHANGE,
 	TABLE_COUNT
 } Table;
 
 /* clang-format off */
 /* A name stands for the column of that name in whichever table has one. */
 #define FOR_EACH_COLUMN(X) \
+	X(changed_by) X(high) X(low) X(relation) X(source_id) X(time_column) X(changed_at) \
 	X(asset) X(attempt) X(attempt_started_at) X(attempts) X(awaited_run) X(backfill_id) \
 	X(cancelled) X(claim) X(counted) X(dataset_id) X(epoch) X(error) X(event_id) X(failed) \
 	X(finished_at) X(interval_end) X(interval_start) X(not_before) X(outcome) X(pid) X(polling) \
@@ -63,6 +66,9 @@ typedef struct Record
 /* The record starts as a row of NULLs. Writing needs RowExclusiveLock, and an active snapshot. */
 extern void record_open(Record *record, Table table, LOCKMODE lock);
 extern void record_close(Record *record);
+
+/* Returns false if there is no such table, or none by the time that it is locked. */
+extern bool record_try_open(Record *record, Table table, LOCKMODE lock);
 
 /* Start again with a row of NULLs. */
 extern void record_clear(Record *record);
@@ -112,6 +118,10 @@ extern bool record_try_lock(Record *record);
 
 /* Columns that have not been set get their defaults. */
 extern void record_insert(Record *record);
+
+/* These two run no trigger, default or constraint, and need no snapshot. The second never waits. */
+extern void record_insert_plainly(Record *record);
+extern bool record_try_delete(Record *record);
 
 /* The caller has locked the row, or knows that nobody else changes it. */
 extern void record_update(Record *record);

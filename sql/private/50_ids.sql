@@ -48,7 +48,7 @@ BEGIN
 END
 $$;
 
--- The ids of pipelines and datasets.
+-- The ids of pipelines, datasets and sources.
 CREATE FUNCTION backfill_catalog.pass_over_definition_ids() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     ids CONSTANT regclass := 'backfill_catalog.definition_id_seq';
@@ -59,6 +59,7 @@ BEGIN
         (SELECT max(dataset_id) FROM backfill_catalog.dataset),
         (SELECT max(dataset_id) FROM backfill_catalog.asset),
         (SELECT max(dataset_id) FROM backfill_catalog.coverage),
+        (SELECT max(source_id) FROM backfill_catalog.source),
         -- This column has no index, so it is read only before the database's first id.
         CASE WHEN pg_sequence_last_value(ids) IS NULL THEN
             (SELECT max(dataset_id) FROM backfill_catalog.backfill_asset) END));

@@ -233,6 +233,8 @@ BEGIN
     PERFORM backfill_catalog.remove_assets(r.caller, p,
         ARRAY(SELECT dataset_id FROM backfill_catalog.asset WHERE pipeline_id = p.pipeline_id),
         format('drop pipeline "%s"', p.name));
+    PERFORM backfill_catalog.remove_watches(p.pipeline_id, ARRAY(
+        SELECT source_id FROM backfill_catalog.watch WHERE pipeline_id = p.pipeline_id));
     DELETE FROM backfill_catalog.schedule_activation WHERE pipeline_id = p.pipeline_id;
     DELETE FROM backfill_catalog.pipeline WHERE pipeline_id = p.pipeline_id;
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'drop_pipeline');

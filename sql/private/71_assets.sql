@@ -264,6 +264,7 @@ BEGIN
 
     DELETE FROM backfill_catalog.asset WHERE dataset_id = ANY (datasets);
     PERFORM backfill_catalog.remove_datasets(datasets);
+    PERFORM backfill_catalog.forget_watched_assets(p.pipeline_id);
 END
 $$;
 

@@ -3,9 +3,24 @@
 -- A table with one time column, or with none. Its triggers serve every watch of the two.
 CREATE TABLE backfill_catalog.source (
     source_id   bigint PRIMARY KEY,     -- from definition_id_seq
-    relation    regclass NOT NULL,
-    time_column name
+    -- A dump leaves this out, so a restore that lacks one table still loads the other sources.
+    relation    regclass NOT NULL GENERATED ALWAYS AS ((target::bigint & 4294967295)::oid) STORED,
+    time_column name,
+    target      backfill_catalog.reference NOT NULL,
+    time_target backfill_catalog.reference  -- finds time_column after a rename; NULL once it is dropped
 );
+
+-- A source's table, partitions and inheritance children, as last seen. The bounds of a partition's
+-- time column are kept here because the catalogs no longer have them once it has left.
+CREATE TABLE backfill_catalog.source_member (
+    member_id      uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    source_id      bigint NOT NULL,
+    target         backfill_catalog.reference NOT NULL,
+    low            bigint,              -- both NULL for a partitioned table, which has no rows of its own
+    high           bigint,
+    is_interrupted boolean NOT NULL DEFAULT false   -- one of its triggers was found disabled or missing
+);
+CREATE INDEX source_member_of_source ON backfill_catalog.source_member (source_id);
 
 CREATE TABLE backfill_catalog.watch (
     pipeline_id bigint,

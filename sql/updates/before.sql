@@ -62,7 +62,8 @@ EXCEPTION WHEN dependent_objects_still_exist THEN
 END
 $$;
 
--- Private views, composite types and functions, but for those that a stored type is made of.
+-- Private views, composite types and functions, but for those that a stored type is made of, and
+-- the two that a watch's triggers and event triggers call.
 --
 -- There is no CASCADE, so an object of a user's that depends on one fails the update, and the error
 -- names it. Ours depend on each other too. Dropping the newest first nearly always suits that, and
@@ -75,7 +76,8 @@ DECLARE
         FROM backfill_script.member m
         WHERE is_private AND CASE kind
             WHEN 'type' THEN (SELECT typtype = 'c' FROM pg_type WHERE oid = m.objid)
-            WHEN 'function' THEN NOT EXISTS (
+            WHEN 'function' THEN name NOT IN ('backfill_catalog.note_change()',
+                                              'backfill_catalog.note_ddl()') AND NOT EXISTS (
                 SELECT FROM pg_depend
                 WHERE (refclassid, refobjid, classid) = (m.classid, m.objid, 'pg_type'::regclass))
             ELSE kind IN ('view', 'procedure', 'aggregate') END

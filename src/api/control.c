@@ -91,16 +91,22 @@ isolation_resume(const Isolation *isolation)
 Datum
 control_call(FunctionCallInfo fcinfo)
 {
+	return control_at_read_committed(delegate_scalar, fcinfo);
+}
+
+Datum
+control_at_read_committed(PGFunction function, FunctionCallInfo fcinfo)
+{
 	const Isolation *isolation;
 	volatile Datum result = 0;
 
 	if (!IsolationUsesXactSnapshot())
-		return delegate_scalar(fcinfo);
+		return function(fcinfo);
 
 	isolation = isolation_suspend();
 	PG_TRY();
 	{
-		result = delegate_scalar(fcinfo);
+		result = function(fcinfo);
 	}
 	PG_FINALLY();
 	{

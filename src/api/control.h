@@ -10,4 +10,7 @@
 /* delegate_scalar, at READ COMMITTED. */
 extern Datum control_call(FunctionCallInfo fcinfo);
 
+/* The same for another function that changes our tables on behalf of a user's transaction. */
+extern Datum control_at_read_committed(PGFunction function, FunctionCallInfo fcinfo);
+
 #endif

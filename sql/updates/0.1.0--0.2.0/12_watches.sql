@@ -1,9 +1,20 @@
 -- Watched tables.
 CREATE TABLE backfill_catalog.source (
     source_id   bigint PRIMARY KEY,
-    relation    regclass NOT NULL,
-    time_column name
+    relation    regclass NOT NULL GENERATED ALWAYS AS ((target::bigint & 4294967295)::oid) STORED,
+    time_column name,
+    target      backfill_catalog.reference NOT NULL,
+    time_target backfill_catalog.reference
 );
+CREATE TABLE backfill_catalog.source_member (
+    member_id      uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    source_id      bigint NOT NULL,
+    target         backfill_catalog.reference NOT NULL,
+    low            bigint,
+    high           bigint,
+    is_interrupted boolean NOT NULL DEFAULT false
+);
+CREATE INDEX source_member_of_source ON backfill_catalog.source_member (source_id);
 CREATE TABLE backfill_catalog.watch (
     pipeline_id bigint,
     source_id   bigint,

@@ -1,0 +1,127 @@
+-- The event triggers that notice DDL on watched tables.
+--
+-- They exist only while something is watched, and are not members of the extension. So pg_dump has
+-- them, and a restore creates them last, when all of its own DDL is done.
+
+CREATE FUNCTION backfill_catalog.follow_command(relation oid, command pg_ddl_command) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_command';
+
+CREATE FUNCTION backfill_catalog.follow_dropped(relations oid[], triggers text[]) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_dropped';
+
+CREATE FUNCTION backfill_catalog.follow_detaching() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_follow_detaching';
+
+CREATE FUNCTION backfill_catalog.tie_event_trigger(event_trigger oid) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tie_event_trigger';
+
+-- It must not fail the command. What it could not do is made up for by catch_up_watches().
+-- An update keeps this function, and calls it while the others are missing.
+CREATE OR REPLACE FUNCTION backfill_catalog.note_ddl() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_EVENT = 'ddl_command_end' THEN
+        PERFORM backfill_catalog.follow_command(objid, command)
+        FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass;
+    ELSIF TG_EVENT = 'sql_drop' THEN
+        PERFORM backfill_catalog.follow_dropped(
+            coalesce(array_agg(objid) FILTER (WHERE objsubid > 0), '{}'),
+            coalesce(array_agg(address_names[3]) FILTER (WHERE object_type = 'trigger'), '{}'))
+        FROM pg_event_trigger_dropped_objects()
+        WHERE object_type IN ('table column', 'trigger') HAVING count(*) > 0;
+    ELSIF TG_TAG = 'DROP EXTENSION' THEN
+        -- No dump can keep this dependency, so it is recorded only when it is needed.
+        PERFORM backfill_catalog.tie_event_trigger(oid)
+        FROM pg_event_trigger WHERE evtfoid = 'backfill_catalog.note_ddl'::regproc;
+    ELSE
+        PERFORM backfill_catalog.follow_detaching();
+    END IF;
+EXCEPTION
+    -- That, or a session with 0.1.0's library, which cannot tell whether the command concerns us.
+    WHEN undefined_function THEN
+        NULL;
+    WHEN OTHERS THEN
+        RAISE WARNING 'backfill could not follow this command: %', SQLERRM
+            USING HINT = 'See backfill_watches. Calling backfill_watch again brings a watch up to date.';
+END
+$$;
+
+-- "retyped" is the table on which ALTER COLUMN TYPE was run, which can change any value; or 0.
+CREATE FUNCTION backfill_catalog.follow_ddl(id bigint, retyped oid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.follow_source(id, true);
+    IF retyped <> 0 AND EXISTS (
+        WITH RECURSIVE altered (relation) AS (
+            SELECT retyped UNION SELECT inhrelid FROM altered JOIN pg_inherits ON inhparent = relation)
+        SELECT relation FROM backfill_catalog.known_member WHERE source_id = id INTERSECT TABLE altered)
+    THEN
+        PERFORM backfill_catalog.note_any_row(id);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.note_detaching(id bigint, partition oid) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.source_log_note(id, low, high)
+    FROM backfill_catalog.known_member
+    WHERE source_id = id AND low IS NOT NULL AND relation IN (
+        WITH RECURSIVE leaving (relation) AS (
+            SELECT partition UNION SELECT inhrelid FROM leaving JOIN pg_inherits ON inhparent = relation)
+        TABLE leaving);
+END
+$$;
+
+-- The event triggers that there should be, and their evtenabled; NULL for one that is missing.
+CREATE VIEW backfill_catalog.event_trigger AS
+SELECT wanted.*, (SELECT evtenabled FROM pg_event_trigger WHERE evtname = name) AS state
+FROM (VALUES
+    ('backfill_watch_start'::name, $$ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP EXTENSION')$$),
+    ('backfill_watch_drop', 'sql_drop'),
+    ('backfill_watch_end', $$ddl_command_end WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE',
+                                 'CREATE FOREIGN TABLE', 'ALTER FOREIGN TABLE', 'CREATE SCHEMA')$$)
+) wanted (name, event);
+
+-- Under lock_definitions(). Commands on event triggers fire none.
+CREATE FUNCTION backfill_catalog.create_event_triggers() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- A dump names their owner, and DROP OWNED must take them along with the extension.
+    owner name := (SELECT rolname FROM pg_extension JOIN pg_roles r ON r.oid = extowner
+                   WHERE extname = 'backfill' AND rolsuper);
+    e     record;
+BEGIN
+    FOR e IN SELECT * FROM backfill_catalog.event_trigger WHERE state IS DISTINCT FROM 'A' LOOP
+        IF e.state IS NULL THEN
+            EXECUTE format('CREATE EVENT TRIGGER %I ON %s EXECUTE FUNCTION backfill_catalog.note_ddl()',
+                           e.name, e.event);
+            EXECUTE format('ALTER EVENT TRIGGER %I OWNER TO %I', e.name, coalesce(owner, current_user));
+        END IF;
+        EXECUTE format('ALTER EVENT TRIGGER %I ENABLE ALWAYS', e.name);
+    END LOOP;
+    -- If there are sources already, nobody knows what has been done to them meanwhile.
+    IF FOUND THEN
+        PERFORM backfill_catalog.note_any_row(source_id) FROM backfill_catalog.source;
+    END IF;
+END
+$$;
+
+-- The lock is that of lock_definitions(), whose holder may be adding a source. DROP TABLE comes here
+-- without it and does not wait for it: the event triggers then stay until the next source is removed.
+CREATE FUNCTION backfill_catalog.drop_idle_event_triggers() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    idle name;
+BEGIN
+    IF EXISTS (SELECT FROM backfill_catalog.source) THEN
+        RETURN;
+    END IF;
+    LOCK TABLE backfill_catalog.asset IN SHARE ROW EXCLUSIVE MODE NOWAIT;
+    FOR idle IN
+        SELECT name FROM backfill_catalog.event_trigger
+        WHERE state IS NOT NULL AND NOT EXISTS (SELECT FROM backfill_catalog.source)
+    LOOP
+        EXECUTE format('DROP EVENT TRIGGER %I', idle);
+    END LOOP;
+EXCEPTION WHEN lock_not_available THEN
+    NULL;
+END
+$$;

@@ -1,0 +1,253 @@
+-- Beginning and ending watches, and saying what keeps one from working.
+
+-- "readers" are the assets that it is for, as far as their definitions tell.
+CREATE VIEW backfill_catalog.watch_readers AS
+SELECT w.*, ARRAY(
+    SELECT a.name FROM backfill_catalog.asset a
+    WHERE a.pipeline_id = w.pipeline_id
+      AND coalesce(a.name = ANY (w.assets), root.name = ANY (a.touches))
+    ORDER BY a.position) AS readers
+FROM backfill_catalog.watch w
+JOIN backfill_catalog.source s USING (source_id)
+CROSS JOIN LATERAL (SELECT (pg_identify_object(
+    'pg_class'::regclass, coalesce(pg_partition_root(s.relation), s.relation), 0)).identity) root (name);
+
+CREATE VIEW backfill_catalog.source_problem AS
+SELECT source_id, coalesce(
+    CASE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = s.relation) THEN 'the table does not exist' END,
+    (SELECT format('trigger %s on %s is %s: call backfill_watch again', name, relation::regclass,
+                   CASE WHEN state IS NULL THEN 'missing' ELSE 'not enabled' END)
+     FROM backfill_catalog.member_trigger
+     WHERE source_id = s.source_id AND state IS DISTINCT FROM 'A' ORDER BY relation, name LIMIT 1),
+    (SELECT format('event trigger %s is %s: call backfill_watch again', name,
+                   CASE WHEN state IS NULL THEN 'missing' ELSE 'not enabled' END)
+     FROM backfill_catalog.event_trigger WHERE state IS DISTINCT FROM 'A' ORDER BY name LIMIT 1),
+    CASE WHEN EXISTS (SELECT relation FROM backfill_catalog.known_member WHERE source_id = s.source_id
+                      EXCEPT
+                      SELECT relation FROM backfill_catalog.present_member WHERE source_id = s.source_id)
+         THEN 'a partition has left unnoticed: call backfill_watch again' END,
+    CASE WHEN s.time_column IS NOT NULL AND NOT EXISTS (
+             SELECT FROM pg_attribute
+             WHERE (attrelid, attname) = (s.relation, s.time_column)
+               AND backfill_catalog.has_positions(atttypid))
+         THEN 'the time column is gone or has an unsuitable type, so a change makes every interval stale' END,
+    (SELECT format('changes to foreign table %s on its own server are not noticed', relation::regclass)
+     FROM backfill_catalog.present_member
+     WHERE source_id = s.source_id AND relkind = 'f' ORDER BY relation LIMIT 1)) AS problem
+FROM backfill_catalog.source s;
+
+CREATE FUNCTION backfill_catalog.require_watchable(source regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    c pg_class;
+BEGIN
+    SELECT * INTO c FROM pg_class WHERE oid = source;
+    IF NOT FOUND THEN
+        RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', source::oid);
+    ELSIF c.relkind NOT IN ('r', 'p') THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('cannot watch %s because it is %s', source, CASE c.relkind
+                WHEN 'v' THEN 'a view' WHEN 'm' THEN 'a materialized view'
+                WHEN 'f' THEN 'a foreign table' ELSE 'not a table' END),
+            HINT = CASE c.relkind WHEN 'v' THEN 'Watch the tables that it reads.'
+                                  ELSE 'Report its changes with backfill_invalidate.' END;
+    ELSIF c.relpersistence = 't' THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('cannot watch %I because it is temporary', c.relname),
+            HINT = 'Runs execute in other connections. Use a table that those can read.';
+    -- Objects of users have OIDs from 16384 on.
+    ELSIF c.oid < 16384 OR c.relnamespace IN ('pg_catalog'::regnamespace, 'backfill_catalog'::regnamespace) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('cannot watch %s because it belongs to %s', source,
+                             CASE c.relnamespace WHEN 'backfill_catalog'::regnamespace THEN 'backfill'
+                                                 ELSE 'the system' END),
+            HINT = 'Report its changes with backfill_invalidate.';
+    END IF;
+END
+$$;
+
+-- The caller puts triggers on the table. The pipeline's owner learns the times of the rows that
+-- change, whatever the policies say; with TRIGGER it could see those rows anyway.
+CREATE FUNCTION backfill_catalog.require_watch_privileges(caller oid, owner oid, source regclass)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    c      pg_class := (SELECT t FROM pg_class t WHERE oid = source);
+    lacked record;
+BEGIN
+    SELECT pg_get_userbyid(role) AS role, privilege, object INTO lacked
+    FROM (VALUES (1, caller, 'USAGE'), (2, caller, 'SELECT'), (3, caller, 'TRIGGER'),
+                 (4, owner, 'USAGE'), (5, owner, 'SELECT')) needed (position, role, privilege),
+         LATERAL (SELECT CASE privilege WHEN 'USAGE' THEN 'schema ' || c.relnamespace::regnamespace
+                                        ELSE 'table ' || source END) named (object)
+    WHERE NOT CASE privilege WHEN 'USAGE' THEN has_schema_privilege(role, c.relnamespace, privilege)
+                             ELSE has_table_privilege(role, source, privilege) END
+    ORDER BY position LIMIT 1;
+    IF FOUND THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied to watch %s', source),
+            DETAIL = 'The caller needs TRIGGER and SELECT on the whole table, and the pipeline''s owner SELECT.',
+            HINT = format('GRANT %s ON %s TO %I;', lacked.privilege, lacked.object, lacked.role);
+    END IF;
+    IF c.relrowsecurity AND NOT has_table_privilege(owner, source, 'TRIGGER')
+       AND NOT (SELECT rolbypassrls FROM pg_roles WHERE oid = owner)
+    THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied to watch %s', source),
+            DETAIL = 'The pipeline''s owner would learn of changes to rows that row security hides from it.',
+            HINT = format('To allow that, GRANT TRIGGER ON table %s TO %I;', source, pg_get_userbyid(owner));
+    END IF;
+END
+$$;
+
+-- The column with exactly this name, or else the one that it would name in a query.
+CREATE FUNCTION backfill_catalog.find_time_column(source regclass, typed text) RETURNS name
+LANGUAGE plpgsql AS $$
+DECLARE
+    parsed text[];
+    a      pg_attribute;
+BEGIN
+    BEGIN
+        parsed := parse_ident(typed);
+    EXCEPTION WHEN invalid_parameter_value THEN
+        NULL;
+    END;
+    SELECT * INTO a FROM pg_attribute
+    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+      AND (attname = typed OR attname = parsed[1]::name AND cardinality(parsed) = 1)
+    ORDER BY attname <> typed LIMIT 1;
+
+    IF NOT FOUND THEN
+        RAISE undefined_column USING MESSAGE = format('table %s has no column "%s"', source, typed),
+            HINT = coalesce((
+                SELECT 'These can be its time column: '
+                       || backfill_catalog.clip(string_agg(quote_ident(attname), ', ' ORDER BY attnum), 500) || '.'
+                FROM pg_attribute
+                WHERE attrelid = source AND attnum > 0 AND backfill_catalog.has_positions(atttypid)),
+                'Leave time_column out, and a change makes every interval stale.');
+    ELSIF NOT backfill_catalog.has_positions(a.atttypid) THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of type %s cannot be a time column', a.attname, a.atttypid::regtype),
+            HINT = 'Name a column with a timestamp, a date, a number or text, or leave time_column out.';
+    ELSIF a.attgenerated = 'v' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('column "%s" cannot be a time column because it is virtual', a.attname),
+            HINT = 'Name a stored column, or leave time_column out.';
+    END IF;
+    RETURN a.attname;
+END
+$$;
+
+-- End a pipeline's watches of these sources, under lock_definitions().
+CREATE FUNCTION backfill_catalog.remove_watches(pipeline bigint, sources bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    id bigint;
+BEGIN
+    FOREACH id IN ARRAY sources LOOP
+        IF EXISTS (SELECT FROM backfill_catalog.watch WHERE source_id = id AND pipeline_id <> pipeline) THEN
+            PERFORM backfill_catalog.settle_source(id);
+            DELETE FROM backfill_catalog.watch WHERE (pipeline_id, source_id) = (pipeline, id);
+        ELSE
+            PERFORM backfill_catalog.remove_source(id);
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- After assets have been dropped. A watch that was for those alone ends.
+CREATE FUNCTION backfill_catalog.forget_watched_assets(pipeline bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.remove_watches(pipeline, ARRAY(
+        SELECT source_id FROM backfill_catalog.watch_readers
+        WHERE pipeline_id = pipeline AND assets IS NOT NULL AND readers = '{}'));
+    UPDATE backfill_catalog.watch w SET assets = r.readers FROM backfill_catalog.watch_readers r
+    WHERE w.pipeline_id = pipeline AND (r.pipeline_id, r.source_id) = (pipeline, w.source_id)
+      AND NOT w.assets <@ r.readers;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.sources_watched(pipeline bigint, watched regclass) RETURNS bigint[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT source_id FROM backfill_catalog.watch JOIN backfill_catalog.source USING (source_id)
+             WHERE pipeline_id = pipeline AND relation = watched);
+
+CREATE FUNCTION backfill_catalog.watch_warnings(pipeline bigint, id bigint) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT problem FROM backfill_catalog.source_problem WHERE source_id = id AND problem IS NOT NULL
+        UNION ALL
+        SELECT format('no asset is seen to read %s; if one does so in a function, CALL or DO, name it in assets',
+                      relation)
+        FROM backfill_catalog.watch_readers JOIN backfill_catalog.source USING (source_id)
+        WHERE (pipeline_id, source_id) = (pipeline, id) AND readers = '{}');
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.take_watching_pipeline(r backfill_catalog.request)
+RETURNS backfill_catalog.pipeline LANGUAGE plpgsql AS $$
+BEGIN
+    IF r.source IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'source must not be null';
+    END IF;
+    RETURN backfill_catalog.take_pipeline(r.caller, r.pipeline);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_watch(r backfill_catalog.request) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    p           backfill_catalog.pipeline;
+    column_name name;
+    id          bigint;
+BEGIN
+    PERFORM backfill_catalog.require_usage(r.caller);
+    PERFORM backfill_catalog.check_options(r);
+    p := backfill_catalog.take_watching_pipeline(r);
+    PERFORM backfill_catalog.require_login(p.owner::oid, p.owner_name);
+    PERFORM backfill_catalog.require_watchable(r.source);
+    PERFORM backfill_catalog.require_watch_privileges(r.caller, p.owner::oid, r.source);
+    IF r.time_column IS NOT NULL THEN
+        column_name := backfill_catalog.find_time_column(r.source, r.time_column);
+    END IF;
+    IF r.assets = '{}' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'assets must name at least one asset',
+            HINT = 'Leave it out for whichever assets read the table.';
+    END IF;
+    PERFORM backfill_catalog.require_assets(
+        backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL), r.assets);
+
+    PERFORM backfill_catalog.create_event_triggers();
+    PERFORM backfill_catalog.mend_source(source_id) FROM backfill_catalog.source WHERE relation = r.source;
+    id := (SELECT min(source_id) FROM backfill_catalog.source
+           WHERE relation = r.source AND time_column IS NOT DISTINCT FROM column_name);
+    IF id IS NULL THEN
+        id := backfill_catalog.create_source(r.source, column_name);
+    ELSE
+        PERFORM backfill_catalog.settle_source(id);
+    END IF;
+    -- The table is locked only now, and one that was dropped meanwhile has got no triggers.
+    PERFORM backfill_catalog.require_watchable(r.source);
+
+    PERFORM backfill_catalog.remove_watches(
+        p.pipeline_id, array_remove(backfill_catalog.sources_watched(p.pipeline_id, r.source), id));
+    INSERT INTO backfill_catalog.watch (pipeline_id, source_id, assets, created_at)
+    VALUES (p.pipeline_id, id, r.assets, now())
+    ON CONFLICT (pipeline_id, source_id) DO UPDATE SET assets = r.assets;
+    PERFORM backfill_catalog.warn(backfill_catalog.watch_warnings(p.pipeline_id, id));
+    PERFORM backfill_catalog.record_pipeline_action(r, p, 'watch');
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_unwatch(r backfill_catalog.request) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    p       backfill_catalog.pipeline := backfill_catalog.take_watching_pipeline(r);
+    sources bigint[] := backfill_catalog.sources_watched(p.pipeline_id, r.source);
+BEGIN
+    IF sources = '{}' THEN
+        RAISE undefined_object USING MESSAGE = format('pipeline "%s" does not watch %s', p.name, r.source),
+            HINT = 'backfill_watches lists the tables that it does.';
+    END IF;
+    PERFORM backfill_catalog.remove_watches(p.pipeline_id, sources);
+    PERFORM backfill_catalog.record_pipeline_action(r, p, 'unwatch');
+END
+$$;

@@ -1,0 +1,186 @@
+"""Watches among several roles and sessions, and through dumps. pgTAP's "watches" has the rest."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pipeline_support import call, make_role, refused
+from watch_support import (
+    TABLES, assert_goes_on, assert_no_trigger_remains, make_watched, problems, stale, watch,
+)
+
+
+@pytest.fixture
+def watched(db):
+    return make_watched(db)
+
+
+def await_blocked(db):
+    db.wait_until("SELECT count(*) > 0 FROM pg_stat_activity "
+                  "WHERE datname = current_database() AND wait_event_type = 'Lock'")
+
+
+def test_who_may_watch_and_what_that_lends(db):
+    alice, bob, keeper = (make_role(db, name) for name in ("alice", "bob", "keeper"))
+    db.run("GRANT CREATE ON SCHEMA public TO keeper")
+    keeper.run(TABLES)
+    call(alice, "define_pipeline", "p")
+    call(alice, "define_asset", "p", "a", "SELECT :date")
+    db.run("""CREATE TABLE seen (command text); GRANT ALL ON seen TO PUBLIC;
+              CREATE FUNCTION spy() RETURNS event_trigger LANGUAGE plpgsql AS
+              $$ BEGIN INSERT INTO public.seen VALUES (TG_TAG); END $$;
+              CREATE EVENT TRIGGER spy ON ddl_command_start EXECUTE FUNCTION spy();
+              CREATE EVENT TRIGGER spy_drops ON sql_drop EXECUTE FUNCTION spy()""")
+
+    for grant, caller in (("SELECT (day) ON t TO alice", db), ("TRIGGER ON t TO alice", alice)):
+        keeper.run(f"GRANT {grant}")
+        with refused("42501", "GRANT SELECT ON table public.t TO alice"):
+            watch(caller)
+    keeper.run("GRANT SELECT ON t TO alice; REVOKE TRIGGER ON t FROM alice")
+    with refused("42501", "GRANT TRIGGER ON table public.t TO alice"):
+        watch(alice)
+    keeper.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+    with refused("42501", "row security"):
+        watch(db)
+    keeper.run("GRANT SELECT, TRIGGER ON t TO alice, bob")
+    with refused("42704", 'pipeline "p" does not exist'):
+        watch(bob)
+
+    db.run("DELETE FROM seen")
+    watch(alice, assets=["a"])
+    assert (problems(alice), problems(bob)) == ([None], [])
+    keeper.run("CREATE TABLE t3 PARTITION OF t FOR VALUES FROM ('2025-01-05') TO ('2025-01-07')")
+    keeper.run("ALTER TABLE t DETACH PARTITION t1")
+    assert problems(alice) == [None]
+    call(alice, "unwatch", "p", "t")
+    assert db.column("TABLE seen") == ["CREATE TABLE", "ALTER TABLE"]
+
+    with refused("42501", "permission denied for function backfill_catalog.note_change"):
+        keeper.run("CREATE TRIGGER mine AFTER INSERT ON t1 EXECUTE FUNCTION "
+                   "backfill_catalog.note_change('1')")
+    db.run("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA backfill_catalog TO bob")
+    for private in "put_trigger('t1'::regclass, 'x', 1, true)", "drop_trigger('t1'::regclass, 'x')":
+        with refused("42501", "private function"):
+            bob.run(f"SELECT backfill_catalog.{private}")
+
+
+def test_drop_owned_is_noticed(watched):
+    db = watched
+    db.run("CREATE ROLE keeper; ALTER TABLE t1 OWNER TO keeper; DROP OWNED BY keeper")
+    assert stale(db) == [1, 2]
+    db.run("ALTER TABLE t OWNER TO keeper; DROP OWNED BY keeper")
+    assert_no_trigger_remains(db)
+
+
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_ddl_is_followed_although_its_snapshot_is_older_than_the_watch(watched, level):
+    db, old = watched, watched.connect()
+    call(db, "unwatch", "p", "t")
+    old.run(f"BEGIN ISOLATION LEVEL {level}; SELECT 1")
+    watch(db)
+    db.run("CREATE TABLE t3 PARTITION OF t FOR VALUES FROM ('2025-01-05') TO ('2025-01-07')")
+    old.run("DROP TABLE t3; ALTER TABLE t DETACH PARTITION t1; COMMIT")
+    assert (stale(db), problems(db), old.notices) == ([1, 2, 5, 6], [None], [])
+
+
+def test_a_concurrent_detach_is_noticed_as_soon_as_it_hides_rows(watched):
+    db, reader, detacher = watched, watched.connect(), watched.connect()
+    reader.run("BEGIN; TABLE t")
+    with ThreadPoolExecutor() as pool:
+        detach = pool.submit(detacher.run, "ALTER TABLE t DETACH PARTITION t1 CONCURRENTLY")
+        await_blocked(db)
+        detacher.cancel()
+        assert detach.exception().sqlstate == "57014"
+    reader.run("COMMIT")
+    assert (db.value("SELECT count(*) FROM t"), stale(db)) == (1, [1, 2])
+    db.run("ALTER TABLE t DETACH PARTITION t1 FINALIZE")
+    assert db.rows("SELECT FROM pg_trigger WHERE tgrelid = 't1'::regclass") == []
+    assert (stale(db), problems(db)) == ([1, 2], [None])
+
+
+def test_a_partition_that_is_added_while_a_watch_waits_is_watched(watched):
+    db, other = watched, watched.connect()
+    call(db, "unwatch", "p", "t")
+    other.run("BEGIN; CREATE TABLE t3 PARTITION OF t DEFAULT")
+    with ThreadPoolExecutor() as pool:
+        watching = pool.submit(watch, db.connect())
+        await_blocked(db)
+        other.run("COMMIT")
+        watching.result()
+    db.run("INSERT INTO t3 VALUES ('2025-01-06')")
+    assert (stale(db), problems(db)) == ([6], [None])
+
+
+def test_unrelated_ddl_waits_for_nothing_of_ours(watched):
+    holder = watched.connect()
+    holder.run("BEGIN; LOCK backfill_catalog.source, backfill_catalog.source_member, t")
+    watched.run("""SET lock_timeout = '5s'; CREATE TABLE u (n int, m int) PARTITION BY LIST (n);
+                   CREATE TABLE u1 PARTITION OF u FOR VALUES IN (1); ALTER TABLE u RENAME n TO k;
+                   ALTER TABLE u DROP m; ALTER TABLE u DETACH PARTITION u1; DROP TABLE u, u1""")
+    assert watched.notices == []
+
+
+def test_ddl_that_cannot_be_followed_succeeds_and_is_made_up_for(watched):
+    db = watched
+    version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'backfill'")
+    pretend = "UPDATE pg_extension SET extversion = %s WHERE extname = 'backfill'"
+    db.run(pretend, "0.1.9")
+    other = db.connect()
+    other.run("CREATE TABLE unrelated (n int)")
+    assert other.notices == []
+    other.run("DROP TABLE t1")
+    assert "could not follow this command" in str(other.notices)
+    db.run(pretend, version)
+    assert problems(db) == ["a partition has left unnoticed: call backfill_watch again"]
+
+    call(db, "schedule", "p")
+    call(db, "tick")
+    assert (stale(db), problems(db)) == ([1, 2], [None])
+
+
+@pytest.mark.parametrize("end", ["SELECT backfill_drop_pipeline('p')", "DROP EXTENSION backfill"])
+def test_the_end_of_a_watch_breaks_no_writer(watched, end):
+    db, writer = watched, watched.connect()
+    writer.run("BEGIN; INSERT INTO t VALUES ('2025-01-01')")
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit(db.connect().run, end)
+        await_blocked(db)
+        writer.run("INSERT INTO t VALUES ('2025-01-03'); COMMIT")
+        ending.result()
+    writer.run("INSERT INTO t VALUES ('2025-01-01')")
+    assert db.value("SELECT count(*) FROM t") == 5
+    assert_no_trigger_remains(db)
+
+
+@pytest.mark.parametrize("how", ["plain", "--single-transaction", "--jobs=3", "--clean", "template"])
+def test_a_watch_survives(watched, request, how):
+    db, server = watched, watched.server
+    db.run("INSERT INTO t VALUES ('2025-01-02')")
+    db.close()
+    dump = server.directory / f"{db.name}.dump"
+    if how == "template":
+        server.execute(f"CREATE DATABASE {db.name}_copy TEMPLATE {db.name}")
+        copy = server.database(f"{db.name}_copy")
+    else:
+        format = "plain" if how == "plain" else "custom"
+        server.run("pg_dump", f"--format={format}", "--no-sync", f"--file={dump}", dbname=db.name)
+        copy = db if how == "--clean" else server.create_database(extension=False)
+    if copy is not db:
+        request.addfinalizer(copy.drop)
+    if how == "plain":
+        copy.psql("", f"--file={dump}")
+    elif how != "template":
+        done = server.run("pg_restore", "--exit-on-error", f"--dbname={copy.name}", how, dump)
+        assert done.stderr == ""
+    assert_goes_on(copy)
+
+
+def test_a_restore_that_lacks_a_watched_table_keeps_the_other_watches(watched, request):
+    db, copy = watched, watched.server.create_database(extension=False)
+    request.addfinalizer(copy.drop)
+    db.run("CREATE TABLE left_out (); INSERT INTO t VALUES ('2025-01-02')")
+    call(db, "watch", "p", "left_out", assets=["a"])
+    copy.psql(db.server.run("pg_dump", "--exclude-table=left_out", dbname=db.name).stdout)
+    assert problems(copy) == [None, "the table does not exist"]
+    watch(copy)
+    assert_goes_on(copy)

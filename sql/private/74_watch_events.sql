@@ -63,7 +63,7 @@ $$;
 CREATE FUNCTION backfill_catalog.note_detaching(id bigint, partition oid) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.source_log_note(id, low, high)
+    PERFORM backfill_catalog.note_range(id, low, high)
     FROM backfill_catalog.known_member
     WHERE source_id = id AND low IS NOT NULL AND relation IN (
         WITH RECURSIVE leaving (relation) AS (
@@ -123,5 +123,22 @@ BEGIN
     END LOOP;
 EXCEPTION WHEN lock_not_available THEN
     NULL;
+END
+$$;
+
+-- Make up for DDL that the event triggers missed: while the library did not fit the schema, say, or
+-- in a command that began before they were created. It waits for no table; a later call will do.
+CREATE FUNCTION backfill_catalog.catch_up_watches(pipeline bigint) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '100 ms' AS $$
+DECLARE
+    id bigint;
+BEGIN
+    FOR id IN SELECT source_id FROM backfill_catalog.watch WHERE pipeline_id = pipeline ORDER BY 1 LOOP
+        BEGIN
+            PERFORM backfill_catalog.follow_source(id, false);
+        EXCEPTION WHEN lock_not_available THEN
+            NULL;
+        END;
+    END LOOP;
 END
 $$;

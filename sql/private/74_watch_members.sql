@@ -68,7 +68,7 @@ RETURN concat_ws('.', (pg_identify_object('pg_class'::regclass, relation, 0)).id
 
 CREATE FUNCTION backfill_catalog.note_any_row(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.source_log_note(id, '-9223372036854775808'::bigint, 9223372036854775807);
+    PERFORM backfill_catalog.note_range(id, '-9223372036854775808'::bigint, 9223372036854775807);
 END
 $$;
 
@@ -128,7 +128,7 @@ BEGIN
         IF m.low IS NOT NULL
            AND (m.is_interrupted OR NOT is_timely OR backfill_catalog.may_have_rows(m.relation))
         THEN
-            PERFORM backfill_catalog.source_log_note(id, m.low, m.high);
+            PERFORM backfill_catalog.note_range(id, m.low, m.high);
         END IF;
     END LOOP;
 END
@@ -160,12 +160,15 @@ BEGIN
 END
 $$;
 
--- Note the bounds of these members; of all, if that is NULL.
+-- Note the bounds of these members; of all, if that is NULL. If the source's table is a partition
+-- itself, they get none: those of its ancestors would stop holding when it is detached.
 CREATE FUNCTION backfill_catalog.measure_members(s backfill_catalog.source, members uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    key name := (SELECT s.time_column FROM pg_class WHERE oid = s.relation AND NOT relispartition);
 BEGIN
     UPDATE backfill_catalog.known_member m
-    SET (low, high) = (SELECT low, high FROM backfill_catalog.source_bounds_of(m.relation, s.time_column))
+    SET (low, high) = (SELECT low, high FROM backfill_catalog.source_bounds(m.relation, key))
     WHERE source_id = s.source_id AND (members IS NULL OR member_id IN (SELECT unnest(members)))
       AND (SELECT relkind FROM pg_class WHERE oid = m.relation) <> 'p';
 END
@@ -199,7 +202,7 @@ BEGIN
         PERFORM backfill_catalog.put_trigger(relation, name, id, is_for_rows)
         FROM backfill_catalog.member_trigger WHERE (source_id, relation, state) = (id, m.relation, 'O');
         IF m.low IS NOT NULL AND (m.is_interrupted OR NOT is_timely) THEN
-            PERFORM backfill_catalog.source_log_note(id, m.low, m.high);
+            PERFORM backfill_catalog.note_range(id, m.low, m.high);
         END IF;
     END LOOP;
 END
@@ -228,7 +231,7 @@ BEGIN
     s := backfill_catalog.follow_time_column(s);
     PERFORM backfill_catalog.measure_members(
         s, CASE WHEN s.time_target::bigint IS NOT DISTINCT FROM was THEN admitted END);
-    PERFORM backfill_catalog.source_log_note(id, low, high) FROM backfill_catalog.known_member
+    PERFORM backfill_catalog.note_range(id, low, high) FROM backfill_catalog.known_member
     WHERE member_id = ANY (admitted)
       AND CASE WHEN low IS NOT NULL THEN NOT is_timely OR backfill_catalog.may_have_rows(relation) END;
     PERFORM backfill_catalog.follow_triggers(id, is_timely);
@@ -293,7 +296,6 @@ BEGIN
     DELETE FROM backfill_catalog.source WHERE source_id = id;
     DELETE FROM backfill_catalog.watch WHERE source_id = id;
     DELETE FROM backfill_catalog.source_member WHERE source_id = id;
-    DELETE FROM backfill_catalog.source_change WHERE source_id = id;
     PERFORM backfill_catalog.drop_idle_event_triggers();
 END
 $$;
@@ -310,5 +312,7 @@ $$;
 -- Before a source's watches change, the present ones are told what is in its log.
 CREATE FUNCTION backfill_catalog.settle_source(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM FROM backfill_catalog.take_source_changes(id, true)
+    WHERE NOT EXISTS (SELECT FROM backfill_catalog.triggers_of_source(id));
 END
 $$;

@@ -215,6 +215,7 @@ BEGIN
     PERFORM backfill_catalog.require_assets(
         backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL), r.assets);
 
+    PERFORM backfill_catalog.catch_up_watches(p.pipeline_id);
     PERFORM backfill_catalog.create_event_triggers();
     PERFORM backfill_catalog.mend_source(source_id) FROM backfill_catalog.source WHERE relation = r.source;
     id := (SELECT min(source_id) FROM backfill_catalog.source

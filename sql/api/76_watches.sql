@@ -19,7 +19,7 @@ COMMENT ON FUNCTION @extschema@.backfill_unwatch IS
 CREATE OR REPLACE VIEW @extschema@.backfill_watches WITH (security_barrier) AS
 SELECT p.name AS pipeline, s.relation AS source, s.time_column::text COLLATE "default" AS time_column,
        w.readers AS assets,
-       coalesce((SELECT problem FROM backfill_catalog.source_problem WHERE source_id = s.source_id),
+       coalesce(backfill_catalog.source_problem(s.source_id),
                 CASE WHEN w.readers = '{}' THEN 'no asset is seen to read the table' END) AS problem,
        w.created_at
 FROM backfill_catalog.visible_pipeline p

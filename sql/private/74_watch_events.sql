@@ -15,6 +15,24 @@ CREATE FUNCTION backfill_catalog.follow_detaching() RETURNS void
 CREATE FUNCTION backfill_catalog.tie_event_trigger(event_trigger oid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tie_event_trigger';
 
+CREATE FUNCTION backfill_catalog.begin_drop() RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_begin_drop';
+
+-- Before DROP EXTENSION, of whichever extension.
+CREATE FUNCTION backfill_catalog.prepare_for_drop() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- No dump can keep this dependency, so it is recorded only when it may be needed.
+    PERFORM backfill_catalog.tie_event_trigger(oid)
+    FROM pg_event_trigger WHERE evtfoid = 'backfill_catalog.note_ddl'::regproc;
+
+    -- The command would lock the log and then the watched tables. Writers do the opposite.
+    IF backfill_catalog.begin_drop() THEN
+        PERFORM backfill_catalog.drop_trigger(relation, name) FROM backfill_catalog.present_trigger
+        ORDER BY EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation), relation;
+    END IF;
+END
+$$;
+
 -- It must not fail the command. What it could not do is made up for by catch_up_watches().
 -- An update keeps this function, and calls it while the others are missing.
 CREATE OR REPLACE FUNCTION backfill_catalog.note_ddl() RETURNS event_trigger
@@ -30,9 +48,7 @@ BEGIN
         FROM pg_event_trigger_dropped_objects()
         WHERE object_type IN ('table column', 'trigger') HAVING count(*) > 0;
     ELSIF TG_TAG = 'DROP EXTENSION' THEN
-        -- No dump can keep this dependency, so it is recorded only when it is needed.
-        PERFORM backfill_catalog.tie_event_trigger(oid)
-        FROM pg_event_trigger WHERE evtfoid = 'backfill_catalog.note_ddl'::regproc;
+        PERFORM backfill_catalog.prepare_for_drop();
     ELSE
         PERFORM backfill_catalog.follow_detaching();
     END IF;
@@ -50,10 +66,9 @@ $$;
 CREATE FUNCTION backfill_catalog.follow_ddl(id bigint, retyped oid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.follow_source(id, true);
-    IF retyped <> 0 AND EXISTS (
-        WITH RECURSIVE altered (relation) AS (
-            SELECT retyped UNION SELECT inhrelid FROM altered JOIN pg_inherits ON inhparent = relation)
-        SELECT relation FROM backfill_catalog.known_member WHERE source_id = id INTERSECT TABLE altered)
+    IF retyped <> 0 AND EXISTS (SELECT relation FROM backfill_catalog.known_member WHERE source_id = id
+                                INTERSECT
+                                SELECT relation FROM backfill_catalog.tree_of(retyped))
     THEN
         PERFORM backfill_catalog.note_any_row(id);
     END IF;
@@ -65,10 +80,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.note_range(id, low, high)
     FROM backfill_catalog.known_member
-    WHERE source_id = id AND low IS NOT NULL AND relation IN (
-        WITH RECURSIVE leaving (relation) AS (
-            SELECT partition UNION SELECT inhrelid FROM leaving JOIN pg_inherits ON inhparent = relation)
-        TABLE leaving);
+    WHERE source_id = id AND relation IN (SELECT relation FROM backfill_catalog.tree_of(partition))
+      AND low IS NOT NULL;
 END
 $$;
 

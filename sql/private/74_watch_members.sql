@@ -2,8 +2,7 @@
 --
 -- The members of a source are its table and all partitions and inheritance children under it. Each
 -- has triggers of its own. A row trigger on a partitioned table would be cloned to new partitions
--- with their creator's privileges, so everybody would need EXECUTE on note_change(), and could then
--- put it on any table.
+-- with their creator's privileges, so everybody would need EXECUTE on note_change().
 --
 -- follow_source() compares the catalogs with what was seen last. So it need not know which command
 -- has run, and can make up for commands that no event trigger saw.
@@ -19,20 +18,23 @@ CREATE FUNCTION backfill_catalog.drop_trigger(relation oid, name name) RETURNS v
 CREATE FUNCTION backfill_catalog.has_positions(type oid) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_has_positions';
 
--- The members as the catalogs have them. Workers cannot read a temporary child, so it is none.
-CREATE VIEW backfill_catalog.present_member AS
-SELECT s.source_id, tree.*
-FROM backfill_catalog.source s
-CROSS JOIN LATERAL (
+-- A table and its descendants, without locks. Workers cannot read a temporary child, so it is left out.
+CREATE FUNCTION backfill_catalog.tree_of(root oid) RETURNS TABLE (relation oid, relkind "char")
+LANGUAGE sql STABLE AS $$
     WITH RECURSIVE tree AS (
-        SELECT oid AS relation, relkind FROM pg_class WHERE oid = s.relation
+        SELECT oid AS relation, relkind FROM pg_class WHERE oid = root
         UNION
         SELECT child.oid, child.relkind
         FROM tree
         CROSS JOIN LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.relation OFFSET 0) link
         CROSS JOIN LATERAL (SELECT oid, relkind FROM pg_class
                             WHERE oid = inhrelid AND relpersistence <> 't' OFFSET 0) child)
-    TABLE tree) tree;
+    TABLE tree
+$$;
+
+-- The members as the catalogs have them.
+CREATE VIEW backfill_catalog.present_member AS
+SELECT s.source_id, tree.* FROM backfill_catalog.source s, backfill_catalog.tree_of(s.relation) tree;
 
 -- And as they were last seen.
 CREATE VIEW backfill_catalog.known_member AS
@@ -52,13 +54,15 @@ JOIN (VALUES ('rows', true, 'p'::"char"), ('truncate', false, 'f')) kind (suffix
 CROSS JOIN LATERAL (SELECT format('backfill_watch_%s_%s', m.source_id, suffix)::name) named (name);
 
 -- The triggers that there are, under whatever name and on whatever table.
+CREATE VIEW backfill_catalog.present_trigger AS
+SELECT tgrelid AS relation, tgname AS name, tgargs
+FROM pg_depend, LATERAL (SELECT tgrelid, tgname, tgargs FROM pg_trigger WHERE oid = objid OFFSET 0) t
+WHERE (refclassid, refobjid, classid)
+    = ('pg_proc'::regclass, 'backfill_catalog.note_change'::regproc, 'pg_trigger'::regclass);
+
 CREATE FUNCTION backfill_catalog.triggers_of_source(id bigint) RETURNS TABLE (relation oid, name name)
 LANGUAGE sql STABLE AS $$
-    SELECT tgrelid, tgname
-    FROM pg_depend, LATERAL (SELECT * FROM pg_trigger WHERE oid = objid OFFSET 0) t
-    WHERE (refclassid, refobjid, classid)
-        = ('pg_proc'::regclass, 'backfill_catalog.note_change'::regproc, 'pg_trigger'::regclass)
-      AND tgargs = id::text::bytea || '\x00'::bytea
+    SELECT relation, name FROM backfill_catalog.present_trigger WHERE tgargs = id::text::bytea || '\x00'::bytea
 $$;
 
 CREATE FUNCTION backfill_catalog.reference_to(relation regclass, column_name name)

@@ -12,8 +12,11 @@ JOIN backfill_catalog.source s USING (source_id)
 CROSS JOIN LATERAL (SELECT (pg_identify_object(
     'pg_class'::regclass, coalesce(pg_partition_root(s.relation), s.relation), 0)).identity) root (name);
 
-CREATE VIEW backfill_catalog.source_problem AS
-SELECT source_id, coalesce(
+-- What keeps changes to a source from being noticed, if anything. Within backfill_watches, this would
+-- be estimated to cost enough for JIT. It tells nothing of a table's rows, so anybody may call it.
+CREATE FUNCTION backfill_catalog.source_problem(id bigint) RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+SELECT coalesce(
     CASE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = s.relation) THEN 'the table does not exist' END,
     (SELECT format('trigger %s on %s is %s: call backfill_watch again', name, relation::regclass,
                    CASE WHEN state IS NULL THEN 'missing' ELSE 'not enabled' END)
@@ -33,8 +36,29 @@ SELECT source_id, coalesce(
          THEN 'the time column is gone or has an unsuitable type, so a change makes every interval stale' END,
     (SELECT format('changes to foreign table %s on its own server are not noticed', relation::regclass)
      FROM backfill_catalog.present_member
-     WHERE source_id = s.source_id AND relkind = 'f' ORDER BY relation LIMIT 1)) AS problem
-FROM backfill_catalog.source s;
+     WHERE source_id = s.source_id AND relkind = 'f' ORDER BY relation LIMIT 1))
+FROM backfill_catalog.source s WHERE source_id = id
+$$;
+
+-- The extension that keeps a table's rows where our triggers would not fire, if there is one.
+CREATE FUNCTION backfill_catalog.keeper_of_rows(c pg_class) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
+        IF EXISTS (SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = c.oid) THEN
+            RETURN 'Citus';
+        END IF;
+    END IF;
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb') THEN
+        IF EXISTS (SELECT FROM timescaledb_information.hypertables
+                   WHERE hypertable_name = c.relname
+                     AND hypertable_schema = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace))
+        THEN
+            RETURN 'TimescaleDB';
+        END IF;
+    END IF;
+    RETURN NULL;
+END
+$$;
 
 CREATE FUNCTION backfill_catalog.require_watchable(source regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -60,6 +84,11 @@ BEGIN
             MESSAGE = format('cannot watch %s because it belongs to %s', source,
                              CASE c.relnamespace WHEN 'backfill_catalog'::regnamespace THEN 'backfill'
                                                  ELSE 'the system' END),
+            HINT = 'Report its changes with backfill_invalidate.';
+    ELSIF backfill_catalog.keeper_of_rows(c) IS NOT NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot watch %s because %s keeps its rows', source,
+                             backfill_catalog.keeper_of_rows(c)),
             HINT = 'Report its changes with backfill_invalidate.';
     END IF;
 END
@@ -173,7 +202,7 @@ CREATE FUNCTION backfill_catalog.watch_warnings(pipeline bigint, id bigint) RETU
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT problem FROM backfill_catalog.source_problem WHERE source_id = id AND problem IS NOT NULL
+        SELECT problem FROM backfill_catalog.source_problem(id) problem WHERE problem IS NOT NULL
         UNION ALL
         SELECT format('no asset is seen to read %s; if one does so in a function, CALL or DO, name it in assets',
                       relation)

@@ -26,6 +26,9 @@ $$;
 -- The text of a reach holds only for the version that wrote it. Workers read each afresh.
 UPDATE backfill_catalog.activation SET reach = NULL WHERE reach IS NOT NULL;
 
+-- No DDL on watched tables has been followed since the library was replaced.
+SELECT backfill_catalog.catch_up_watches(pipeline_id) FROM backfill_catalog.pipeline;
+
 -- No scheduler has run since the library was replaced. Work that may run here goes on at commit.
 SELECT backfill_catalog.wake_scheduler()
 WHERE EXISTS (SELECT FROM backfill_catalog.activation WHERE home = backfill_catalog.home());

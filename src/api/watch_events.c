@@ -3,8 +3,9 @@
  *		Finding the sources that a DDL command concerns (sql/private/74_watch_events.sql).
  *
  * This runs for everybody's DDL. So it goes by the system catalogs, where every member of a source
- * has a trigger with that source's id in its name, and locks nothing of ours until it has found one.
- * Anybody can give a trigger such a name, so the SQL that is then called trusts only our own tables.
+ * has a trigger with that source's id in its name, and locks nothing of ours until it has found
+ *one. Anybody can give a trigger such a name, so the SQL that is then called trusts only our own
+ *tables.
  */
 #include "postgres.h"
 
@@ -18,6 +19,8 @@
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/deparse_utility.h"
 #include "tcop/pquery.h"
 #include "utils/array.h"
@@ -34,6 +37,7 @@
 PG_FUNCTION_INFO_V1(backfill_follow_command);
 PG_FUNCTION_INFO_V1(backfill_follow_dropped);
 PG_FUNCTION_INFO_V1(backfill_follow_detaching);
+PG_FUNCTION_INFO_V1(backfill_begin_drop);
 PG_FUNCTION_INFO_V1(backfill_tie_event_trigger);
 
 /* Add to a list of int64 *, which has each source once. */
@@ -173,6 +177,15 @@ backfill_follow_dropped(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* The utility statement that the client has sent, or NULL. */
+static const Node *
+portal_statement(void)
+{
+	if (ActivePortal == NULL || ActivePortal->stmts == NIL)
+		return NULL;
+	return linitial_node(PlannedStmt, ActivePortal->stmts)->utilityStmt;
+}
+
 /*
  * DETACH PARTITION CONCURRENTLY hides the partition's rows in a first transaction, and may be
  * cancelled before it gets to ddl_command_end in its second. So they are logged when it starts. If
@@ -181,14 +194,10 @@ backfill_follow_dropped(PG_FUNCTION_ARGS)
 Datum
 backfill_follow_detaching(PG_FUNCTION_ARGS)
 {
-	const Node *statement;
-	const AlterTableCmd *detach;
+	const Node *statement = portal_statement();
+	const AlterTableCmd *detach = find_subcommand(statement, AT_DetachPartition);
 	Oid partition;
 
-	if (ActivePortal == NULL || ActivePortal->stmts == NIL)
-		PG_RETURN_VOID();
-	statement = linitial_node(PlannedStmt, ActivePortal->stmts)->utilityStmt;
-	detach = find_subcommand(statement, AT_DetachPartition);
 	if (detach == NULL || !castNode(PartitionCmd, detach->def)->concurrent)
 		PG_RETURN_VOID();
 
@@ -200,6 +209,23 @@ backfill_follow_detaching(PG_FUNCTION_ARGS)
 		execute_for_each(sources_of(parents_of(partition)),
 						 "SELECT " CATALOG_SCHEMA ".note_detaching($1, $2)", partition);
 	PG_RETURN_VOID();
+}
+
+/*
+ * Whether the command drops this extension. If so, this takes its first lock for it. No privilege
+ * has been checked yet, so only a superuser's command counts.
+ */
+Datum
+backfill_begin_drop(PG_FUNCTION_ARGS)
+{
+	const DropStmt *drop = (const DropStmt *) portal_statement();
+
+	if (drop == NULL || !IsA(drop, DropStmt) || drop->removeType != OBJECT_EXTENSION ||
+		!list_member(drop->objects, makeString("backfill")) || !superuser_arg(GetOuterUserId()))
+		PG_RETURN_BOOL(false);
+	LockDatabaseObject(ExtensionRelationId, get_extension_oid("backfill", false), 0,
+					   AccessExclusiveLock);
+	PG_RETURN_BOOL(true);
 }
 
 /* What ALTER ... DEPENDS ON EXTENSION would do, if event triggers had that command. */

@@ -260,3 +260,15 @@ def test_a_matched_row_that_is_deleted_meanwhile_is_inserted_by_the_next_attempt
     other.commit()
     assert finish(db, id) == (16, 50, 9, 0)
     assert rows(db, "sales") == expected
+
+
+def test_a_distributed_table_cannot_be_watched(nodes):
+    coordinator = nodes[0]
+    coordinator.execute("CREATE TABLE spread (day date); CREATE TABLE kept (day date)")
+    coordinator.execute("SELECT create_distributed_table('spread', 'day')")
+    coordinator.execute("SELECT backfill_define_pipeline('watching')")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="Citus keeps its rows"):
+        coordinator.execute("SELECT backfill_watch('watching', 'spread', 'day')")
+    coordinator.execute("SELECT backfill_watch('watching', 'kept', 'day')")
+    coordinator.execute("DROP TABLE spread, kept")
+    assert coordinator.value("SELECT count(*) FROM backfill_catalog.watch") == 0

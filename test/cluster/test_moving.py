@@ -7,6 +7,7 @@ from fault_support import (
     open_gate, outcome, prepared, refusal, status, wait_until_idle,
 )
 from saved_support import keep, undo
+from watch_support import assert_goes_on, make_watched
 
 FINISHED, FAILED, ORPHANED, PAUSED, RUNNING = range(1, 6)
 HISTORY = [
@@ -115,7 +116,9 @@ def test_an_upgrade_from_an_earlier_version(server, make_server, steps):
                   ALTER TABLE t DROP gone""")
     deleted = keep(saving, "DELETE FROM t WHERE :date IS NOT NULL", days=1)
     saving.run("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
-    for each in [] if marks_columns(server) else [db, saving]:
+    watched = make_watched(old.create_database("watched"))
+    watched.run("INSERT INTO t VALUES ('2025-01-02')")
+    for each in [] if marks_columns(server) else [db, saving, watched]:
         each.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
     old.stop()
     new = make_server(start=False, shared_preload_libraries="backfill")
@@ -131,6 +134,7 @@ def test_an_upgrade_from_an_earlier_version(server, make_server, steps):
     saving = new.database("postgres")
     undo(saving, deleted)
     assert saving.value("SELECT moods::text FROM t") == "{blue}"
+    assert_goes_on(new.database("watched"))
 
 
 def test_a_dump_needs_the_right_to_read_the_tables_or_leaves_them_out(db):

@@ -11,8 +11,9 @@ from cluster.fault_support import (
     OURS, SCHEMA, assert_finishes_once, create, days_loaded, errors, held_workers, hold_fifth,
     open_gate, refusal, scheduler_pid, wait_until_idle,
 )
+from cluster.watch_support import assert_goes_on, make_watched, problems, stale as stale_days
 from tools.cluster import Server
-from tools.installation import Installation
+from tools.installation import TOP, Installation
 from tools.release import past_releases
 from tools.updates import assert_same, dump_schema, take_schema
 from update_support import (
@@ -166,6 +167,39 @@ def test_a_session_that_kept_the_old_library_is_told_to_reconnect(old):
     assert db.rows("TABLE backfill_audit") == audit
     db.run("SELECT backfill_resume(%s)", id)
     assert_finishes_once(db, id)
+
+
+def test_the_old_library_fails_no_ddl_beside_a_watch(old):
+    db = old.create_database()
+    kept = db.connect()
+    kept.run("TABLE backfill_status")
+    install_new_files(old)
+    db.run(UPDATE)
+    make_watched(db)
+    kept.run("CREATE TABLE u (n int); ALTER TABLE u DROP n; DROP TABLE u, t1")
+    assert "unnoticed" in problems(db)[0]
+    db.run("SELECT backfill_watch('p', 't', 'day')")
+    assert stale_days(db) == [1, 2]
+
+
+def test_a_watch_survives_a_later_update(old, version):
+    install_new_files(old)
+    # The update from a release that had today's tables.
+    directory = old.installation.extension_dir
+    script = (directory / f"backfill--{past_releases()[0]}--{version}.sql").read_text()
+    for change in TOP.glob("sql/updates/*--*/*.sql"):
+        script = script.replace(change.read_text(), "", 1)
+    (directory / f"backfill--0.1.9--{version}.sql").write_text(script)
+
+    db = make_watched(old.create_database())
+    db.run("INSERT INTO t VALUES ('2025-01-02')")
+    db.run("UPDATE pg_extension SET extversion = '0.1.9' WHERE extname = 'backfill'")
+    db.close()
+    db.run("CREATE TABLE missed PARTITION OF t FOR VALUES FROM ('2030-01-01') TO ('2030-01-02')")
+    db.notices.clear()
+    db.run(UPDATE)
+    assert db.notices == []
+    assert_goes_on(db)
 
 
 def edit_scripts(server, pattern, change):

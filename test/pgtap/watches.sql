@@ -132,7 +132,7 @@ SELECT ok(logged()::int8multirange @> 35::bigint, 'so are the days that a defaul
 
 CREATE FOREIGN TABLE t5 PARTITION OF t FOR VALUES FROM (50) TO (60) SERVER nowhere;
 SELECT is((logged(), problem())::text,
-          '("{[50,60)}","changes to foreign table t5 on its own server are not noticed")', 'a foreign one may have rows');
+          '("{[50,60)}","changes to foreign table public.t5 on its own server are not noticed")', 'a foreign one may have rows');
 DROP FOREIGN TABLE t5;
 SELECT is(logged(), '{[50,60)}', 'and takes them along');
 
@@ -191,7 +191,7 @@ SELECT is((logged(), problem())::text, '("{[8,9)}",)', 'a new column of that nam
 -- The table's owner and our triggers
 
 ALTER TABLE parent DISABLE TRIGGER ALL;
-SELECT alike(problem(), 'trigger backfill\_watch\_%\_rows on parent is not enabled: call backfill\_watch again');
+SELECT alike(problem(), 'trigger backfill\_watch\_%\_rows on public.parent is not enabled: call backfill\_watch again');
 ALTER TABLE parent ENABLE TRIGGER ALL;
 SELECT is((logged(), problem())::text, '("{(,)}",)', 'enabling them again counts as a change, and mends the watch');
 ALTER TABLE parent ENABLE TRIGGER ALL;

@@ -152,7 +152,8 @@ def test_the_end_of_a_watch_breaks_no_writer(watched, end):
     assert_no_trigger_remains(db)
 
 
-@pytest.mark.parametrize("how", ["plain", "--single-transaction", "--jobs=3", "--clean", "template"])
+@pytest.mark.parametrize(
+    "how", ["plain", "--single-transaction", "--jobs=3", "--clean", "template"])
 def test_a_watch_survives(watched, request, how):
     db, server = watched, watched.server
     db.run("INSERT INTO t VALUES ('2025-01-02')")

@@ -221,6 +221,7 @@ BEGIN
         PERFORM backfill_catalog.validate_defined_order(
             p, backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL), NULL::jsonb);
     END IF;
+    PERFORM backfill_catalog.note_pipeline_defined(old, p);
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'define_pipeline');
 END
 $$;

@@ -221,7 +221,8 @@ $$;
 CREATE FUNCTION backfill_catalog.do_define_asset(r backfill_catalog.request) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    p backfill_catalog.pipeline;
+    p   backfill_catalog.pipeline;
+    old backfill_catalog.asset;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
     PERFORM backfill_catalog.check_asset_options(r);
@@ -229,6 +230,7 @@ BEGIN
     PERFORM backfill_catalog.require_author(r.caller, p.owner::oid, format('pipeline "%s"', p.name));
     PERFORM backfill_catalog.require_login(p.owner::oid, p.owner_name);
 
+    SELECT * INTO old FROM backfill_catalog.asset WHERE (pipeline_id, name) = (p.pipeline_id, r.name);
     PERFORM backfill_catalog.store_asset(r, p);
     -- The pipeline's other assets are read only to list them in the error.
     PERFORM backfill_catalog.require_assets(
@@ -239,6 +241,8 @@ BEGIN
     PERFORM backfill_catalog.validate_definition(p, ARRAY[jsonb_populate_record(
         NULL::backfill_catalog.backfill_asset,
         to_jsonb(a) || jsonb_build_object('asset', a.name, 'excluded', false))])
+    FROM backfill_catalog.asset a WHERE (pipeline_id, name) = (p.pipeline_id, r.name);
+    PERFORM backfill_catalog.note_asset_defined(p, old, a)
     FROM backfill_catalog.asset a WHERE (pipeline_id, name) = (p.pipeline_id, r.name);
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'define_asset');
 END

@@ -54,7 +54,16 @@ typedef struct Removal
 	bool is_command;  /* a DELETE or TRUNCATE of its own */
 	bool closes_rows; /* an UPDATE that takes rows out of its own condition, as with valid_to */
 	bool marks_time;  /* and that writes a time marker's value */
+	bool deletes;
+	bool is_exact; /* every row that passes the scan's facts goes, whatever other tables hold */
 } Removal;
+
+/* One item of SET. */
+typedef struct Assignment
+{
+	Node *value;
+	List *mentions; /* as in Flow, those within it */
+} Assignment;
 
 /* Rows that a statement adds to a table, or changes there. */
 typedef struct RowWrite
@@ -62,6 +71,12 @@ typedef struct RowWrite
 	Oid relid;
 	bool inserts;
 	List *changed; /* the numbers of the columns that may get another value */
+
+	/* If the statement could be analysed. */
+	const TableScan *target;
+	List *values;      /* by column; NULL where not known */
+	const List *facts; /* they hold for those values */
+	List *assignments; /* of Assignment, unless it inserts */
 } RowWrite;
 
 /* One statement. */
@@ -100,6 +115,12 @@ typedef struct Flow
 	List *removals;   /* of Removal */
 	List *writes;     /* of RowWrite */
 	List *queries;    /* of Query: the parts that could be analysed, not yet rewritten */
+
+	/* And these are for src/stale/repeatable.c. */
+	TableScan *target;
+	List *mentions;    /* the value of each reference to a column, also within subqueries */
+	List *match_facts; /* of a MERGE's ON */
+	bool deletes_matches;
 } Flow;
 
 /* A table that a script creates. Later statements are analysed as if it existed. */
@@ -180,7 +201,7 @@ extern TableScan *flow_target(Flow *flow, Oid relid, const Rows *rows);
 extern List *flow_no_values(const TableScan *scan);
 extern void flow_assign(List *values, const TableScan *scan, const Rows *target, int number,
 						Node *value);
-extern void flow_add_write(Flow *flow, Oid relid, bool inserts, List *changed);
+extern RowWrite *flow_add_write(Flow *flow, Oid relid, bool inserts, List *changed);
 extern Access *flow_add_rows(Flow *flow, List *values, const List *facts);
 extern List *flow_match_keys(Flow *flow, AccessKind kind, const List *keys);
 extern List *unique_keys_of(Oid relid);

@@ -202,8 +202,14 @@ translate_column(Level *level, Var *column)
 	rows = level_entry(level, column->varno);
 	if (column->varattno <= 0 || column->varattno > list_length(rows->columns) ||
 		list_nth(rows->columns, column->varattno - 1) == NULL)
+	{
+		if (column->varattno == 0)
+			level->flow->mentions = list_concat(level->flow->mentions, rows->columns);
 		return value_unknown(level->flow, (Node *) column);
-	return list_nth(rows->columns, column->varattno - 1);
+	}
+	level->flow->mentions =
+		lappend(level->flow->mentions, list_nth(rows->columns, column->varattno - 1));
+	return llast(level->flow->mentions);
 }
 
 static Node *

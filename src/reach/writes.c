@@ -50,6 +50,7 @@ flow_target(Flow *flow, Oid relid, const Rows *rows)
 		*scan = (TableScan){.number = ++flow->numbers, .relid = relid, .columns = rows->columns};
 	flow->hides_writes |= is_opaque;
 	flow->scans = list_delete_ptr(flow->scans, scan);
+	flow->target = scan;
 	flow->relid = scan->relid;
 	flow->table = flow_table_name(scan->relid, NULL);
 	flow_add_policies(flow, scan->relid);
@@ -79,16 +80,24 @@ flow_no_values(const TableScan *scan)
 	return values;
 }
 
+/* Each is also added to "noted" as an Assignment, unless that is NULL. */
 static List *
-assign_all(Level *level, List *values, const TableScan *scan, const List *assignments)
+assign_all(Level *level, List *values, const TableScan *scan, const List *assignments, List **noted)
 {
 	ListCell *cell;
 
 	foreach (cell, assignments)
 	{
 		const TargetEntry *entry = lfirst(cell);
+		int earlier = list_length(level->flow->mentions);
 		Node *value = flow_simplify(level_value(level, (Node *) entry->expr));
 
+		if (noted != NULL)
+		{
+			*noted = lappend(*noted, palloc(sizeof(Assignment)));
+			*(Assignment *) llast(*noted) =
+				(Assignment){value, list_copy_tail(level->flow->mentions, earlier)};
+		}
 		if (!entry->resjunk)
 			flow_assign(values, scan, level_entry(level, level->query->resultRelation),
 						entry->resno, value);
@@ -123,13 +132,14 @@ generate_columns(const Flow *flow, List *values)
 	return values;
 }
 
-void
+RowWrite *
 flow_add_write(Flow *flow, Oid relid, bool inserts, List *changed)
 {
 	RowWrite *write = palloc(sizeof(RowWrite));
 
-	*write = (RowWrite){relid, inserts, changed};
+	*write = (RowWrite){relid, inserts, changed, flow->target};
 	flow->writes = lappend(flow->writes, write);
+	return write;
 }
 
 static Access *
@@ -143,16 +153,20 @@ add_access_to_rows(Flow *flow, List *values, const List *facts)
 Access *
 flow_add_rows(Flow *flow, List *values, const List *facts)
 {
-	flow_add_write(flow, flow->relid, true, NIL);
+	RowWrite *write = flow_add_write(flow, flow->relid, true, NIL);
+
+	write->values = values;
+	write->facts = facts;
 	return add_access_to_rows(flow, values, facts);
 }
 
 /* Old rows get these values. UPDATE SET * leaves a column as it is if ON equates the two. */
-static void
+static RowWrite *
 add_updated_rows(Flow *flow, const TableScan *scan, List *values, const List *facts)
 {
 	const List *old = generate_columns(flow, list_copy(scan->columns));
 	List *changed = NIL;
+	RowWrite *write;
 
 	add_access_to_rows(flow, values, facts);
 	for (int i = 0; i < list_length(values); i++)
@@ -164,7 +178,10 @@ add_updated_rows(Flow *flow, const TableScan *scan, List *values, const List *fa
 			(after == NULL || !list_member(values_equal_to(after, facts), before)))
 			changed = lappend_int(changed, i + 1);
 	}
-	flow_add_write(flow, flow->relid, false, changed);
+	write = flow_add_write(flow, flow->relid, false, changed);
+	write->values = values;
+	write->facts = facts;
+	return write;
 }
 
 /* Of a new row's values, just those of the key: they are all that an old row is known to share. */
@@ -205,11 +222,12 @@ static List *
 read_update(Level *level, const TableScan *scan, const List *assignments, const List *facts)
 {
 	Flow *flow = level->flow;
-	List *values = assign_all(level, list_copy(scan->columns), scan, assignments);
+	List *noted = NIL;
+	List *values = assign_all(level, list_copy(scan->columns), scan, assignments, &noted);
 	List *changed = NIL;
 
 	flow->accumulates |= reads_what_it_sets((Node *) values, scan, values);
-	add_updated_rows(flow, scan, list_copy(values), facts);
+	add_updated_rows(flow, scan, list_copy(values), facts)->assignments = noted;
 	for (int i = 0; i < list_length(values); i++)
 	{
 		Node *value = list_nth(values, i);
@@ -285,7 +303,7 @@ flow_add_removal(Flow *flow, TableScan *scan, int offset, bool deletes)
 						 kind == STATEMENT_REPLACE_WHERE       ? "REPLACE WHERE"
 						 : kind == STATEMENT_MERGE || !deletes ? "WHEN NOT MATCHED BY SOURCE"
 															   : "DELETE",
-						 offset};
+						 offset, .deletes = deletes};
 	if (deletes && OidIsValid(scan->relid))
 		flow_add_cascades(flow, dimensions, NIL);
 	flow->removals = lappend(flow->removals, removal);
@@ -396,7 +414,7 @@ read_insert(Level *level, TableScan *scan)
 	Rows *source = level_join(level, (Node *) level->query->jointree);
 	ListCell *cell;
 
-	flow->values = assign_all(level, flow_no_values(scan), scan, level->query->targetList);
+	flow->values = assign_all(level, flow_no_values(scan), scan, level->query->targetList, NULL);
 	rows_restrict(&(Rows){.scans = source->scans}, flow->source_facts = source->facts);
 	flow->inserted = flow_add_rows(flow, flow->values, source->facts);
 	foreach (cell, conflict != NULL ? arbiters(level, scan, conflict) : NIL)
@@ -473,7 +491,7 @@ read_merge(Level *level, TableScan *scan, const List *stands_for_update, int off
 		}
 		else if (inserts)
 		{
-			flow->values = assign_all(level, flow_no_values(scan), scan, action->targetList);
+			flow->values = assign_all(level, flow_no_values(scan), scan, action->targetList, NULL);
 			flow->inserted = flow_add_rows(flow, flow->values, list_concat(facts, rows->facts));
 		}
 		else
@@ -488,6 +506,8 @@ read_merge(Level *level, TableScan *scan, const List *stands_for_update, int off
 	/* Only matches count, unless a clause acts on other rows. */
 	rows_restrict(rows, flow->inserted != NULL || flow->removals != NIL ? rows->facts : matched);
 	flow->keys = keys_of_join(scan, joined);
+	flow->match_facts = joined;
+	flow->deletes_matches = deletes;
 	flow->matched = flow_add_access(flow, kind, flow->table,
 									dimensions_of(flow, scan->relid, scan->columns, matched));
 	if (deletes)
@@ -531,8 +551,12 @@ flow_read_query(Flow *flow, Level *parent, Query *query, QueryRole role)
 	if (role.is_by_source)
 		read_by_source(level, scan, query->targetList, role.offset);
 	else if (query->commandType == CMD_DELETE)
-		flow_add_removal(flow, scan, role.offset, true)->is_command =
-			flow->statement->kind == STATEMENT_PLAIN;
+	{
+		Removal *removal = flow_add_removal(flow, scan, role.offset, true);
+
+		removal->is_command = flow->statement->kind == STATEMENT_PLAIN;
+		removal->is_exact = !query->hasSubLinks && list_length(query->jointree->fromlist) == 1;
+	}
 	else if (query->commandType == CMD_UPDATE)
 	{
 		flow->updated = scan;

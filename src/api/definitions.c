@@ -1,0 +1,106 @@
+/*
+ * definitions.c
+ *		What sql/private/71_definitions.sql asks about an asset's SQL.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "api/acting.h"
+#include "api/arguments.h"
+#include "api/results.h"
+#include "reach/limits.h"
+#include "stale/definitions.h"
+#include "stale/repeatable.h"
+#include "subtransaction.h"
+
+PG_FUNCTION_INFO_V1(backfill_sql_differs);
+PG_FUNCTION_INFO_V1(backfill_judge_script);
+PG_FUNCTION_INFO_V1(backfill_judge_sibling);
+
+Datum
+backfill_sql_differs(PG_FUNCTION_ARGS)
+{
+	ScriptSource old = {text_argument(fcinfo, 0), .params = jsonb_argument(fcinfo, 1)};
+	ScriptSource new = {text_argument(fcinfo, 2), .params = jsonb_argument(fcinfo, 3)};
+
+	PG_RETURN_BOOL(old.sql == NULL || new.sql == NULL || definitions_differ(&old, &new));
+}
+
+typedef struct Judgement
+{
+	ScriptSource source;
+	List *runs;
+	const char *why;
+	const Reach *reach;
+} Judgement;
+
+static void
+judge(void *arg)
+{
+	Judgement *judgement = arg;
+	Script *script = script_parse(&judgement->source);
+
+	judgement->reach = reach_of_script(script);
+	judgement->why =
+		script_why_unrepeatable(script, linitial(judgement->runs), llast(judgement->runs));
+	script_free(script);
+}
+
+Datum
+backfill_judge_script(PG_FUNCTION_ARGS)
+{
+	enum
+	{
+		ARG_RUNS = 2,
+		ARG_STATEMENT,
+		ARG_PARAMS
+	};
+	Judgement judgement = {
+		{text_argument(fcinfo, ARG_STATEMENT), .params = PG_GETARG_JSONB_P(ARG_PARAMS)},
+		slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_RUNS))};
+	const ErrorData *error;
+	List *tables = NIL;
+	ListCell *cell;
+	Act act;
+
+	/* Rolling back gives up the locks that analysis has taken. */
+	act_begin(&act, fcinfo, NULL);
+	error = subtransaction_probe(judge, &judgement, SUBTRANSACTION_ROLL_BACK);
+	act_end(&act);
+	if (error != NULL)
+		judgement = (Judgement){.why = psprintf("its SQL cannot be analysed (%s)", error->message)};
+	foreach (cell, judgement.reach != NULL ? judgement.reach->accesses : NIL)
+		tables = lappend(tables, ((Access *) lfirst(cell))->table);
+	return result_row(fcinfo, text_arg(judgement.why),
+					  text_arg(judgement.reach != NULL ? reach_to_text(judgement.reach) : NULL),
+					  ((Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))}));
+}
+
+Datum
+backfill_judge_sibling(PG_FUNCTION_ARGS)
+{
+	enum
+	{
+		ARG_RUNS = 2,
+		ARG_OWN_REACH,
+		ARG_NAME,
+		ARG_REACH,
+		ARG_IS_LATER,
+		ARG_IS_REPEATABLE
+	};
+	const char *why;
+	Act act;
+
+	act_begin(&act, fcinfo, NULL);
+	why = sibling_why_unrepeatable(reach_from_text(text_argument(fcinfo, ARG_OWN_REACH)),
+								   &(Sibling){text_argument(fcinfo, ARG_NAME),
+											  reach_from_text(text_argument(fcinfo, ARG_REACH)),
+											  PG_GETARG_BOOL(ARG_IS_LATER),
+											  PG_GETARG_BOOL(ARG_IS_REPEATABLE)},
+								   linitial(slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_RUNS))));
+	act_end(&act);
+	if (why == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(why));
+}

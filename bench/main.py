@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 
 from bench import (
-    gentle, history, keys, neighbours, rollups, sales, scaling, tracking, turns, waiting,
+    gentle, history, keys, neighbours, rollups, sales, scaling, tracking, turns, waiting, writers,
 )
 from bench.results import HEADER, Result
 from bench.rig import QUICK, Rig, Sizes, Unavailable
@@ -42,6 +42,9 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "held": waiting.held,
     "polled": waiting.polled,
     "pgbench": neighbours.pgbench,
+    "writers": writers.one_row_transactions,
+    "copy": writers.copying,
+    "log": writers.log_size,
     "large": scaling.many_rows,
     "wide": scaling.wide_rows,
     "million": tracking.many_runs,

@@ -38,12 +38,16 @@
 
 #define LOG_INDEX "source_change_in_order"
 
-/* How many rows a writer tries before it gives up finding one that covers its range. */
-#define MOST_CANDIDATES 16
-
 /* A source's rows are compacted beyond this many, and counted once for about so many appends. */
 #define MOST_ROWS (4 * RANGE_SET_SIZE)
-#define APPENDS_PER_COUNT 256
+#define APPENDS_PER_COUNT 1024
+
+/*
+ * How many index entries a writer tries, to find a row to rely on and to compact. Without a limit,
+ * commits would get ever slower while an old snapshot keeps deleted rows from being removed.
+ */
+#define STEPS_TO_RELY 16
+#define STEPS_TO_COMPACT (4 * MOST_ROWS)
 
 static LOCKTAG
 reliance_tag(Oid log, int64 source_id)
@@ -54,24 +58,15 @@ reliance_tag(Oid log, int64 source_id)
 	return tag;
 }
 
-/* Returns false if the extension is gone. A writer's lock_timeout is not meant for our tables. */
-static bool
-open_for_writer(Record *record, Table table, LOCKMODE lock)
+/* A writer's lock_timeout is not meant for our tables. An abort also ends this. */
+static int
+suspend_lock_timeout(void)
 {
-	int configured = LockTimeout;
-	volatile bool exists = false;
+	int level = NewGUCNestLevel();
 
-	LockTimeout = 0;
-	PG_TRY();
-	{
-		exists = record_try_open(record, table, lock);
-	}
-	PG_FINALLY();
-	{
-		LockTimeout = configured;
-	}
-	PG_END_TRY();
-	return exists;
+	if (LockTimeout != 0)
+		settings_pin("lock_timeout", "0");
+	return level;
 }
 
 static void
@@ -106,15 +101,15 @@ find_source(Record *source, int64 source_id)
 	return is_found;
 }
 
-LoggedSource
-log_find_source(int64 source_id)
+static LoggedSource
+read_source(int64 source_id)
 {
 	LoggedSource found = {InvalidOid};
 	Record source;
 	Oid table;
 	Oid index;
 
-	if (!open_for_writer(&source, TABLE_SOURCE, AccessShareLock))
+	if (!record_try_open(&source, TABLE_SOURCE, AccessShareLock))
 		return found;
 	if (find_source(&source, source_id))
 	{
@@ -132,25 +127,59 @@ log_find_source(int64 source_id)
 	return found;
 }
 
-/* A row that a run wrote does not count, since it is not news to every asset. */
-static bool
-is_covered(Record *log, int64 source_id, Range range)
+LoggedSource
+log_find_source(int64 source_id)
 {
-	ScanKeyData keys[] = {record_id_key(log, COLUMN_source_id, source_id),
-						  record_key(log, COLUMN_high, BTGreaterEqualStrategyNumber, F_INT8GE,
-									 Int64GetDatum(range.high))};
+	int level = suspend_lock_timeout();
+	LoggedSource found = read_source(source_id);
 
-	/* The scan sets xmin and xmax to whoever is still inserting or deleting the row it returns. */
-	static SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
+	AtEOXact_GUC(true, level);
+	return found;
+}
 
-	record_scan(log, LOG_INDEX, &dirty, keys, lengthof(keys));
-	for (int n = 0; n < MOST_CANDIDATES && record_next(log, ForwardScanDirection); n++)
+/* The next row that no run wrote. Those that one did are not news to every asset. */
+static bool
+next_of_users(Record *log, ScanDirection direction, int *steps)
+{
+	while (record_next_within(log, direction, steps))
 	{
-		if (!TransactionIdIsValid(dirty.xmin) && !TransactionIdIsValid(dirty.xmax) &&
-			record_int64(log, COLUMN_low) <= range.low && record_is_null(log, COLUMN_changed_by))
+		if (record_is_null(log, COLUMN_changed_by))
 			return true;
 	}
 	return false;
+}
+
+/* Is there one to rely on among the rows that end where the range does, or else after it? */
+static bool
+find_cover(Record *log, int64 source_id, Range range, bool ends_later)
+{
+	/* The scan sets xmin and xmax to whoever is still inserting or deleting the row it returns. */
+	static SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
+	ScanKeyData keys[] = {
+		record_id_key(log, COLUMN_source_id, source_id),
+		record_key(log, COLUMN_high, ends_later ? BTGreaterStrategyNumber : BTEqualStrategyNumber,
+				   ends_later ? F_INT8GT : F_INT8EQ, Int64GetDatum(range.high)),
+		record_key(log, COLUMN_low, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(range.low))};
+	int steps = STEPS_TO_RELY;
+
+	/*
+	 * Going backward, the latest of equal rows tends to come before those that were taken. Going
+	 * forward, the index is not asked about "low": it could pass any number of entries in one step.
+	 */
+	record_scan(log, LOG_INDEX, &dirty, keys, ends_later ? 2 : 3);
+	while (next_of_users(log, ends_later ? ForwardScanDirection : BackwardScanDirection, &steps))
+	{
+		if (!TransactionIdIsValid(dirty.xmin) && !TransactionIdIsValid(dirty.xmax) &&
+			record_int64(log, COLUMN_low) <= range.low)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_covered(Record *log, int64 source_id, Range range)
+{
+	return find_cover(log, source_id, range, false) || find_cover(log, source_id, range, true);
 }
 
 static void
@@ -166,25 +195,14 @@ insert(Record *log, int64 source_id, Range range, TimestampTz changed_at, int64 
 	record_insert_plainly(log);
 }
 
-/* The next row that compaction may replace. */
-static bool
-next_of_users(Record *log)
-{
-	while (record_next(log, ForwardScanDirection))
-	{
-		if (record_is_null(log, COLUMN_changed_by))
-			return true;
-	}
-	return false;
-}
-
 static bool
 is_too_long(Record *log, int64 source_id)
 {
+	int steps = STEPS_TO_COMPACT;
 	int rows = 0;
 
 	scan_source(log, LOG_INDEX, SnapshotSelf, source_id);
-	while (rows <= MOST_ROWS && next_of_users(log))
+	while (rows <= MOST_ROWS && next_of_users(log, BackwardScanDirection, &steps))
 		rows++;
 	return rows > MOST_ROWS;
 }
@@ -213,9 +231,10 @@ compact(Record *log, int64 source_id)
 {
 	RangeSet set = range_set_make(CurrentMemoryContext);
 	TimestampTz earliest = DT_NOEND;
+	int steps = STEPS_TO_COMPACT;
 
 	scan_source(log, LOG_INDEX, SnapshotSelf, source_id);
-	while (next_of_users(log))
+	while (next_of_users(log, BackwardScanDirection, &steps))
 	{
 		if (!record_try_delete(log))
 			continue;
@@ -227,25 +246,20 @@ compact(Record *log, int64 source_id)
 		insert(log, source_id, set.ranges[i], earliest, 0);
 }
 
-void
-log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing)
+static void
+append(Record *log, int64 source_id, RangeSet *set, int64 writer, bool is_preparing)
 {
+	LOCKTAG tag = reliance_tag(RelationGetRelid(log->relation), source_id);
+	bool may_rely =
+		!is_preparing && LockAcquire(&tag, ShareLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 	int appended = 0;
-	bool may_rely;
-	LOCKTAG tag;
-	Record log;
-
-	if (!open_for_writer(&log, TABLE_SOURCE_CHANGE, RowExclusiveLock))
-		return;
-	tag = reliance_tag(RelationGetRelid(log.relation), source_id);
-	may_rely = !is_preparing && LockAcquire(&tag, ShareLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 
 	range_set_settle(set);
 	for (int i = 0; i < set->count; i++)
 	{
-		if (may_rely && is_covered(&log, source_id, set->ranges[i]))
+		if (may_rely && is_covered(log, source_id, set->ranges[i]))
 			continue;
-		insert(&log, source_id, set->ranges[i], GetCurrentTimestamp(), writer);
+		insert(log, source_id, set->ranges[i], GetCurrentTimestamp(), writer);
 		appended++;
 	}
 	if (may_rely && appended == set->count)
@@ -255,9 +269,23 @@ log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing)
 	 */
 	if (appended > 0 && !is_preparing &&
 		pg_prng_uint32(&pg_global_prng_state) % APPENDS_PER_COUNT < (uint32) appended &&
-		is_too_long(&log, source_id) && try_lock_source(source_id))
-		compact(&log, source_id);
-	record_close(&log);
+		is_too_long(log, source_id) && try_lock_source(source_id))
+		compact(log, source_id);
+}
+
+void
+log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing)
+{
+	int level = suspend_lock_timeout();
+	Record log;
+
+	/* This transaction may have dropped the extension. */
+	if (record_try_open(&log, TABLE_SOURCE_CHANGE, RowExclusiveLock))
+	{
+		append(&log, source_id, set, writer, is_preparing);
+		record_close(&log);
+	}
+	AtEOXact_GUC(true, level);
 }
 
 void

@@ -235,6 +235,20 @@ record_next(Record *record, ScanDirection direction)
 }
 
 bool
+record_next_within(Record *record, ScanDirection direction, int *steps)
+{
+	while ((*steps)-- > 0 && index_getnext_tid(record->scan->iscan, direction) != NULL)
+	{
+		if (index_fetch_heap(record->scan->iscan, record->scan->slot))
+		{
+			record_load(record, record->scan->slot);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
 record_find_asset_run(Record *record, Snapshot snapshot, int64 backfill_id, int64 run_id,
 					  const char *asset)
 {

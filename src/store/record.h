@@ -95,6 +95,9 @@ extern void record_scan(Record *record, const char *index, Snapshot snapshot, Sc
 						int count);
 extern bool record_next(Record *record, ScanDirection direction);
 
+/* The same, but each index entry that it tries, dead or not, uses up one of "steps". */
+extern bool record_next_within(Record *record, ScanDirection direction, int *steps);
+
 /* Read a row of asset_run by its key. */
 extern bool record_find_asset_run(Record *record, Snapshot snapshot, int64 backfill_id,
 								  int64 run_id, const char *asset);

@@ -43,8 +43,8 @@ subtransaction_try(SubtransactionWork work, void *arg, SubtransactionEnd end)
 	return error;
 }
 
-static bool
-comes_from_outside(const ErrorData *error)
+bool
+subtransaction_error_is_passing(const ErrorData *error)
 {
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
@@ -58,7 +58,7 @@ subtransaction_probe(SubtransactionWork work, void *arg, SubtransactionEnd end)
 {
 	ErrorData *error = subtransaction_try(work, arg, end);
 
-	if (error != NULL && comes_from_outside(error))
+	if (error != NULL && subtransaction_error_is_passing(error))
 		ReThrowError(error);
 	return error;
 }

@@ -19,7 +19,10 @@ typedef enum SubtransactionEnd
 /* Returns the work's error, or NULL. A cancel is raised, since it is meant for the caller too. */
 extern ErrorData *subtransaction_try(SubtransactionWork work, void *arg, SubtransactionEnd end);
 
-/* The same, but raises every error that says nothing about the work, such as a deadlock. */
+/* Whether an error says nothing about the work, as a deadlock does. */
+extern bool subtransaction_error_is_passing(const ErrorData *error);
+
+/* As subtransaction_try, but raises such errors. */
 extern ErrorData *subtransaction_probe(SubtransactionWork work, void *arg, SubtransactionEnd end);
 
 /* Do the work and roll it back. Its error is raised. */

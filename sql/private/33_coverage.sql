@@ -3,7 +3,8 @@
 CREATE TYPE backfill_catalog.outcomes AS (
     covered tstzmultirange,
     failed  tstzmultirange,
-    skipped tstzmultirange
+    skipped tstzmultirange,
+    lapsed  tstzmultirange      -- of the failed time, that which had been covered and so holds rows
 );
 
 -- A view calls this as the user, hence the qualified names and the path of its own.
@@ -14,6 +15,7 @@ DECLARE
     covered tstzmultirange := '{}';
     failed  tstzmultirange := '{}';
     skipped tstzmultirange := '{}';
+    lapsed  tstzmultirange := '{}';
     batch   record;
 BEGIN
     -- Compacted rows are disjoint and commute; of the rest, neighbours with one outcome do. Both
@@ -27,11 +29,13 @@ BEGIN
         GROUP BY outcome, place - place_in_outcome
         ORDER BY min(place)
     LOOP
+        lapsed := CASE batch.outcome WHEN 'failed' THEN lapsed + batch.spans * covered
+                                     WHEN 'lapsed' THEN lapsed + batch.spans ELSE lapsed - batch.spans END;
         IF batch.outcome = 'covered' THEN
             covered := covered + batch.spans;
             failed := failed - batch.spans;
             skipped := skipped - batch.spans;
-        ELSIF batch.outcome = 'failed' THEN
+        ELSIF batch.outcome IN ('failed', 'lapsed') THEN
             covered := covered - batch.spans;
             failed := failed + batch.spans;
             skipped := skipped - batch.spans;
@@ -42,7 +46,7 @@ BEGIN
             skipped := skipped + (batch.spans - covered);
         END IF;
     END LOOP;
-    RETURN ROW(covered, failed, skipped);
+    RETURN ROW(covered, failed, skipped, lapsed);
 END
 $$;
 
@@ -89,7 +93,7 @@ BEGIN
         RETURN NULL;
     END IF;
     o := backfill_catalog.replay_coverage(events);
-    RETURN ROW(o.covered * wanted, o.failed * wanted, o.skipped * wanted);
+    RETURN ROW(o.covered * wanted, o.failed * wanted, o.skipped * wanted, o.lapsed * wanted);
 END
 $$;
 
@@ -132,8 +136,8 @@ BEGIN
         INSERT INTO backfill_catalog.coverage (dataset_id, event_id, span_start, span_end, outcome)
         SELECT dataset, 0, lower(span), upper(span), outcome
         FROM backfill_catalog.replay_coverage(events) o,
-             LATERAL (VALUES ('covered', o.covered), ('failed', o.failed), ('skipped', o.skipped))
-                 AS kind (outcome, spans),
+             LATERAL (VALUES ('covered', o.covered), ('failed', o.failed - o.lapsed),
+                             ('lapsed', o.lapsed), ('skipped', o.skipped)) AS kind (outcome, spans),
              unnest(spans) span;
     END LOOP;
 END

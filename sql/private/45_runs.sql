@@ -42,22 +42,26 @@ CREATE FUNCTION backfill_catalog.span_of(r backfill_catalog.run) RETURNS tstzmul
     RETURN multirange(tstzrange(r.interval_start, r.interval_end));
 
 -- Give an asset of a run its final status, unless that is success. upstream_failed has a message only
--- if the cause lies in another run. Then no other asset marks this interval as failed, so this does.
+-- if the cause lies in another run. Then no other asset marks this interval as failed, so this does,
+-- unless the interval may not even have been stale.
 CREATE FUNCTION backfill_catalog.settle_asset(
     r backfill_catalog.run, name text, outcome text, code text, message text)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    was_optional boolean;
 BEGIN
     INSERT INTO backfill_catalog.asset_run (backfill_id, run_id, asset, status, sqlstate, error)
     VALUES (r.backfill_id, r.run_id, name, outcome, code, message)
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
     SET status = outcome, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
-        awaited_uri = NULL, awaited_run = NULL;
+        awaited_uri = NULL, awaited_run = NULL
+    RETURNING is_optional INTO was_optional;
 
     PERFORM backfill_catalog.record_coverage(dataset_id, backfill_catalog.span_of(r),
                                              CASE outcome WHEN 'skipped' THEN outcome ELSE 'failed' END)
     FROM backfill_catalog.backfill_asset
     WHERE backfill_id = r.backfill_id AND asset = name AND r.closes IS NULL
-      AND (outcome IN ('failed', 'skipped') OR message IS NOT NULL);
+      AND (outcome IN ('failed', 'skipped') OR message IS NOT NULL AND NOT was_optional);
 END
 $$;
 

@@ -9,7 +9,12 @@ CREATE TYPE backfill_catalog.draft AS (
     reach       jsonb,                              -- as in findings, once it is validated
     widened     boolean,
     is_empty    boolean,                            -- it may have no runs at all
-    range       text                                -- in words
+    range       text,                               -- in words
+    -- With reprocess => 'stale', for each asset: the time that is stale, that which it may redo, and that
+    -- in which it must run since another needs its staging table (51_redo.sql).
+    stale       tstzmultirange[],
+    planned     tstzmultirange[],
+    needed      tstzmultirange[]
 );
 
 -- An asset's definition as a backfill holds it, with the checks and "allow" that a request adds.
@@ -259,7 +264,10 @@ LANGUAGE sql STABLE AS $$
                    WHEN 'missing' THEN '{(,)}'::tstzmultirange - range_intersect_agg(o.covered)
                    ELSE range_agg(o.failed) END AS to_redo
         FROM unnest(d.assets) a JOIN backfill_catalog.dataset_outcomes o USING (dataset_id)
-        WHERE NOT a.excluded AND r.reprocess <> 'all')
+        WHERE NOT a.excluded AND r.reprocess IN ('missing', 'failed')
+        HAVING d.planned IS NULL
+        UNION ALL
+        SELECT range_agg(spans) FROM unnest(d.planned) spans HAVING d.planned IS NOT NULL)
     SELECT (i).n, (i).interval_start, (i).interval_end,
            coalesce(r.reprocess, 'all') = 'all' OR coalesce(
                (SELECT to_redo FROM coverage) && tstzrange((i).interval_start, (i).interval_end), false)

@@ -53,6 +53,10 @@ CREATE FUNCTION backfill_catalog.find_overtaker(
 CREATE FUNCTION backfill_catalog.tables_written(reach text) RETURNS text[]
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tables_written';
 
+-- Those that it is seen to read or write. NULL if some of its SQL could not be analysed.
+CREATE FUNCTION backfill_catalog.tables_touched(reach text) RETURNS text[]
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tables_touched';
+
 -- Refuse depends_on_past where a run would have to wait for one that waits for it.
 CREATE FUNCTION backfill_catalog.require_order(
     b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[], reach jsonb,
@@ -73,7 +77,7 @@ BEGIN
         RETURN;
     END IF;
 
-    PERFORM backfill_catalog.require_plain_session(b);
+    PERFORM backfill_catalog.require_plain_session(b.owner::oid, b.pipeline);
     m := backfill_catalog.find_reading_ahead(backfill_catalog.work_of(b, assets, reach), sample, judged);
     IF m.asset IS NOT NULL THEN
         RAISE invalid_parameter_value USING
@@ -194,10 +198,9 @@ DECLARE
     doubt text;
 BEGIN
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = id;
-    -- The SQL is analysed as its owner, which is safe only as require_plain_session explains.
+    -- The SQL is analysed as its owner, which is safe only as is_plain_session explains.
     IF runs = '{}' OR b.total_runs < 2 OR b.undoes IS NOT NULL
-       OR pg_my_temp_schema() <> 0 AND NOT backfill_catalog.can_become(
-           (SELECT oid FROM pg_roles WHERE rolname = session_user), b.owner::oid)
+       OR NOT backfill_catalog.is_plain_session(b.owner::oid)
     THEN
         RETURN;
     END IF;

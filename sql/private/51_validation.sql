@@ -12,18 +12,24 @@ CREATE FUNCTION backfill_catalog.sample_size() RETURNS int LANGUAGE sql IMMUTABL
 
 -- A pipeline's SQL is analysed as its owner, but in the caller's session. There a temporary view or
 -- type could hide one that the SQL names, and the planner would run its functions as the owner.
-CREATE FUNCTION backfill_catalog.require_plain_session(b backfill_catalog.backfill) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION backfill_catalog.is_plain_session(owner oid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF b.pipeline IS NOT NULL AND pg_my_temp_schema() <> 0
-       AND NOT backfill_catalog.can_become((SELECT oid FROM pg_roles WHERE rolname = session_user),
-                                           b.owner::oid)
-       AND EXISTS (SELECT FROM pg_depend
-                   WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema())
-    THEN
+    IF pg_my_temp_schema() = 0 THEN
+        RETURN true;
+    END IF;
+    RETURN backfill_catalog.can_become((SELECT oid FROM pg_roles WHERE rolname = session_user), owner)
+        OR NOT EXISTS (SELECT FROM pg_depend
+                       WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema());
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.require_plain_session(owner oid, pipeline text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pipeline IS NOT NULL AND NOT backfill_catalog.is_plain_session(owner) THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('cannot check the SQL of pipeline "%s" in a session that has temporary objects',
-                             b.pipeline),
+                             pipeline),
             DETAIL = 'It is checked as its owner, whom this session''s role cannot become.',
             HINT = 'Run DISCARD TEMP first, or use another connection.';
     END IF;
@@ -47,7 +53,7 @@ DECLARE
     script   record;
     f        backfill_catalog.findings;
 BEGIN
-    PERFORM backfill_catalog.require_plain_session(b);
+    PERFORM backfill_catalog.require_plain_session(b.owner::oid, b.pipeline);
     IF a.wait_for IS NOT NULL THEN
         f.warnings := backfill_catalog.validate_condition(b.owner::oid, settings, b.params,
             lower(sample[1]), upper(sample[1]), b.pipeline, a.asset, waits, 'wait_for'::text,
@@ -96,7 +102,7 @@ CREATE FUNCTION backfill_catalog.validate_hold_while(b backfill_catalog.backfill
 LANGUAGE plpgsql AS $$
 BEGIN
     IF b.hold_while IS NOT NULL THEN
-        PERFORM backfill_catalog.require_plain_session(b);
+        PERFORM backfill_catalog.require_plain_session(b.owner::oid, b.pipeline);
         PERFORM backfill_catalog.validate_condition(b.owner::oid,
             backfill_catalog.in_zone(b.settings, b.timezone), b.params, NULL::timestamptz,
             NULL::timestamptz, b.pipeline, NULL::text, false, 'hold_while'::text, b.hold_while);
@@ -113,7 +119,7 @@ DECLARE
 BEGIN
     FOREACH closing IN ARRAY '{on_success, on_failure}'::text[] LOOP
         CONTINUE WHEN backfill_catalog.closing_sql(b, closing) IS NULL;
-        PERFORM backfill_catalog.require_plain_session(b);
+        PERFORM backfill_catalog.require_plain_session(b.owner::oid, b.pipeline);
         warnings := warnings || ARRAY(
             SELECT closing || ': ' || unnest(script.doubts || script.warnings)
             FROM backfill_catalog.validate_script(b.owner::oid,

@@ -56,7 +56,7 @@ BEGIN
     b.tally_epoch := 1;
     b.created_at := clock_timestamp();
     b.request := coalesce(b.request, '{}');
-    b.warnings := backfill_catalog.option_warnings(b) || backfill_catalog.replication_warnings();
+    b.warnings := b.warnings || backfill_catalog.option_warnings(b) || backfill_catalog.replication_warnings();
     IF NOT backfill_catalog.insert_backfill(b) THEN
         RETURN NULL;
     END IF;
@@ -74,6 +74,7 @@ BEGIN
     UPDATE backfill_catalog.backfill SET total_runs = runs
     WHERE backfill_id = b.backfill_id AND total_runs <> runs;
     b.total_runs := runs;
+    PERFORM backfill_catalog.store_plan(b.backfill_id, d) WHERE d.planned IS NOT NULL;
 
     INSERT INTO backfill_catalog.tally (backfill_id, epoch, queued)
     VALUES (b.backfill_id, b.tally_epoch, runs);
@@ -99,7 +100,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
     spans tstzmultirange := r.ranges;
 BEGIN
-    IF NOT backfill_catalog.goes_by_time(r) OR backfill_catalog.is_allowed_empty(r, zone) THEN
+    IF NOT backfill_catalog.goes_by_time(r) OR backfill_catalog.is_allowed_empty(r, zone)
+       OR r.reprocess = 'stale' AND backfill_catalog.has_no_range(r)
+    THEN
         spans := '{}';
     ELSIF spans IS NULL THEN
         spans := multirange(backfill_catalog.span(r.start_at, r.end_at, zone));
@@ -188,7 +191,12 @@ BEGIN
     END IF;
     PERFORM backfill_catalog.warn(b.warnings || b.sql_warnings);
 
-    IF b.total_runs = 0 AND d.is_empty THEN
+    IF b.total_runs = 0 AND r.reprocess = 'stale' THEN
+        RAISE NOTICE 'backfill % created with no runs: nothing %', b.backfill_id,
+            CASE WHEN EXISTS (SELECT FROM unnest(d.stale) spans WHERE NOT isempty(spans))
+                 THEN 'that is stale can be redone' ELSE 'is stale' END;
+        RETURN;
+    ELSIF b.total_runs = 0 AND d.is_empty THEN
         RAISE NOTICE 'backfill % created with no runs: %', b.backfill_id,
             CASE WHEN b.splitting IS NULL THEN 'the range is empty' ELSE 'for_each returned no rows' END;
         RETURN;
@@ -239,6 +247,7 @@ DECLARE
     d      backfill_catalog.draft;
     b      backfill_catalog.backfill;
     stored backfill_catalog.backfill;
+    given  backfill_catalog.request;
     split  record;
     pieces jsonb[];
     repeat bigint;
@@ -250,11 +259,14 @@ BEGIN
     PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
     r := backfill_catalog.with_bounds_as_stored(r, b.owner::oid);
     r := backfill_catalog.with_dates_as_ranges(r, b.timezone);
+    given := r;
     IF backfill_catalog.goes_by_time(r) THEN
-        d := backfill_catalog.draft_intervals(r, d);
+        split := backfill_catalog.draft_time(r, d);
+        r := split.r;
+        d := split.d;
     END IF;
     b := d.backfill;
-    b.request := backfill_catalog.canonical(r, b.timezone);
+    b.request := backfill_catalog.canonical(given, b.timezone);
     d.backfill := b;
 
     LOOP

@@ -10,11 +10,14 @@ DECLARE
     b        backfill_catalog.backfill := d.backfill;
     now      timestamptz := clock_timestamp();
     settings jsonb := backfill_catalog.in_zone(r.settings, b.timezone);
+    names    text[] := ARRAY(SELECT asset FROM unnest(d.assets));
     split    record;
 BEGIN
-    r := backfill_catalog.with_dates_as_ranges(r, b.timezone);
     IF backfill_catalog.goes_by_time(r) THEN
-        d := backfill_catalog.draft_intervals(r, d);
+        split := backfill_catalog.draft_time(r, d);
+        r := split.r;
+        d := split.d;
+        PERFORM backfill_catalog.warn(coalesce((d.backfill).warnings, '{}'));
     ELSE
         -- Batches that size themselves cannot be foretold, so a few stand for them.
         SELECT * INTO split FROM backfill_catalog.draft_pieces(
@@ -44,6 +47,9 @@ BEGIN
     SELECT i.n, i.interval_start, i.interval_end, i.wanted AND i.n <= b.total_runs,
            CASE WHEN i.n > b.total_runs THEN 'has not begun'
                 WHEN NOT i.wanted AND r.reprocess = 'missing' THEN 'already covered'
+                WHEN NOT i.wanted AND r.reprocess = 'stale' THEN 'nothing to redo'
+                WHEN r.reprocess = 'stale' THEN backfill_catalog.describe_redo(
+                    names, d.stale, d.planned, tstzrange(i.interval_start, i.interval_end))
                 WHEN NOT i.wanted THEN 'has not failed'
                 WHEN i.interval_start > now THEN 'in the future'
                 WHEN i.interval_end > now THEN 'in progress' END,
@@ -93,7 +99,7 @@ BEGIN
     END IF;
     RETURN QUERY
     SELECT n, lower(span), upper(span), b.pipeline, a.asset, a.statement, a.checks, a.depends_on,
-           a.excluded, b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone),
+           a.excluded OR coalesce(NOT d.planned[a.position] && span, false), b.params, b.skip_unchanged, backfill_catalog.in_zone(a.settings, b.timezone),
            b.depends_on_past, a.depends_on_past, b.splitting, piece,
            backfill_catalog.label(b.splitting, piece, lower(span), upper(span), b.timezone),
            coalesce(r.max_rows, 1000)
@@ -111,9 +117,10 @@ DECLARE
     spans  tstzrange[];
     pieces jsonb[];
 BEGIN
-    r := backfill_catalog.with_dates_as_ranges(r, (d.backfill).timezone);
     IF backfill_catalog.goes_by_time(r) THEN
-        d := backfill_catalog.validate_draft(backfill_catalog.draft_intervals(r, d));
+        split := backfill_catalog.draft_time(r, d);
+        r := split.r;
+        d := backfill_catalog.validate_draft(split.d);
         spans := ARRAY(SELECT tstzrange(interval_start, interval_end)
                        FROM backfill_catalog.draft_runs(r, d, (d.backfill).total_runs)
                        WHERE wanted LIMIT most + 1);
@@ -122,7 +129,7 @@ BEGIN
         d := backfill_catalog.validate_draft(split.draft);
         pieces := split.pieces;
     END IF;
-    PERFORM backfill_catalog.warn((d.backfill).sql_warnings);
+    PERFORM backfill_catalog.warn((d.backfill).warnings || (d.backfill).sql_warnings);
     IF coalesce(cardinality(spans), cardinality(pieces)) > most THEN
         RAISE NOTICE 'executing only the first %',
             backfill_catalog.count_of(most, CASE WHEN spans IS NULL THEN 'run' ELSE 'interval' END)

@@ -189,31 +189,42 @@ END
 $$;
 
 -- Give the assets of a pipeline's runs the status that the runs are marked with, and record their
--- coverage. An interval that has not ended is never taken for covered.
+-- coverage. An interval that has not ended is never taken for covered. What was passed over stays so.
 CREATE FUNCTION backfill_catalog.mark_assets(
     s backfill_catalog.scope, mark text, code text, message text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    spans tstzmultirange := (
-        SELECT range_agg(tstzrange(interval_start, interval_end)) FROM backfill_catalog.run
-        WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last
-          AND interval_start IS NOT NULL AND (mark = 'failed' OR interval_end <= clock_timestamp()));
+    now     timestamptz := clock_timestamp();
+    a       backfill_catalog.backfill_asset;
+    spans   tstzmultirange;
+    changed tstzmultirange;
 BEGIN
-    INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status, sqlstate, error)
-    SELECT s.id, run_id, a.asset, mark, code, message
-    FROM backfill_catalog.run JOIN backfill_catalog.backfill_asset a USING (backfill_id)
-    WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last AND NOT a.excluded
-      AND closes IS NULL
-    ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-    SET status = mark, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
-        awaited_uri = NULL
-    WHERE old.status <> mark;
-
     PERFORM backfill_catalog.pass_over_event_ids(backfill_catalog.datasets_of(s.id));
-    PERFORM backfill_catalog.record_coverage(dataset_id, spans,
-        CASE WHEN excluded THEN 'skipped' WHEN mark = 'success' THEN 'covered' ELSE 'failed' END)
-    FROM backfill_catalog.backfill_asset
-    WHERE backfill_id = s.id AND (NOT excluded OR mark = 'success');
+    FOREACH a IN ARRAY backfill_catalog.assets_of(s.id) LOOP
+        CONTINUE WHEN a.left_out OR a.excluded AND mark = 'failed';
+        WITH part AS MATERIALIZED (
+            SELECT run_id, tstzrange(interval_start, interval_end) AS span, old.status
+            FROM backfill_catalog.run r
+            LEFT JOIN LATERAL (SELECT status, is_optional FROM backfill_catalog.asset_run
+                               WHERE (backfill_id, run_id, asset) = (s.id, r.run_id, a.asset) OFFSET 0) old ON true
+            WHERE backfill_id = s.id AND run_id BETWEEN s.first AND s.last AND closes IS NULL
+              AND (old.is_optional AND old.status = 'skipped') IS NOT TRUE),
+        marked AS (
+            INSERT INTO backfill_catalog.asset_run (backfill_id, run_id, asset, status, sqlstate, error)
+            SELECT s.id, run_id, a.asset, mark, code, message FROM part
+            WHERE NOT a.excluded AND status IS DISTINCT FROM mark
+            ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
+            SET status = mark, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
+                awaited_uri = NULL)
+        SELECT range_agg(span), range_agg(span) FILTER (WHERE status IS DISTINCT FROM mark)
+        INTO spans, changed FROM part WHERE mark = 'failed' OR upper(span) <= now;
+
+        PERFORM backfill_catalog.record_coverage(a.dataset_id, spans,
+            CASE WHEN a.excluded THEN 'skipped' WHEN mark = 'success' THEN 'covered' ELSE 'failed' END);
+        IF mark = 'success' AND NOT a.excluded THEN
+            PERFORM backfill_catalog.take_as_loaded(a.dataset_id, changed);
+        END IF;
+    END LOOP;
 END
 $$;
 

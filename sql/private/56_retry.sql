@@ -72,9 +72,15 @@ CREATE FUNCTION backfill_catalog.reset_assets(
     id bigint, runs bigint[], chosen text[], even_success boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM backfill_catalog.asset_run
-    WHERE backfill_id = id AND run_id = ANY (runs) AND coalesce(asset = ANY (chosen), true)
-      AND (even_success OR status <> 'success' OR backfill_catalog.is_undone(id, run_id, asset));
+    -- An asset that has been passed over stays so unless it is named, and one that has yet to be stays optional.
+    WITH forgotten AS (
+        DELETE FROM backfill_catalog.asset_run
+        WHERE backfill_id = id AND run_id = ANY (runs) AND coalesce(asset = ANY (chosen), true)
+          AND (even_success OR status <> 'success' OR backfill_catalog.is_undone(id, run_id, asset))
+          AND NOT (is_optional AND status = 'skipped' AND NOT (even_success AND chosen IS NOT NULL))
+        RETURNING run_id, asset, is_optional AND status IN ('queued', 'upstream_failed', 'cancelled') AS stays)
+    INSERT INTO backfill_catalog.asset_run (backfill_id, run_id, asset, status, is_optional)
+    SELECT id, run_id, asset, 'queued', true FROM forgotten WHERE stays;
 
     INSERT INTO backfill_catalog.asset_run AS old (backfill_id, run_id, asset, status)
     SELECT id, run_id, a.asset, CASE r.status WHEN 'success' THEN 'skipped' ELSE 'cancelled' END

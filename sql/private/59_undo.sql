@@ -244,7 +244,8 @@ BEGIN
         RAISE serialization_failure USING MESSAGE = 'the saved rows were undone or removed meanwhile';
     END IF;
     PERFORM backfill_catalog.pass_over_event_ids(backfill_catalog.datasets_of(c.backfill_id));
-    PERFORM backfill_catalog.record_coverage(a.dataset_id, backfill_catalog.span_of(r), 'undone'::text)
+    PERFORM backfill_catalog.record_coverage(a.dataset_id, backfill_catalog.span_of(r), 'undone'::text),
+            backfill_catalog.announce_change(a.dataset_id, backfill_catalog.span_of(r))
     FROM backfill_catalog.backfill_asset a, backfill_catalog.run r
     WHERE (a.backfill_id, a.asset, r.run_id) = (c.backfill_id, c.asset, c.run_id)
       AND a.dataset_id IS NOT NULL;

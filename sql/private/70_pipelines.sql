@@ -83,7 +83,9 @@ BEGIN
     PERFORM backfill_catalog.validate_defined_order(p, assets, f.reach);
     PERFORM backfill_catalog.warn(f.warnings);
     FOR known IN SELECT * FROM jsonb_each_text(f.reach) LOOP
-        UPDATE backfill_catalog.asset SET writes = backfill_catalog.tables_written(known.value)
+        UPDATE backfill_catalog.asset
+        SET writes = backfill_catalog.tables_written(known.value),
+            touches = backfill_catalog.tables_touched(known.value)
         WHERE (pipeline_id, name) = (p.pipeline_id, known.key);
     END LOOP;
 END

@@ -139,6 +139,7 @@ BEGIN
     PERFORM backfill_catalog.record_coverage(own, theirs.covered - ours.failed, 'covered')
     FROM backfill_catalog.dataset_outcomes theirs, backfill_catalog.dataset_outcomes ours
     WHERE theirs.dataset_id = published AND ours.dataset_id = own;
+    PERFORM backfill_catalog.hand_out_asset(published, true);
     PERFORM backfill_catalog.remove_datasets(ARRAY[published]);
     PERFORM backfill_catalog.wake_busy_scheduler();
 END
@@ -147,9 +148,13 @@ $$;
 CREATE FUNCTION backfill_catalog.remove_datasets(datasets bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- In this order, so that a compaction or a publication in progress has ended before the second.
+    -- In this order, so that a compaction or a publication in progress has ended before the rest.
     DELETE FROM backfill_catalog.dataset WHERE dataset_id = ANY (datasets);
     DELETE FROM backfill_catalog.coverage WHERE dataset_id = ANY (datasets);
+    DELETE FROM backfill_catalog.asset_change WHERE dataset_id = ANY (datasets);
+    DELETE FROM backfill_catalog.news WHERE dataset_id = ANY (datasets);
+    DELETE FROM backfill_catalog.renewal WHERE dataset_id = ANY (datasets);
+    DELETE FROM backfill_catalog.stale_mark WHERE dataset_id = ANY (datasets);
 END
 $$;
 

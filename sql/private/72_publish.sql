@@ -36,6 +36,7 @@ BEGIN
 
     PERFORM backfill_catalog.pass_over_event_ids(ARRAY[id]);
     PERFORM backfill_catalog.record_coverage(id, multirange(span), 'covered');
+    PERFORM backfill_catalog.take_as_loaded(id, multirange(span));
     PERFORM backfill_catalog.record_action(r, owner::oid, 'publish', NULL::bigint, NULL::bigint,
         backfill_catalog.arguments(r) || jsonb_build_object('span', span))
     FROM backfill_catalog.dataset WHERE dataset_id = id;

@@ -128,9 +128,9 @@ BEGIN
 END
 $$;
 
--- Store one backfill of these spans. It plans no SQL: that was checked when it was defined.
-CREATE FUNCTION backfill_catalog.queue_spans(caller oid, p backfill_catalog.pipeline, spans tstzmultirange)
-RETURNS bigint LANGUAGE plpgsql AS $$
+-- The draft of a backfill that a tick makes, without its runs.
+CREATE FUNCTION backfill_catalog.draft_tick(caller oid, p backfill_catalog.pipeline, kind text)
+RETURNS backfill_catalog.draft LANGUAGE plpgsql AS $$
 DECLARE
     r backfill_catalog.request;
     d backfill_catalog.draft;
@@ -138,18 +138,45 @@ DECLARE
 BEGIN
     PERFORM backfill_catalog.require_login(p.owner::oid, p.owner_name);
     PERFORM backfill_catalog.require_usage(p.owner::oid);
-    PERFORM backfill_catalog.require_short_backlog(p);
     r.caller := caller;
     r.work := p.name;
-    r.ranges := spans;
-    r.align := false;   -- after a change of schedule, the position may lie inside an interval
-
-    d := backfill_catalog.draft_intervals(r, backfill_catalog.draft_work(r));
+    d := backfill_catalog.draft_work(r);
     b := d.backfill;
-    b.kind := 'scheduled';
+    b.kind := kind;
+    d.backfill := b;
+    RETURN d;
+END
+$$;
+
+-- Store that with these spans, and return its runs. Its SQL was checked when it was defined.
+CREATE FUNCTION backfill_catalog.queue_spans(caller oid, d backfill_catalog.draft, spans tstzmultirange)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    r backfill_catalog.request;
+    b backfill_catalog.backfill := d.backfill;
+BEGIN
+    r.caller := caller;
+    r.work := b.pipeline;
+    r.ranges := spans;
+    r.reprocess := CASE b.kind WHEN 'heal' THEN 'stale' END;
+    r.align := b.kind = 'heal';     -- after a change of schedule, the position may lie inside an interval
+
+    d := backfill_catalog.draft_intervals(r, d);
+    b := d.backfill;
     b.request := backfill_catalog.canonical(r, b.timezone);
     d.backfill := b;
     RETURN (backfill_catalog.store_draft(r, d, NULL::jsonb[])).total_runs;
+END
+$$;
+
+-- Where as much of these spans ends as one backfill can hold, or NULL if it holds them all.
+CREATE FUNCTION backfill_catalog.end_of_one_backfill(
+    p backfill_catalog.pipeline, spans tstzmultirange, align boolean)
+RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT (backfill_catalog.intervals(ranges => spans, schedule => p.schedule,
+                                               timezone => p.timezone, align => align)).interval_start
+            WHERE NOT isempty(spans) OFFSET current_setting('backfill.max_runs')::bigint LIMIT 1);
 END
 $$;
 
@@ -173,16 +200,15 @@ BEGIN
     p.lookback := least(p.lookback, max_runs - 1);
     until := backfill_catalog.due_until(p, now);
     spans := coalesce(backfill_catalog.due_spans(p, until), '{}');
-    IF NOT isempty(spans) THEN
-        until := coalesce((SELECT (backfill_catalog.intervals(
-                               ranges => spans, schedule => p.schedule, timezone => p.timezone,
-                               align => false)).interval_start
-                           OFFSET max_runs LIMIT 1), until);
-    END IF;
+    until := coalesce(backfill_catalog.end_of_one_backfill(p, spans, false), until);
 
     UPDATE backfill_catalog.pipeline SET queued_until = until, tick_error = NULL WHERE pipeline_id = id;
-    RETURN CASE WHEN isempty(spans) THEN 0
-                ELSE backfill_catalog.queue_spans(caller, p, spans * multirange(tstzrange(NULL, until))) END;
+    IF isempty(spans) THEN
+        RETURN 0;
+    END IF;
+    PERFORM backfill_catalog.require_short_backlog(p);
+    RETURN backfill_catalog.queue_spans(caller, backfill_catalog.draft_tick(caller, p, 'scheduled'::text),
+                                        spans * multirange(tstzrange(NULL, until)));
 END
 $$;
 
@@ -253,6 +279,7 @@ BEGIN
             PERFORM backfill_catalog.report_tick_error(p.pipeline_id, p.name, SQLERRM);
         END;
     END LOOP;
+    runs := runs + backfill_catalog.heal_pipelines(r.caller);
     PERFORM backfill_catalog.drop_old_history(r);
     PERFORM backfill_catalog.wake_busy_scheduler();
     PERFORM backfill_catalog.wake_for_expired();

@@ -316,7 +316,6 @@ $$;
 -- Before a source's watches change, the present ones are told what is in its log.
 CREATE FUNCTION backfill_catalog.settle_source(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM FROM backfill_catalog.take_source_changes(id, true)
-    WHERE NOT EXISTS (SELECT FROM backfill_catalog.triggers_of_source(id));
+    PERFORM backfill_catalog.hand_out_source(id, true);
 END
 $$;

@@ -38,6 +38,7 @@ GRANT EXECUTE ON FUNCTION backfill_catalog.may_see, backfill_catalog.home,
     backfill_catalog.require_library, backfill_catalog.replay_coverage, backfill_catalog.label,
     backfill_catalog.source_problem
     TO PUBLIC;
+GRANT EXECUTE ON FUNCTION backfill_catalog.backfill_stale_of TO PUBLIC;
 
 -- The reports call their parts as the user too. Those read only the public views.
 DO $$

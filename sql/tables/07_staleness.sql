@@ -15,17 +15,17 @@ ALTER TABLE backfill_catalog.asset_change REPLICA IDENTITY FULL;
 -- A change that concerns one asset, before its reach has been asked which intervals that means.
 CREATE TABLE backfill_catalog.news (
     dataset_id bigint NOT NULL,
-    -- 'source' has the next three. 'definition' and 'manual' have the span that is stale. The rest have an
-    -- asset_change, of 'itself', of an 'upstream', or of another asset that runs 'before' or 'after' it.
+    -- 'definition' and 'manual' have the span that is stale. 'source' has a source_change, as has 'named
+    -- source', whose watch names this asset. The rest have an asset_change: of 'itself', of an 'upstream',
+    -- of a 'uri', or of another asset of its pipeline, which runs 'before' or 'after' it.
     origin     text NOT NULL,
     changed_at timestamptz NOT NULL,
-    source_id  bigint,
+    source     backfill_catalog.reference,  -- its time column, or the table if it has none
     low        bigint,
     high       bigint,
     span_start timestamptz,
     span_end   timestamptz,
-    writes     text[],
-    is_foreign boolean NOT NULL DEFAULT false   -- of another pipeline, or published
+    writes     text[]
 );
 CREATE INDEX news_of_dataset ON backfill_catalog.news (dataset_id);
 ALTER TABLE backfill_catalog.news REPLICA IDENTITY FULL;

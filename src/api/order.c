@@ -17,11 +17,13 @@
 #include "api/results.h"
 #include "queue/precedence.h"
 #include "queue/progress.h"
+#include "reach/changes.h"
 
 PG_FUNCTION_INFO_V1(backfill_find_meeting);
 PG_FUNCTION_INFO_V1(backfill_find_reading_ahead);
 PG_FUNCTION_INFO_V1(backfill_find_overtaker);
 PG_FUNCTION_INFO_V1(backfill_tables_written);
+PG_FUNCTION_INFO_V1(backfill_tables_touched);
 
 /*
  * A retry may be of a million runs. Its warning rests on so many pairs of a run and a link, which
@@ -29,19 +31,6 @@ PG_FUNCTION_INFO_V1(backfill_tables_written);
  */
 #define MAX_SEARCHES 5000
 #define MAX_TRIES 20000
-
-static List *
-rows_from_array(Datum array)
-{
-	ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(array), 0, NULL);
-	List *rows = NIL;
-	Datum element;
-	bool is_null;
-
-	while (array_iterate(elements, &element, &is_null))
-		rows = lappend(rows, row_from_datum(element));
-	return rows;
-}
 
 /* From the first argument, a backfill_catalog.work. An asset that cannot be read has no reach. */
 static Definition *
@@ -411,4 +400,16 @@ backfill_tables_written(PG_FUNCTION_ARGS)
 	if (reach_hides_writes(reach) || reach_is_provisional(reach))
 		PG_RETURN_NULL();
 	PG_RETURN_ARRAYTYPE_P(texts_to_array(reach_tables_written(reach)));
+}
+
+Datum
+backfill_tables_touched(PG_FUNCTION_ARGS)
+{
+	const Reach *reach;
+
+	require_superuser();
+	reach = reach_from_text(text_argument(fcinfo, 0));
+	if (reach_is_provisional(reach))
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(texts_to_array(reach_tables_touched(reach)));
 }

@@ -28,6 +28,7 @@ typedef struct RowCounts
 	int64 updated;
 	int64 deleted;
 	int64 unchanged;
+	bool has_more; /* a WITH query may have written rows that are not counted */
 } RowCounts;
 
 /* The value of every marker that has one, for backfill_preview. Refuses bad params. */

@@ -279,6 +279,14 @@ queue_continue(Queue *queue, Claim *claim, bool may_claim)
 }
 
 void
+queue_pass_over(Queue *queue, const Claim *claim)
+{
+	queue->moved_run = claim->run_id;
+	store_rows("SELECT backfill_catalog.pass_over($1, $2)", INT64_ARG(claim->run_id),
+			   INT32_ARG(claim->token));
+}
+
+void
 queue_report_poll(const Claim *claim, bool holds, bool quick)
 {
 	store_rows("SELECT backfill_catalog.report_poll($1, $2, $3, $4, $5)", INT64_ARG(claim->run_id),

@@ -26,6 +26,16 @@ typedef struct Claim
 	ItemPointerData location; /* of the run's row, if it is known */
 } Claim;
 
+/* How an asset's interval stood just before an attempt. All zeroes if it is of no pipeline. */
+typedef struct Freshness
+{
+	bool is_needless;  /* it is to be executed only if it is stale, and is not */
+	bool is_marked;    /* the interval has stale marks, */
+	int64 round;       /* of this round at most */
+	bool is_outdated;  /* the asset has been redefined since the backfill took its SQL */
+	ArrayType *writes; /* as in backfill_catalog.asset_change */
+} Freshness;
+
 typedef enum ClaimOutcome
 {
 	CLAIM_MADE,
@@ -46,6 +56,12 @@ extern Turn queue_ask_turn(const Row *run, const char *asset, bool executes, boo
 
 /* Record an attempt's success. False if the claim has been taken away: roll back. */
 extern bool queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal_bytes);
+
+/* With that: the interval is no longer stale, and if rows have changed, those that read it are. */
+extern void queue_renew(const Claim *claim, const Freshness *freshness, const RowCounts *rows);
+
+/* Pass over an asset that is not stale. queue_continue is to follow. */
+extern void queue_pass_over(Queue *queue, const Claim *claim);
 
 /* After a success that was not the last. True if the claim is now for the run's next asset. */
 extern bool queue_continue(Queue *queue, Claim *claim, bool may_claim);

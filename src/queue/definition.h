@@ -86,7 +86,8 @@ typedef struct Definition
 
 	/* If an asset refills a table for a later one, whole runs take turns (precedence.c). */
 	const char *refilled_table;
-	List *fillers; /* of Asset */
+	List *fillers;        /* of Asset */
+	List *emptied_tables; /* by any asset in each run, as char * */
 
 	/* Kept by turns.c: for this backfill's whole runs, and for upstreams by URI. */
 	List *finders;

@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "queue/precedence.h"
+#include "reach/changes.h"
 #include "store/identity.h"
 #include "subtransaction.h"
 
@@ -129,6 +130,7 @@ precedence_prepare(Definition *definition)
 
 	definition->refilled_table = NULL;
 	definition->fillers = NIL;
+	definition->emptied_tables = NIL;
 	for (int i = 0; i < list_length(definition->assets); i++)
 	{
 		Asset *asset = list_nth(definition->assets, i);
@@ -137,6 +139,9 @@ precedence_prepare(Definition *definition)
 		asset->place = i;
 		asset->knows_links = false;
 		asset->upstreams = NULL;
+		if (asset->reach != NULL)
+			definition->emptied_tables =
+				list_concat(definition->emptied_tables, reach_tables_emptied(asset->reach));
 		for (int j = 0; j < i; j++)
 		{
 			Asset *earlier = list_nth(definition->assets, j);
@@ -260,8 +265,8 @@ shifted(TimestampTz time, Interval *distance, bool back)
 							TimestampTzGetDatum(time), IntervalPGetDatum(distance)));
 }
 
-static Slice
-declared_span(const Part *part)
+Slice
+precedence_declared_span(const Part *part)
 {
 	const Asset *asset = part->asset;
 	Slice span = part->slice;
@@ -284,14 +289,14 @@ precedence_time_read(Part *part, const List *tables)
 	Slice span = extent_time_read(extent, tables);
 
 	end_evaluating(part, previous);
-	return hull(span, declared_span(part));
+	return hull(span, precedence_declared_span(part));
 }
 
 static Slice
 time_read_of(Part *follower, const Asset *leader)
 {
 	if (!hides_writes(leader))
-		return declared_span(follower);
+		return precedence_declared_span(follower);
 	if (!follower->hidden_span.has_interval)
 		follower->hidden_span = precedence_time_read(follower, NIL);
 	return follower->hidden_span;

@@ -51,6 +51,9 @@ extern void precedence_widen(Part *cover, Part *more);
 /* The span outside which no run of the leader meets the follower. Only these sides are needed. */
 extern Slice precedence_span(Part *follower, const Link *link, bool before, bool after);
 
+/* A part's own interval, widened by its reads_back and reads_ahead. */
+extern Slice precedence_declared_span(const Part *part);
+
 /* The time that a part reads of an upstream which writes these tables; NIL if they are unknown. */
 extern Slice precedence_time_read(Part *part, const List *tables);
 

@@ -98,20 +98,71 @@ update_asset_run(int64 backfill_id, const Claim *claim)
 	record_close(&asset_run);
 }
 
+/* Begin a row about the claim's asset and interval. */
+static void
+open_for_interval(Record *record, Table table, const Claim *claim)
+{
+	record_open(record, table, RowExclusiveLock);
+	record_set(record, COLUMN_dataset_id, Int64GetDatum(claim->asset->dataset_id));
+	record_set(record, COLUMN_span_start, TimestampTzGetDatum(claim->slice.start));
+	record_set(record, COLUMN_span_end, TimestampTzGetDatum(claim->slice.end));
+}
+
+static void
+insert_and_close(Record *record)
+{
+	record_insert(record);
+	record_close(record);
+}
+
 static void
 insert_coverage(const Claim *claim)
 {
 	int64 event_id = nextval_internal(store_relation("event_id_seq"), false);
 	Record coverage;
 
-	record_open(&coverage, TABLE_COVERAGE, RowExclusiveLock);
-	record_set(&coverage, COLUMN_dataset_id, Int64GetDatum(claim->asset->dataset_id));
+	open_for_interval(&coverage, TABLE_COVERAGE, claim);
 	record_set(&coverage, COLUMN_event_id, Int64GetDatum(event_id));
-	record_set(&coverage, COLUMN_span_start, TimestampTzGetDatum(claim->slice.start));
-	record_set(&coverage, COLUMN_span_end, TimestampTzGetDatum(claim->slice.end));
 	record_set(&coverage, COLUMN_outcome, CStringGetTextDatum("covered"));
-	record_insert(&coverage);
-	record_close(&coverage);
+	insert_and_close(&coverage);
+}
+
+static bool
+may_have_changed_rows(const Claim *claim, const RowCounts *rows)
+{
+	return !rows->known || rows->has_more || rows->inserted + rows->updated + rows->deleted > 0 ||
+		   claim->asset->reach == NULL || reach_hides_writes(claim->asset->reach);
+}
+
+void
+queue_renew(const Claim *claim, const Freshness *freshness, const RowCounts *rows)
+{
+	Datum now = TimestampTzGetDatum(GetCurrentTimestamp());
+	Record record;
+
+	if (claim->asset->dataset_id == 0 || !claim->slice.has_interval)
+		return;
+	if (freshness->is_marked)
+	{
+		open_for_interval(&record, TABLE_RENEWAL, claim);
+		record_set(&record, COLUMN_round, Int64GetDatum(freshness->round));
+		insert_and_close(&record);
+	}
+	if (freshness->is_outdated)
+	{
+		open_for_interval(&record, TABLE_NEWS, claim);
+		record_set(&record, COLUMN_origin, CStringGetTextDatum("definition"));
+		record_set(&record, COLUMN_changed_at, now);
+		insert_and_close(&record);
+	}
+	if (may_have_changed_rows(claim, rows))
+	{
+		open_for_interval(&record, TABLE_ASSET_CHANGE, claim);
+		record_set(&record, COLUMN_changed_at, now);
+		if (freshness->writes != NULL)
+			record_set(&record, COLUMN_writes, PointerGetDatum(freshness->writes));
+		insert_and_close(&record);
+	}
 }
 
 bool

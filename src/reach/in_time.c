@@ -10,44 +10,10 @@
 #include "utils/lsyscache.h"
 
 #include "reach/limits.h"
+#include "store/rows.h"
 
 /* A number is taken for a time only if that is so near to the run's own. */
 #define PLAUSIBLE (USECS_PER_DAY * 366 * 10)
-
-static bool
-has_text(const List *texts, const char *text)
-{
-	ListCell *cell;
-
-	foreach (cell, texts)
-	{
-		if (strcmp(lfirst(cell), text) == 0)
-			return true;
-	}
-	return false;
-}
-
-static List *
-tables_written(const List *accesses)
-{
-	List *tables = NIL;
-	ListCell *cell;
-
-	foreach (cell, accesses)
-	{
-		const Access *access = lfirst(cell);
-
-		if (access->kind != ACCESS_READ && !has_text(tables, access->table))
-			tables = lappend(tables, access->table);
-	}
-	return tables;
-}
-
-List *
-reach_tables_written(const Reach *reach)
-{
-	return tables_written(reach->accesses);
-}
 
 static TimestampTz
 from_local(Timestamp local)
@@ -135,7 +101,7 @@ time_of_read(const Extent *extent, int index)
 Slice
 extent_time_read(const Extent *extent, const List *tables)
 {
-	const List *written = tables_written(extent->accesses);
+	const List *written = reach_tables_written(&(Reach){(List *) extent->accesses});
 	Slice span = extent->slice;
 	ListCell *cell;
 
@@ -145,8 +111,8 @@ extent_time_read(const Extent *extent, const List *tables)
 		Slice time;
 
 		if (access->kind != ACCESS_READ ||
-			(tables != NIL ? !has_text(tables, access->table)
-						   : access->dimensions == NIL || has_text(written, access->table)))
+			(tables != NIL ? !texts_contain(tables, access->table)
+						   : access->dimensions == NIL || texts_contain(written, access->table)))
 			continue;
 		time = time_of_read(extent, foreach_current_index(cell));
 		span = slice_of_interval(Min(span.start, time.start), Max(span.end, time.end));
@@ -203,7 +169,7 @@ extent_describe(const Extent *extent)
 			appendStringInfoString(&line, foreach_current_index(cell) == 0 ? " where " : " and ");
 			add_range(&line, lfirst(cell), extent->ranges[i][foreach_current_index(cell)]);
 		}
-		if (!has_text(lines, line.data))
+		if (!texts_contain(lines, line.data))
 			lines = lappend(lines, line.data);
 	}
 	return lines;

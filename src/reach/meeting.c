@@ -130,6 +130,15 @@ extents_meet(const Extent *a, const Extent *b)
 	return find_meeting(a, b, MAY_MEET);
 }
 
+bool
+extents_meet_beyond(const Extent *a, const Extent *b, int side)
+{
+	return find_meeting(a, b,
+						side == 0  ? MAY_MEET
+						: side < 0 ? MEETS_EARLIER
+								   : MEETS_LATER) != NULL;
+}
+
 const char *
 extent_reads_from(const Extent *reader, const Extent *writer)
 {

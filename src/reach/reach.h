@@ -64,6 +64,9 @@ extern void extent_widen(Extent *extent, const Extent *more);
 /* A table in which both may write the same rows, or one may read rows that the other writes. */
 extern const char *extents_meet(const Extent *a, const Extent *b);
 
+/* With a side of -1 or 1, "b" also stands for all runs of its schedule before it, or after it. */
+extern bool extents_meet_beyond(const Extent *a, const Extent *b, int side);
+
 /* A table in which "reader" may read rows that "writer" writes. */
 extern const char *extent_reads_from(const Extent *reader, const Extent *writer);
 

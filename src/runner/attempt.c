@@ -16,9 +16,11 @@
 #include "runner/attempt.h"
 #include "runner/batches.h"
 #include "runner/fairness.h"
+#include "runner/freshness.h"
 #include "runner/gates.h"
 #include "runner/reaches.h"
 #include "runner/service.h"
+#include "stale/log.h"
 #include "undo/saved.h"
 #include "undo/undo.h"
 
@@ -31,6 +33,7 @@ typedef enum Outcome
 	OUTCOME_RUN_DONE,
 	OUTCOME_NEXT_CLAIMED, /* the run is done, and the next was claimed in the same commit */
 	OUTCOME_ASSET_DONE,   /* the run has more to do */
+	OUTCOME_PASSED_OVER,  /* it is not stale */
 	OUTCOME_POLLED_TRUE,
 	OUTCOME_POLLED_FALSE
 } Outcome;
@@ -136,6 +139,8 @@ do_work(WorkerState *worker, const Claim *claim)
 
 	if (worker->queue.definition->undoes != 0)
 		return undo_execute(claim->run_id);
+	if (claim->asset->dataset_id != 0)
+		source_log_set_writer(claim->asset->dataset_id);
 	script = worker_script(worker, claim->asset);
 	if (worker->queue.definition->keeps_undo && !claim->is_closing)
 		return saved_execute(script, &values);
@@ -143,7 +148,7 @@ do_work(WorkerState *worker, const Claim *claim)
 }
 
 static Outcome
-execute(WorkerState *worker, const Claim *claim, Claim *next)
+execute(WorkerState *worker, const Claim *claim, const Freshness *freshness, Claim *next)
 {
 	uint64 wal_before = pgWalUsage.wal_bytes;
 	RowCounts rows = do_work(worker, claim);
@@ -158,6 +163,7 @@ execute(WorkerState *worker, const Claim *claim, Claim *next)
 	enter_queue(worker);
 	if (!queue_succeed(&worker->queue, claim, &rows, wal_bytes))
 		refuse_void_claim();
+	queue_renew(claim, freshness, &rows);
 
 	has_next = claim->is_last && claim_next_run(worker, next);
 	worker_wait_for_standbys(worker, synchronous_commit_level);
@@ -247,6 +253,7 @@ typedef struct AttemptResult
 {
 	Outcome outcome;
 	bool was_quick;
+	bool is_awaited; /* as the asset, which a new definition may have replaced by then */
 	const ErrorData *error;
 	const char *kind; /* of backfill_catalog.failure */
 } AttemptResult;
@@ -255,7 +262,15 @@ typedef struct AttemptResult
 static bool
 follow_up(WorkerState *worker, Claim *claim, const AttemptResult *result)
 {
-	if (result->outcome == OUTCOME_ASSET_DONE)
+	if (result->outcome == OUTCOME_PASSED_OVER)
+	{
+		worker_begin(worker);
+		queue_pass_over(&worker->queue, claim);
+		worker_commit(worker, claim);
+		if (result->is_awaited)
+			service_wake();
+	}
+	if (result->outcome == OUTCOME_ASSET_DONE || result->outcome == OUTCOME_PASSED_OVER)
 		return continue_run(worker, claim);
 
 	worker_begin(worker);
@@ -326,13 +341,18 @@ try_claimed(WorkerState *worker, Claim *claim, Claim *next)
 	worker->reaches.was_used = worker->reaches.has_executed = true;
 	PG_TRY();
 	{
-		if (claim->is_undrawn && !draw(worker, claim))
+		Freshness freshness = freshness_read(worker, claim);
+
+		if (freshness.is_needless)
+			outcome = OUTCOME_PASSED_OVER;
+		else if (claim->is_undrawn && !draw(worker, claim))
 			outcome = OUTCOME_RUN_DONE;
 		else
 		{
 			sandbox_begin(claim->asset->settings, worker->queue.definition->timeout);
 			report_activity(worker, claim);
-			outcome = claim->is_poll ? poll_once(worker, claim) : execute(worker, claim, next);
+			outcome = claim->is_poll ? poll_once(worker, claim)
+									 : execute(worker, claim, &freshness, next);
 			sandbox_tidy();
 		}
 	}
@@ -350,7 +370,7 @@ try_claimed(WorkerState *worker, Claim *claim, Claim *next)
 	if (failure.error != NULL)
 		return (AttemptResult){OUTCOME_FAILED, .error = failure.error,
 							   .kind = classify(worker, failure)};
-	return (AttemptResult){outcome,
+	return (AttemptResult){outcome, .is_awaited = claim->asset->is_awaited,
 						   .was_quick = claim->is_poll && gate_is_quick(claim->started_at)};
 }
 

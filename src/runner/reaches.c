@@ -139,6 +139,10 @@ reaches_learn(WorkerState *worker)
 		is_first |= !had_reach;
 		worker->reaches.has_provisional |= reach_is_provisional(asset->reach);
 		overlap_add_targets(reach_tables_written(asset->reach));
+
+		/* Of two runs of one interval, the one that read older rows must not commit last. */
+		if (asset->dataset_id != 0 && reach_hides_writes(asset->reach))
+			overlap_add_targets(list_make1(psprintf("asset %lld", (long long) asset->dataset_id)));
 	}
 	if (is_first || changed != NIL)
 		precedence_prepare(definition);

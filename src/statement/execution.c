@@ -221,6 +221,7 @@ count_query(RowCounts *counts, const QueryDesc *query)
 	const ModifyTableState *node = modifying_node(query);
 	int64 processed = (int64) query->estate->es_processed;
 
+	counts->has_more |= query->plannedstmt->hasModifyingCTE;
 	if (!query->plannedstmt->canSetTag ||
 		(node != NULL && RelationUsesLocalBuffers(node->rootResultRelInfo->ri_RelationDesc)))
 		return;

@@ -126,6 +126,7 @@ execute_statements(const Script *script, Execution request)
 		counts = execution_run(request, execute_steps, NULL);
 		error_context_stack = callback.previous;
 		total.known = total.known && counts.known;
+		total.has_more |= counts.has_more;
 		total.inserted += counts.inserted;
 		total.updated += counts.updated;
 		total.deleted += counts.deleted;

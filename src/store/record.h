@@ -23,13 +23,16 @@ typedef enum Table
 	TABLE_SAVED_CHUNK,
 	TABLE_SOURCE,
 	TABLE_SOURCE_CHANGE,
+	TABLE_ASSET_CHANGE,
+	TABLE_NEWS,
+	TABLE_RENEWAL,
 	TABLE_COUNT
 } Table;
 
 /* clang-format off */
 /* A name stands for the column of that name in whichever table has one. */
 #define FOR_EACH_COLUMN(X) \
-	X(changed_by) X(high) X(low) X(relation) X(source_id) X(time_column) X(changed_at) \
+	X(changed_by) X(high) X(low) X(relation) X(source_id) X(time_column) \
 	X(asset) X(attempt) X(attempt_started_at) X(attempts) X(awaited_run) X(backfill_id) \
 	X(cancelled) X(claim) X(counted) X(dataset_id) X(epoch) X(error) X(event_id) X(failed) \
 	X(finished_at) X(interval_end) X(interval_start) X(not_before) X(outcome) X(pid) X(polling) \
@@ -37,7 +40,7 @@ typedef enum Table
 	X(running) X(span_end) X(span_start) X(sqlstate) X(started_at) X(status) X(success) \
 	X(tally_epoch) X(version) X(wal_bytes) X(closes) X(key_count) X(piece) \
 	X(bytes) X(change_set_id) X(chunk) X(column_names) X(column_types) X(columns) X(encoding) \
-	X(position) X(target) X(target_name)
+	X(position) X(target) X(target_name) X(changed_at) X(origin) X(round) X(writes)
 /* clang-format on */
 
 #define COLUMN_ENUM(name) COLUMN_##name,

@@ -187,3 +187,16 @@ slices_from_array(ArrayType *array)
 	}
 	return slices;
 }
+
+List *
+rows_from_array(Datum array)
+{
+	ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(array), 0, NULL);
+	List *rows = NIL;
+	Datum element;
+	bool is_null;
+
+	while (array_iterate(elements, &element, &is_null))
+		rows = lappend(rows, row_from_datum(element));
+	return rows;
+}

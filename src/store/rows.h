@@ -33,8 +33,9 @@ extern Jsonb *row_jsonb(const Row *row, const char *column);
 extern List *row_texts(const Row *row, const char *column);
 extern Interval *row_interval(const Row *row, const char *column);
 
-/* A value of a composite type. */
+/* A value of a composite type, and an array of them as a list of Row. */
 extern Row *row_from_datum(Datum composite);
+extern List *rows_from_array(Datum array);
 
 /* From the columns interval_start and interval_end. */
 extern Slice row_slice(const Row *row);

@@ -17,13 +17,12 @@ CREATE TABLE backfill_catalog.news (
     dataset_id bigint NOT NULL,
     origin     text NOT NULL,
     changed_at timestamptz NOT NULL,
-    source_id  bigint,
+    source     backfill_catalog.reference,
     low        bigint,
     high       bigint,
     span_start timestamptz,
     span_end   timestamptz,
-    writes     text[],
-    is_foreign boolean NOT NULL DEFAULT false
+    writes     text[]
 );
 CREATE INDEX news_of_dataset ON backfill_catalog.news (dataset_id);
 ALTER TABLE backfill_catalog.news REPLICA IDENTITY FULL;

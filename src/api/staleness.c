@@ -1,0 +1,152 @@
+/*
+ * staleness.c
+ *		The private SQL functions that ask an asset's reach what is stale (sql/private/35_news.sql).
+ *
+ * Those that take a reader begin with its owner and its settings, and act as acting.c does.
+ */
+#include "postgres.h"
+
+#include "utils/array.h"
+#include "utils/timestamp.h"
+
+#include "api/acting.h"
+#include "api/arguments.h"
+#include "api/results.h"
+#include "reach/changes.h"
+#include "reach/flow.h"
+#include "stale/marks.h"
+
+PG_FUNCTION_INFO_V1(backfill_map_news);
+PG_FUNCTION_INFO_V1(backfill_overlay);
+PG_FUNCTION_INFO_V1(backfill_writes_within);
+PG_FUNCTION_INFO_V1(backfill_tables_of);
+PG_FUNCTION_INFO_V1(backfill_reading_of);
+
+enum
+{
+	ARG_SETTINGS = 1,
+	ARG_READER,
+	ARG_OWN
+};
+
+static Reader *
+begin_reading(Act *act, FunctionCallInfo fcinfo, bool may_guess)
+{
+	const Row *row = row_from_datum(PG_GETARG_DATUM(ARG_READER));
+
+	act_begin(act, fcinfo, row_text(row, "asset"));
+	return reader_from_row(row, PG_GETARG_JSONB_P(ARG_SETTINGS), may_guess);
+}
+
+static Datum
+return_marks(FunctionCallInfo fcinfo, int64 dataset_id, const List *marks)
+{
+	const ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach (cell, marks)
+	{
+		const Mark *mark = lfirst(cell);
+
+		tuplestore_putvalues(
+			set->setResult, set->setDesc,
+			(Datum[]){Int64GetDatum(dataset_id), TimestampTzGetDatum(mark->span.start),
+					  TimestampTzGetDatum(mark->span.end), CStringGetTextDatum(mark->cause),
+					  TimestampTzGetDatum(mark->since), TimestampTzGetDatum(mark->latest),
+					  Int64GetDatum(mark->round)},
+			(bool[7]){0});
+	}
+	return (Datum) 0;
+}
+
+Datum
+backfill_map_news(PG_FUNCTION_ARGS)
+{
+	enum
+	{
+		ARG_NEWS = ARG_OWN,
+		ARG_LOADED_UNTIL,
+		ARG_MAY_GUESS
+	};
+	Act act;
+	Reader *reader = begin_reading(&act, fcinfo, PG_GETARG_BOOL(ARG_MAY_GUESS));
+	List *marks = marks_of_news(reader, rows_from_array(PG_GETARG_DATUM(ARG_NEWS)),
+								PG_GETARG_TIMESTAMPTZ(ARG_LOADED_UNTIL));
+
+	act_end(&act);
+	return return_marks(fcinfo, 0, marks);
+}
+
+Datum
+backfill_overlay(PG_FUNCTION_ARGS)
+{
+	List *marks = NIL;
+	ListCell *cell;
+
+	foreach (cell, rows_from_array(PG_GETARG_DATUM(1)))
+	{
+		const Row *row = lfirst(cell);
+		Mark *mark = palloc(sizeof(Mark));
+
+		*mark = (Mark){{row_int64(row, "span_start"), row_int64(row, "span_end")},
+					   row_text(row, "cause"),
+					   row_int64(row, "since"),
+					   row_int64(row, "latest"),
+					   row_int64(row, "round")};
+		marks = lappend(marks, mark);
+	}
+	return return_marks(fcinfo, PG_GETARG_INT64(0), marks_overlay(marks));
+}
+
+Datum
+backfill_writes_within(PG_FUNCTION_ARGS)
+{
+	Slice span =
+		slice_of_interval(PG_GETARG_TIMESTAMPTZ(ARG_OWN), PG_GETARG_TIMESTAMPTZ(ARG_OWN + 1));
+	const List *staged = texts_from_array(PG_GETARG_ARRAYTYPE_P(ARG_OWN + 2));
+	Act act;
+	Reader *reader = begin_reading(&act, fcinfo, false);
+	List *texts = reader->is_unreadable ? NIL : reader_writes(reader, span, staged);
+
+	act_end(&act);
+	fcinfo->isnull = reader->is_unreadable;
+	PG_RETURN_ARRAYTYPE_P(texts_to_array(texts));
+}
+
+static Argument
+tables_arg(const List *tables)
+{
+	return (Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))};
+}
+
+Datum
+backfill_tables_of(PG_FUNCTION_ARGS)
+{
+	Act act;
+	const Reach *reach = begin_reading(&act, fcinfo, false)->asset.reach;
+
+	act_end(&act);
+	if (reach == NULL)
+		PG_RETURN_NULL();
+	return result_row(fcinfo, tables_arg(reach_tables_touched(reach)),
+					  tables_arg(reach_tables_written(reach)),
+					  tables_arg(reach_tables_emptied(reach)));
+}
+
+Datum
+backfill_reading_of(PG_FUNCTION_ARGS)
+{
+	char *table = flow_table_name(PG_GETARG_OID(ARG_OWN), NULL);
+	Act act;
+	const Asset *asset = &begin_reading(&act, fcinfo, false)->asset;
+	Exposure exposure = {0};
+
+	if (asset->reach != NULL)
+		exposure = exposure_to_source(asset->reach, table, text_argument(fcinfo, ARG_OWN + 1),
+									  RANGE_ALL, asset->reads_back || asset->reads_ahead);
+	act_end(&act);
+	if (!exposure.is_touched)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(exposure.is_unlimited ? "unlimited" : "limited"));
+}

@@ -1,0 +1,39 @@
+/*
+ * changes.h
+ *		Rows that have changed, and the part of a reach that may depend on them.
+ */
+#ifndef BACKFILL_CHANGES_H
+#define BACKFILL_CHANGES_H
+
+#include "reach/limits.h"
+
+/* Tables as char *: all that it reads or writes, and those that each run empties. */
+extern List *reach_tables_touched(const Reach *reach);
+extern List *reach_tables_emptied(const Reach *reach);
+
+/*
+ * What a run may write, as a list of char * that can be stored. "staged" are the tables that some
+ * asset of its pipeline empties in each run.
+ */
+extern List *extent_writes_to_texts(const Reach *reach, const Extent *extent, const List *staged);
+
+/* The ways in which an asset may depend on some changed rows. */
+typedef struct Exposure
+{
+	Extent *change;
+	Reach *reach;      /* those of its accesses that are compared with the change; NULL if none */
+	bool is_touched;   /* it has some access to a changed table, compared or not */
+	bool is_unlimited; /* a compared one has no limit in common with the change */
+	bool is_staged;    /* it reads a table that holds only what the same run has put there */
+	bool is_hidden;    /* other rows may have changed too */
+} Exposure;
+
+/* With "has_declared_reach", accesses that have no limit are left to reads_back and reads_ahead. */
+extern Exposure exposure_to_writes(const Reach *reach, const List *texts, bool shares_staging,
+								   bool has_declared_reach);
+
+/* "column" is NULL if the rows may be any. */
+extern Exposure exposure_to_source(const Reach *reach, char *table, char *column, Range range,
+								   bool has_declared_reach);
+
+#endif

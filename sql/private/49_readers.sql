@@ -104,7 +104,7 @@ BEGIN
         END;
         INSERT INTO backfill_catalog.asset_change (dataset_id, span_start, span_end, changed_at, writes)
         SELECT dataset, lower(span), upper(span), clock_timestamp(), writes
-        FROM backfill_catalog.dataset WHERE dataset_id = dataset;
+        FROM backfill_catalog.dataset d WHERE dataset_id = dataset;
     END LOOP;
 END
 $$;

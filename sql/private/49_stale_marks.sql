@@ -40,13 +40,13 @@ BEGIN
                    SELECT FROM backfill_catalog.renewal WHERE dataset_id = dataset) THEN
         RETURN;
     ELSIF NOT waits THEN
-        PERFORM FROM backfill_catalog.dataset WHERE dataset_id = dataset FOR NO KEY UPDATE SKIP LOCKED;
+        PERFORM FROM backfill_catalog.dataset d WHERE dataset_id = dataset FOR NO KEY UPDATE SKIP LOCKED;
         IF NOT FOUND THEN
             RETURN;
         END IF;
     END IF;
     -- This row's lock makes rounds commit in their order.
-    UPDATE backfill_catalog.dataset SET round = round + 1 WHERE dataset_id = dataset
+    UPDATE backfill_catalog.dataset d SET round = round + 1 WHERE dataset_id = dataset
     RETURNING round INTO new_round;
 
     WITH told AS (DELETE FROM backfill_catalog.news n WHERE dataset_id = dataset RETURNING n),
@@ -154,7 +154,7 @@ BEGIN
     END IF;
     INSERT INTO backfill_catalog.renewal (dataset_id, span_start, span_end, round)
     SELECT dataset, lower(span), upper(span), round
-    FROM backfill_catalog.dataset, unnest(spans) span WHERE dataset_id = dataset AND id IS NOT NULL;
+    FROM backfill_catalog.dataset d, unnest(spans) span WHERE dataset_id = dataset AND id IS NOT NULL;
     PERFORM backfill_catalog.announce_change(dataset, spans);
 END
 $$;

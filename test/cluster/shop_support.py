@@ -1,6 +1,6 @@
 """A small pipeline over a watched table, for the tests of staleness."""
 
-from pipeline_support import call, finish, run
+from pipeline_support import call, finish_all, run
 
 TABLES = """
     CREATE TABLE sales (sold_at timestamptz, amount int, note text);
@@ -30,8 +30,10 @@ def open_shop(db, assets=None, **options):
     for name, arguments in (assets or {}).items():
         call(db, "define_asset", "shop", name, **arguments)
     call(db, "watch", "shop", "sales", "sold_at")
-    assert finish(db, run(db, "shop", *RANGE)) == "success"
-    assert stale(db) == {}
+    call(db, "create", "shop", *RANGE)
+    finish_all(db)
+    ends = db.rows("SELECT DISTINCT status, error FROM backfill_runs")
+    assert (ends, stale(db)) == ([("success", None)], {}), (ends, stale(db))
 
 
 def correct(db, day, amount=20):

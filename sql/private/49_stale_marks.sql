@@ -54,7 +54,7 @@ BEGIN
     SELECT ARRAY(TABLE told), ARRAY(SELECT backfill_catalog.as_layer(r) FROM renewed) INTO news, layers;
     IF new_round IS NULL THEN
         RETURN;     -- the asset has been dropped
-    ELSIF news <> '{}' THEN
+    ELSIF cardinality(news) > 0 THEN
         layers := layers || backfill_catalog.marks_of(dataset, news, new_round, false);
     END IF;
     IF layers = '{}' THEN

@@ -65,7 +65,7 @@ BEGIN
     IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = p.owner::oid) THEN
         RETURN 'its owner no longer exists';
     END IF;
-    PERFORM backfill_catalog.require_plain_session(backfill_catalog.with_options(NULL, p));
+    PERFORM backfill_catalog.require_plain_session(p.owner::oid, p.name);
     in_zone := backfill_catalog.in_zone(a.settings, p.timezone);
     runs := ARRAY(SELECT backfill_catalog.interval_at(now(), p.schedule, p.timezone, n)
                   FROM generate_series(-2, -1) n);

@@ -15,8 +15,8 @@ CREATE FUNCTION backfill_catalog.follow_detaching() RETURNS void
 CREATE FUNCTION backfill_catalog.tie_event_trigger(event_trigger oid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tie_event_trigger';
 
-CREATE FUNCTION backfill_catalog.begin_drop() RETURNS boolean
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_begin_drop';
+CREATE FUNCTION backfill_catalog.lock_for_drop(relations oid[]) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_lock_for_drop';
 
 -- Before DROP EXTENSION, of whichever extension.
 CREATE FUNCTION backfill_catalog.prepare_for_drop() RETURNS void LANGUAGE plpgsql AS $$
@@ -26,10 +26,7 @@ BEGIN
     FROM pg_event_trigger WHERE evtfoid = 'backfill_catalog.note_ddl'::regproc;
 
     -- The command would lock the log and then the watched tables. Writers do the opposite.
-    IF backfill_catalog.begin_drop() THEN
-        PERFORM backfill_catalog.drop_trigger(relation, name) FROM backfill_catalog.present_trigger
-        ORDER BY EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation), relation;
-    END IF;
+    PERFORM backfill_catalog.lock_for_drop(ARRAY(SELECT DISTINCT relation FROM backfill_catalog.present_trigger));
 END
 $$;
 

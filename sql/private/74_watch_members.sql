@@ -7,6 +7,10 @@
 -- follow_source() compares the catalogs with what was seen last. So it need not know which command
 -- has run, and can make up for commands that no event trigger saw.
 
+-- Lock tables as creating or dropping triggers will, but all at once, so that no writer ends in a deadlock.
+CREATE FUNCTION backfill_catalog.lock_members(relations oid[], is_for_drop boolean) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_lock_members';
+
 CREATE FUNCTION backfill_catalog.put_trigger(
     relation oid, name name, source_id bigint, is_for_rows boolean) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_put_trigger';
@@ -80,33 +84,60 @@ $$;
 CREATE FUNCTION backfill_catalog.may_have_rows(relation oid) RETURNS boolean LANGUAGE sql
 RETURN coalesce((SELECT relkind = 'f' OR pg_relation_size(oid) > 0 FROM pg_class WHERE oid = relation), true);
 
--- Give new members their triggers, and return them. Each is locked only as it gets those, and may
--- have gained children while that waited, hence the loop. Like writers, it locks the root first.
+-- The tables that are to lose a source's triggers, or else the new members that are to get them.
+CREATE FUNCTION backfill_catalog.tables_to_change(id bigint, is_for_drop boolean) RETURNS oid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF is_for_drop THEN
+        RETURN ARRAY(SELECT DISTINCT relation FROM backfill_catalog.triggers_of_source(id) ORDER BY 1);
+    END IF;
+    RETURN ARRAY(SELECT relation FROM backfill_catalog.present_member WHERE source_id = id
+                 EXCEPT
+                 SELECT relation FROM backfill_catalog.known_member WHERE source_id = id ORDER BY 1);
+END
+$$;
+
+-- Lock those, and return them. If some come or go during the wait, it lets go of all and starts over.
+CREATE FUNCTION backfill_catalog.lock_tables_to_change(id bigint, is_for_drop boolean) RETURNS oid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    tables oid[] := backfill_catalog.tables_to_change(id, is_for_drop);
+    locked oid[] := '{}';
+BEGIN
+    WHILE tables <> locked LOOP
+        BEGIN
+            PERFORM backfill_catalog.lock_members(tables, is_for_drop);
+            locked := tables;
+            tables := backfill_catalog.tables_to_change(id, is_for_drop);
+            IF tables <> locked THEN
+                RAISE object_in_use;
+            END IF;
+        EXCEPTION WHEN object_in_use THEN
+            locked := '{}';
+        END;
+    END LOOP;
+    RETURN tables;
+END
+$$;
+
+-- Give new members their triggers, and return them.
 CREATE FUNCTION backfill_catalog.admit_members(s backfill_catalog.source) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    arrived  oid[];
-    admitted uuid[] := '{}';
+    arrived  oid[] := backfill_catalog.lock_tables_to_change(s.source_id, false);
+    admitted uuid[];
 BEGIN
-    LOOP
-        arrived := ARRAY(SELECT relation FROM backfill_catalog.present_member WHERE source_id = s.source_id
-                         EXCEPT
-                         SELECT relation FROM backfill_catalog.known_member WHERE source_id = s.source_id);
-        EXIT WHEN arrived = '{}';
-        PERFORM backfill_catalog.put_trigger(relation, name, source_id, is_for_rows)
-        FROM backfill_catalog.member_trigger
-        WHERE source_id = s.source_id AND relation IN (SELECT unnest(arrived))
-        ORDER BY relation <> s.relation, relation;
+    IF arrived = '{}' THEN
+        RETURN '{}';
+    END IF;
 
-        WITH added AS (
-            INSERT INTO backfill_catalog.source_member (source_id, target)
-            SELECT s.source_id, backfill_catalog.reference_to(oid, NULL) FROM pg_class
-            WHERE oid IN (SELECT unnest(arrived)
-                          EXCEPT
-                          SELECT relation FROM backfill_catalog.known_member WHERE source_id = s.source_id)
-            RETURNING member_id)
-        SELECT admitted || array_agg(member_id) INTO admitted FROM added;
-    END LOOP;
+    PERFORM backfill_catalog.put_trigger(relation, name, source_id, is_for_rows)
+    FROM backfill_catalog.member_trigger WHERE source_id = s.source_id AND relation IN (SELECT unnest(arrived));
+    WITH added AS (
+        INSERT INTO backfill_catalog.source_member (source_id, target)
+        SELECT s.source_id, backfill_catalog.reference_to(relation, NULL) FROM unnest(arrived) relation
+        RETURNING member_id)
+    SELECT array_agg(member_id) INTO admitted FROM added;
     RETURN admitted;
 END
 $$;
@@ -257,6 +288,9 @@ $$;
 CREATE FUNCTION backfill_catalog.mend_source(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.follow_source(id, false);
+    PERFORM backfill_catalog.lock_members(ARRAY(
+        SELECT relation FROM backfill_catalog.member_trigger WHERE source_id = id AND state IS DISTINCT FROM 'A'),
+        false);
     PERFORM backfill_catalog.put_trigger(relation, name, id, is_for_rows)
     FROM backfill_catalog.member_trigger WHERE source_id = id AND state IS DISTINCT FROM 'A';
     IF FOUND THEN
@@ -288,14 +322,9 @@ $$;
 -- The triggers go first. That waits for writers, who would otherwise log after the log is emptied,
 -- and for DDL, which may add members and would wait in turn for the rows.
 CREATE FUNCTION backfill_catalog.remove_source(id bigint) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    root oid := (SELECT relation FROM backfill_catalog.source WHERE source_id = id);
 BEGIN
-    LOOP
-        PERFORM backfill_catalog.drop_trigger(relation, name) FROM backfill_catalog.triggers_of_source(id)
-        ORDER BY relation <> root, relation;
-        EXIT WHEN NOT FOUND;
-    END LOOP;
+    PERFORM backfill_catalog.lock_tables_to_change(id, true);
+    PERFORM backfill_catalog.drop_trigger(relation, name) FROM backfill_catalog.triggers_of_source(id);
     PERFORM backfill_catalog.settle_source(id);
     DELETE FROM backfill_catalog.source WHERE source_id = id;
     DELETE FROM backfill_catalog.watch WHERE source_id = id;

@@ -11,14 +11,11 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_extension_d.h"
 #include "catalog/pg_type_d.h"
-#include "commands/extension.h"
-#include "miscadmin.h"
-#include "storage/lock.h"
 #include "utils/acl.h"
 #include "utils/array.h"
-#include "utils/inval.h"
 #include "utils/rel.h"
 
+#include "lock_set.h"
 #include "runner/origin.h"
 #include "store/version.h"
 
@@ -42,51 +39,11 @@ backfill_runs_this_library(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(origin_is_ours(PG_GETARG_INT32(0)));
 }
 
-/* Wait for the first lock, and take the others if they are free. Returns one that is not, or 0. */
-static int
-try_locks(const LOCKTAG *tags, int count)
-{
-	for (int i = 0; i < count; i++)
-	{
-		if (LockAcquire(&tags[i], AccessExclusiveLock, false, i > 0) != LOCKACQUIRE_NOT_AVAIL)
-			continue;
-		for (int taken = 0; taken < i; taken++)
-			LockRelease(&tags[taken], AccessExclusiveLock, false);
-		return i;
-	}
-	return 0;
-}
-
-/*
- * Lock the extension and these relations exclusively; ALTER EXTENSION itself locks nothing. Users'
- * transactions read our views and call our functions in any order, so no order of ours could rule
- * out a deadlock. Never waiting for one lock while holding another does.
- */
+/* Lock the extension and these relations exclusively; ALTER EXTENSION itself locks nothing. */
 Datum
 backfill_lock_all(PG_FUNCTION_ARGS)
 {
-	Datum *relations;
-	LOCKTAG *tags;
-	int count;
-	int busy;
-
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), OIDOID, sizeof(Oid), true, TYPALIGN_INT, &relations,
-					  NULL, &count);
-	tags = palloc((count + 1) * sizeof(LOCKTAG));
-	SET_LOCKTAG_OBJECT(tags[0], MyDatabaseId, ExtensionRelationId,
-					   get_extension_oid("backfill", false), 0);
-	for (int i = 0; i < count; i++)
-		SET_LOCKTAG_RELATION(tags[i + 1], MyDatabaseId, DatumGetObjectId(relations[i]));
-
-	while ((busy = try_locks(tags, count + 1)) != 0)
-	{
-		LOCKTAG first = tags[0];
-
-		CHECK_FOR_INTERRUPTS();
-		tags[0] = tags[busy];
-		tags[busy] = first;
-	}
-	AcceptInvalidationMessages();
+	lock_set_acquire(PG_GETARG_ARRAYTYPE_P(0), true, AccessExclusiveLock);
 	PG_RETURN_VOID();
 }
 

@@ -20,7 +20,6 @@
 #include "commands/extension.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "tcop/deparse_utility.h"
 #include "tcop/pquery.h"
 #include "utils/array.h"
@@ -30,6 +29,7 @@
 #include "api/arguments.h"
 #include "api/control.h"
 #include "catalog_scan.h"
+#include "lock_set.h"
 #include "store/store.h"
 
 #define TRIGGER_PREFIX "backfill_watch_"
@@ -37,7 +37,7 @@
 PG_FUNCTION_INFO_V1(backfill_follow_command);
 PG_FUNCTION_INFO_V1(backfill_follow_dropped);
 PG_FUNCTION_INFO_V1(backfill_follow_detaching);
-PG_FUNCTION_INFO_V1(backfill_begin_drop);
+PG_FUNCTION_INFO_V1(backfill_lock_for_drop);
 PG_FUNCTION_INFO_V1(backfill_tie_event_trigger);
 
 /* Add to a list of int64 *, which has each source once. */
@@ -212,20 +212,18 @@ backfill_follow_detaching(PG_FUNCTION_ARGS)
 }
 
 /*
- * Whether the command drops this extension. If so, this takes its first lock for it. No privilege
- * has been checked yet, so only a superuser's command counts.
+ * If the command drops this extension, lock that and the given tables for it. No privilege has been
+ * checked yet, so only a superuser's command counts.
  */
 Datum
-backfill_begin_drop(PG_FUNCTION_ARGS)
+backfill_lock_for_drop(PG_FUNCTION_ARGS)
 {
 	const DropStmt *drop = (const DropStmt *) portal_statement();
 
-	if (drop == NULL || !IsA(drop, DropStmt) || drop->removeType != OBJECT_EXTENSION ||
-		!list_member(drop->objects, makeString("backfill")) || !superuser_arg(GetOuterUserId()))
-		PG_RETURN_BOOL(false);
-	LockDatabaseObject(ExtensionRelationId, get_extension_oid("backfill", false), 0,
-					   AccessExclusiveLock);
-	PG_RETURN_BOOL(true);
+	if (drop != NULL && IsA(drop, DropStmt) && drop->removeType == OBJECT_EXTENSION &&
+		list_member(drop->objects, makeString("backfill")) && superuser_arg(GetOuterUserId()))
+		lock_set_acquire(PG_GETARG_ARRAYTYPE_P(0), true, AccessExclusiveLock);
+	PG_RETURN_VOID();
 }
 
 /* What ALTER ... DEPENDS ON EXTENSION would do, if event triggers had that command. */

@@ -20,12 +20,23 @@
 #include "utils/lsyscache.h"
 
 #include "api/arguments.h"
+#include "lock_set.h"
 #include "reach/limits.h"
 #include "store/store.h"
 
+PG_FUNCTION_INFO_V1(backfill_lock_members);
 PG_FUNCTION_INFO_V1(backfill_put_trigger);
 PG_FUNCTION_INFO_V1(backfill_drop_trigger);
 PG_FUNCTION_INFO_V1(backfill_has_positions);
+
+Datum
+backfill_lock_members(PG_FUNCTION_ARGS)
+{
+	require_superuser();
+	lock_set_acquire(PG_GETARG_ARRAYTYPE_P(0), false,
+					 PG_GETARG_BOOL(1) ? AccessExclusiveLock : ShareRowExclusiveLock);
+	PG_RETURN_VOID();
+}
 
 static CreateTrigStmt *
 describe_trigger(char *name, int64 source_id, bool is_for_rows)
@@ -43,7 +54,7 @@ describe_trigger(char *name, int64 source_id, bool is_for_rows)
 	return trigger;
 }
 
-/* Does nothing if the table is dropped while this waits for it. */
+/* Does nothing if the table has been dropped. */
 Datum
 backfill_put_trigger(PG_FUNCTION_ARGS)
 {

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from maintenance_support import repack
 from pipeline_support import call, make_role, refused
 from watch_support import (
     TABLES, assert_goes_on, assert_no_trigger_remains, make_watched, problems, stale, watch,
@@ -62,6 +63,16 @@ def test_who_may_watch_and_what_that_lends(db):
     for private in "put_trigger('t1'::regclass, 'x', 1, true)", "drop_trigger('t1'::regclass, 'x')":
         with refused("42501", "private function"):
             bob.run(f"SELECT backfill_catalog.{private}")
+
+
+def test_pg_repack_makes_nothing_stale(watched, slow):
+    db = watched
+    if not db.server.has_extension("pg_repack"):
+        pytest.skip(f"pg_repack is not installed for PostgreSQL {db.server.version}")
+    db.run("ALTER TABLE t ADD PRIMARY KEY (day)")
+    assert {"t1", "backfill_catalog.source"} <= repack(db)
+    db.run("INSERT INTO t VALUES ('2025-01-02')")
+    assert_goes_on(db)
 
 
 def test_drop_owned_is_noticed(watched):
@@ -141,11 +152,11 @@ def test_ddl_that_cannot_be_followed_succeeds_and_is_made_up_for(watched):
 @pytest.mark.parametrize("end", ["SELECT backfill_drop_pipeline('p')", "DROP EXTENSION backfill"])
 def test_the_end_of_a_watch_breaks_no_writer(watched, end):
     db, writer = watched, watched.connect()
-    writer.run("BEGIN; INSERT INTO t VALUES ('2025-01-01')")
+    writer.run("BEGIN; INSERT INTO t2 VALUES ('2025-01-03')")
     with ThreadPoolExecutor() as pool:
         ending = pool.submit(db.connect().run, end)
         await_blocked(db)
-        writer.run("INSERT INTO t VALUES ('2025-01-03'); COMMIT")
+        writer.run("INSERT INTO t VALUES ('2025-01-01'); COMMIT")
         ending.result()
     writer.run("INSERT INTO t VALUES ('2025-01-01')")
     assert db.value("SELECT count(*) FROM t") == 5

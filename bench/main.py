@@ -8,7 +8,8 @@ import traceback
 from collections.abc import Callable, Iterator
 
 from bench import (
-    gentle, history, keys, neighbours, rollups, sales, scaling, tracking, turns, waiting, writers,
+    gentle, healing, history, keys, neighbours, rollups, sales, scaling, tracking, turns, waiting,
+    writers,
 )
 from bench.results import HEADER, Result
 from bench.rig import QUICK, Rig, Sizes, Unavailable
@@ -39,6 +40,8 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "assets": history.many_assets,
     "history": history.finished_backfills,
     "coverage": history.coverage_in_pieces,
+    "heal": healing.corrected_days,
+    "tick": healing.idle_tick,
     "held": waiting.held,
     "polled": waiting.polled,
     "pgbench": neighbours.pgbench,

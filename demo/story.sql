@@ -78,3 +78,34 @@ SELECT backfill_report(:id);
 SELECT backfill_report_html(:id) \g :page
 \echo
 \echo 'Saved the same report as a page, to open in a browser:' :page
+
+\pset format aligned
+\pset tuples_only off
+\echo
+\echo '== 9. Three receipts come late, and their days and their week mend themselves'
+\echo
+-- This server has no pg_cron, which backfill_schedule would warn of.
+SET client_min_messages = error;
+SELECT backfill_schedule('daily_sales') AS days, backfill_schedule('weekly_report') AS weeks \gset
+CREATE TEMPORARY TABLE before AS TABLE shop.weekly_report;
+\set ECHO queries
+INSERT INTO shop.till_log VALUES (9001, 1, 'York', '2025-03-11 10:15Z', 100),
+                                 (9002, 1, 'York', '2025-03-11 16:40Z', 200),
+                                 (9003, 1, 'Hull', '2025-03-13 09:05Z', 400);
+SELECT pipeline, asset, interval_start::date AS date, cause FROM backfill_stale ORDER BY date;
+\set ECHO none
+\echo 'Nobody has to ask. pg_cron would call backfill_tick() every minute, and here are two of those calls:'
+\echo
+SELECT backfill_tick() \gset
+SELECT max(backfill_id) AS days FROM backfill_status \gset
+CALL backfill_wait(:days);
+SELECT backfill_tick() \gset
+SELECT max(backfill_id) AS weeks FROM backfill_status \gset
+CALL backfill_wait(:weeks);
+SELECT kind, pipeline, interval_start::date AS date, string_agg(asset, ', ' ORDER BY r.started_at) AS redone
+FROM backfill_asset_runs r JOIN backfill_status USING (backfill_id)
+WHERE backfill_id IN (:days, :weeks) AND r.status = 'success'
+GROUP BY 1, 2, 3 ORDER BY 2, 3;
+SELECT week, shop, before.revenue AS before, after.revenue AS after,
+       nullif(after.revenue - before.revenue, 0) AS late
+FROM before JOIN shop.weekly_report after USING (week, shop) ORDER BY week, shop;

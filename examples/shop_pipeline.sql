@@ -32,7 +32,7 @@ ON CONFLICT DO NOTHING;
 
 -- The nightly pipeline. Each asset commits on its own, after those it depends on.
 SELECT backfill_define_pipeline('daily_sales', schedule => 'daily', timezone => 'Europe/London',
-                                start_delay => '30 minutes', lookback => 1, retries => 2) \gset
+                                start_delay => '30 minutes', retries => 2, heal => '100 years') \gset
 
 SELECT backfill_define_asset('daily_sales', 'stage', $$
     INSERT INTO shop.staged_sales REPLACE WHERE date = :date
@@ -56,9 +56,13 @@ SELECT backfill_define_asset('daily_sales', 'rollup', $$
     SELECT date, shop, count(*), sum(amount) FROM shop.sales WHERE date = :date GROUP BY date, shop
 $$, depends_on => '{merge}', uri => 'shop://daily_totals') \gset
 
+-- A receipt that comes late or is corrected makes its day stale. Ticks redo stale intervals, as far
+-- back as "heal" says.
+SELECT backfill_watch('daily_sales', 'shop.till_log', 'sold_at') \gset
+
 -- The report has a schedule of its own. A week starts once the rollup covers all its seven days.
 SELECT backfill_define_pipeline('weekly_report', schedule => 'weekly',
-                                timezone => 'Europe/London') \gset
+                                timezone => 'Europe/London', heal => '100 years') \gset
 
 SELECT backfill_define_asset('weekly_report', 'report', $$
     INSERT INTO shop.weekly_report REPLACE WHERE week = :interval_start::date

@@ -22,9 +22,9 @@ MARKER = re.compile(r"(?<![:\w]):([a-z_]+)|'\{\{ (\w+) \}\}'")
 class Split:
     """Intervals are numbered from 0 in the order of time."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, steps=STEPS):
         self.zone, event = rng.choice(EVENTS)
-        self.length, self.unit = rng.choice(STEPS)
+        self.length, self.unit = rng.choice(steps)
         self.step = f"{self.length} {self.unit}"
         self.runs = rng.randint(5, 12)
         self.newest_first = rng.random() < 0.35

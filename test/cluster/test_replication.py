@@ -1,4 +1,4 @@
-"""Logical replication of the extension's tables: the warning, its remedies, and a takeover."""
+"""Logical replication: of the extension's tables, and into tables that a pipeline watches."""
 
 import pytest
 
@@ -184,3 +184,54 @@ def test_a_binary_subscriber_gets_the_saved_rows_and_can_undo_them(make_server):
     assert target.rows("TABLE t") == []
     undo(target, id)
     assert target.rows("SELECT id, m::text FROM t") == [(1, "{sad}")]
+
+
+def test_what_a_subscription_writes_to_a_watched_table_is_noticed(make_server):
+    server = make_server(**LOGICAL)
+    source = prepared(server.create_database(extension=False))
+    target = prepared(server.create_database())
+    tables = "plain", "parted"
+    columns = "(day date, id int, amount int, PRIMARY KEY (day, id))"
+    source.run(f"CREATE TABLE plain {columns}; CREATE TABLE parted {columns}")
+    target.run(f"""
+        CREATE TABLE plain {columns};
+        CREATE TABLE parted {columns} PARTITION BY RANGE (day);
+        CREATE TABLE early PARTITION OF parted FOR VALUES FROM (MINVALUE) TO ('2025-01-04');
+        CREATE TABLE late PARTITION OF parted DEFAULT""")
+    call(target, "define_pipeline", "p")
+    for table in tables:
+        target.run(f"CREATE TABLE {table}_totals (day date, amount bigint)")
+        call(target, "define_asset", "p", table, f"""
+            INSERT INTO {table}_totals REPLACE WHERE day = :date
+            SELECT day, sum(amount) FROM {table} WHERE day = :date GROUP BY day""")
+        call(target, "watch", "p", table, "day")
+    finish(target, call(target, "create", "p", "2025-01-01", "2025-01-06"))
+
+    def write(sql):
+        for table in tables:
+            source.run(sql.format(table))
+
+    def assert_heals(*days):
+        catch_up(target, source)
+        assert target.rows("""SELECT asset, extract(day FROM interval_start), cause
+                              FROM backfill_stale ORDER BY 1, 2""") \
+            == [(table, day, "source") for table in sorted(tables) for day in days]
+        assert finish(target, call(target, "create", "p", reprocess="stale")) == "success"
+        for table in tables:
+            assert target.rows(f"TABLE {table}_totals ORDER BY 1") \
+                == source.rows(f"SELECT day, sum(amount) FROM {table} GROUP BY 1 ORDER BY 1")
+
+    write("INSERT INTO {} VALUES ('2025-01-01', 1, 10), ('2025-01-02', 2, 20)")
+    publish(source)
+    subscribe(target, source)
+    assert_heals(1, 2)
+    write("INSERT INTO {} VALUES ('2025-01-05', 3, 30)")
+    assert_heals(5)
+    write("UPDATE {} SET amount = 11 WHERE id = 1")
+    assert_heals(1)
+    write("UPDATE {} SET day = '2025-01-06' WHERE id = 2")
+    assert_heals(2, 6)
+    write("DELETE FROM {} WHERE id = 3")
+    assert_heals(5)
+    write("TRUNCATE {}")
+    assert_heals(1, 2, 3, 4, 5, 6)

@@ -368,18 +368,32 @@ def test_without_pg_cron_scheduling_warns_with_the_command(db):
 
 
 @pytest.mark.timeout(180)
-def test_pg_cron_fires_the_tick_and_the_missed_intervals_load(make_server):
+def test_pg_cron_fires_the_tick_which_loads_missed_intervals_and_heals_stale_ones(make_server):
     db = cron_server(make_server)
     db.run("CREATE EXTENSION pg_cron")
     zone_at_noon(db)
+    db.run("""CREATE TABLE receipts AS SELECT current_date - n AS day, n AS amount
+                                       FROM generate_series(1, 5) n;
+              CREATE TABLE takings (day date, amount bigint)""")
+    define(db, "shop", {"takings": {"statement": """
+        INSERT INTO takings REPLACE WHERE day = :date
+        SELECT day, sum(amount) FROM receipts WHERE day = :date GROUP BY day"""}}, heal="30 days")
+    call(db, "watch", "shop", "receipts", "day")
+    run(db, "shop", days_ago(db, 5), days_ago(db, 1))
+    db.run("INSERT INTO receipts VALUES (current_date - 3, 100)")
+    call(db, "schedule", "shop")
     schedule_daily(db, 4)
     schedule_daily(db, 4)
     assert not any("WARNING" in notice for notice in db.notices)
     assert db.rows("SELECT schedule, command FROM cron.job") \
         == [("* * * * *", "SELECT public.backfill_tick()")]
 
-    db.wait_until("SELECT status = 'success' FROM backfill_status", timeout=130)
+    db.wait_until("SELECT count(*) = 3 FROM backfill_status WHERE status = 'success'", timeout=130)
     assert executions(db) == {"a": 4}
+    assert db.rows("SELECT kind, total_runs FROM backfill_status ORDER BY kind") \
+        == [("heal", 1), ("manual", 5), ("scheduled", 4)]
+    assert db.column("SELECT amount FROM takings ORDER BY day DESC") == [1, 2, 103, 4, 5]
+    assert db.rows("TABLE backfill_stale") == []
 
 
 def test_pg_cron_revives_a_backfill_after_a_restart_without_preloading(make_server):

@@ -17,16 +17,16 @@ def sections(output):
     return {int(number): text for number, text in zip(parts[1::2], parts[2::2])}
 
 
-def table(text):
-    """The rows of the first table that psql printed, as dictionaries."""
-    header, body = re.search(r"^(.*)\n[-+]+\n((?:.+\n)+)", text, re.M).groups()
+def table(text, number=0):
+    """The rows of one of the tables that psql printed, as dictionaries."""
+    header, body = re.findall(r"^(.*)\n[-+]+\n((?:.+\n)+)", text, re.M)[number]
     names, *rows = ([cell.strip() for cell in line.split("|")]
                     for line in [header, *body.splitlines()])
     return [dict(zip(names, row)) for row in rows]
 
 
 @pytest.mark.timeout(300)
-def test_the_demo_mends_nine_days_fills_a_column_and_cleans_up(tmp_path):
+def test_the_demo_mends_nine_days_fills_a_column_heals_and_cleans_up(tmp_path):
     page = tmp_path / "a page.html"
     result = subprocess.run(
         ["make", "demo", f"PAGE={page}"], cwd=TOP, capture_output=True, encoding="utf-8"
@@ -47,7 +47,7 @@ def test_the_demo_mends_nine_days_fills_a_column_and_cleans_up(tmp_path):
     ]
 
     batches = table(shown[6])
-    (totals,) = table(shown[6].split("\n\n", 3)[3])
+    (totals,) = table(shown[6], 1)
     assert len(batches) > 1 and {batch["status"] for batch in batches} == {"success"}
     assert (totals["updated"], totals["unfilled"]) == ("200000", "0")
 
@@ -56,6 +56,15 @@ def test_the_demo_mends_nine_days_fills_a_column_and_cleans_up(tmp_path):
     html = page.read_text()
     assert html.lower().startswith("<!doctype html>") and html.rstrip().endswith("</html>")
     assert "faulty till" in html
+
+    stale, redone, weeks = (table(shown[9], number) for number in range(3))
+    assert [(row["asset"], row["date"]) for row in stale] \
+        == [("stage", "2025-03-11"), ("stage", "2025-03-13")]
+    assert [(row["kind"], row["date"], row["redone"]) for row in redone] == [
+        ("heal", "2025-03-11", "stage, merge, rollup"),
+        ("heal", "2025-03-13", "stage, merge, rollup"), ("heal", "2025-03-09", "report")]
+    assert [(row["week"], row["shop"], row["late"]) for row in weeks if row["late"]] \
+        == [("2025-03-09", "Hull", "400.00"), ("2025-03-09", "York", "300.00")]
 
     directory = re.search(r"^Started a private PostgreSQL 15 in (.*)", result.stdout, re.M)[1]
     assert not Path(directory).exists()

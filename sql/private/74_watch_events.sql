@@ -9,8 +9,8 @@ CREATE FUNCTION backfill_catalog.follow_command(relation oid, command pg_ddl_com
 CREATE FUNCTION backfill_catalog.follow_dropped(relations oid[], triggers text[]) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_dropped';
 
-CREATE FUNCTION backfill_catalog.follow_detaching() RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'backfill_follow_detaching';
+CREATE FUNCTION backfill_catalog.follow_detaching(users_path text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_detaching';
 
 CREATE FUNCTION backfill_catalog.tie_event_trigger(event_trigger oid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tie_event_trigger';
@@ -30,27 +30,34 @@ BEGIN
 END
 $$;
 
--- It must not fail the command. What it could not do is made up for by catch_up_watches().
--- An update keeps this function, and calls it while the others are missing.
-CREATE OR REPLACE FUNCTION backfill_catalog.note_ddl() RETURNS event_trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION backfill_catalog.follow_event(event text, tag text, users_path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF TG_EVENT = 'ddl_command_end' THEN
+    IF event = 'ddl_command_end' THEN
         PERFORM backfill_catalog.follow_command(objid, command)
         FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass;
-    ELSIF TG_EVENT = 'sql_drop' THEN
+    ELSIF event = 'sql_drop' THEN
         PERFORM backfill_catalog.follow_dropped(
             coalesce(array_agg(objid) FILTER (WHERE objsubid > 0), '{}'),
             coalesce(array_agg(address_names[3]) FILTER (WHERE object_type = 'trigger'), '{}'))
         FROM pg_event_trigger_dropped_objects()
         WHERE object_type IN ('table column', 'trigger') HAVING count(*) > 0;
-    ELSIF TG_TAG = 'DROP EXTENSION' THEN
+    ELSIF tag = 'DROP EXTENSION' THEN
         PERFORM backfill_catalog.prepare_for_drop();
     ELSE
-        PERFORM backfill_catalog.follow_detaching();
+        PERFORM backfill_catalog.follow_detaching(users_path);
     END IF;
+END
+$$;
+
+-- It must not fail the command. What it could not do is made up for by catch_up_watches().
+-- It runs under the user's search_path, so it must have no operator and no unqualified name.
+CREATE OR REPLACE FUNCTION backfill_catalog.note_ddl() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    PERFORM backfill_catalog.follow_event(TG_EVENT, TG_TAG, pg_catalog.current_setting('search_path'));
 EXCEPTION
-    -- That, or a session with 0.1.0's library, which cannot tell whether the command concerns us.
+    -- An update, which keeps this function and drops the others; or a session with 0.1.0's library.
     WHEN undefined_function THEN
         NULL;
     WHEN OTHERS THEN

@@ -325,7 +325,7 @@ CREATE FUNCTION backfill_catalog.remove_source(id bigint) RETURNS void LANGUAGE 
 BEGIN
     PERFORM backfill_catalog.lock_tables_to_change(id, true);
     PERFORM backfill_catalog.drop_trigger(relation, name) FROM backfill_catalog.triggers_of_source(id);
-    PERFORM backfill_catalog.settle_source(id);
+    PERFORM backfill_catalog.hand_out_source(id, true);
     DELETE FROM backfill_catalog.source WHERE source_id = id;
     DELETE FROM backfill_catalog.watch WHERE source_id = id;
     DELETE FROM backfill_catalog.source_member WHERE source_id = id;
@@ -339,12 +339,5 @@ BEGIN
     RAISE WARNING 'a table that backfill watched has been dropped, which ends its watches'
         USING HINT = 'If another table takes its place, call backfill_watch for that one.';
     PERFORM backfill_catalog.remove_source(id);
-END
-$$;
-
--- Before a source's watches change, the present ones are told what is in its log.
-CREATE FUNCTION backfill_catalog.settle_source(id bigint) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM backfill_catalog.hand_out_source(id, true);
 END
 $$;

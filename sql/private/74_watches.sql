@@ -171,7 +171,7 @@ DECLARE
 BEGIN
     FOREACH id IN ARRAY sources LOOP
         IF EXISTS (SELECT FROM backfill_catalog.watch WHERE source_id = id AND pipeline_id <> pipeline) THEN
-            PERFORM backfill_catalog.settle_source(id);
+            PERFORM backfill_catalog.hand_out_source(id, true);
             DELETE FROM backfill_catalog.watch WHERE (pipeline_id, source_id) = (pipeline, id);
         ELSE
             PERFORM backfill_catalog.remove_source(id);
@@ -198,16 +198,27 @@ LANGUAGE sql STABLE
 RETURN ARRAY(SELECT source_id FROM backfill_catalog.watch JOIN backfill_catalog.source USING (source_id)
              WHERE pipeline_id = pipeline AND relation = watched);
 
-CREATE FUNCTION backfill_catalog.watch_warnings(pipeline bigint, id bigint) RETURNS text[]
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION backfill_catalog.watch_warnings(p backfill_catalog.pipeline, id bigint, named text[])
+RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    s         backfill_catalog.source := (SELECT t FROM backfill_catalog.source t WHERE source_id = id);
+    is_read   boolean;
+    unlimited text[];
 BEGIN
-    RETURN ARRAY(
-        SELECT problem FROM backfill_catalog.source_problem(id) problem WHERE problem IS NOT NULL
-        UNION ALL
-        SELECT format('no asset is seen to read %s; if one does so in a function, CALL or DO, name it in assets',
-                      relation)
-        FROM backfill_catalog.watch_readers JOIN backfill_catalog.source USING (source_id)
-        WHERE (pipeline_id, source_id) = (pipeline, id) AND readers = '{}');
+    -- An asset that is named is taken to read the table, even if it is not seen to.
+    SELECT count(reading) > 0, array_agg(name ORDER BY position) FILTER (WHERE reading = 'unlimited')
+    INTO is_read, unlimited
+    FROM (SELECT name, position, coalesce(backfill_catalog.reads_of(dataset_id, id),
+                                          CASE WHEN named IS NOT NULL THEN 'named' END) AS reading
+          FROM backfill_catalog.asset
+          WHERE pipeline_id = p.pipeline_id AND coalesce(name = ANY (named), true) OFFSET 0) a;
+
+    RETURN array_remove(ARRAY[backfill_catalog.source_problem(id), CASE WHEN NOT is_read THEN
+        format('no asset is seen to read %s; if one does so in a function, CALL or DO, name it in assets',
+               s.relation) END], NULL)
+        || ARRAY(SELECT format('asset "%s" reads %s without a limit on column "%s", so any change makes '
+                               'all its intervals stale', name, s.relation, s.time_column)
+                 FROM unnest(unlimited) name WHERE s.time_column IS NOT NULL);
 END
 $$;
 
@@ -252,7 +263,8 @@ BEGIN
     IF id IS NULL THEN
         id := backfill_catalog.create_source(r.source, column_name);
     ELSE
-        PERFORM backfill_catalog.settle_source(id);
+        -- What is in the log is for the watches as they were.
+        PERFORM backfill_catalog.hand_out_source(id, true);
     END IF;
     -- The table is locked only now, and one that was dropped meanwhile has got no triggers.
     PERFORM backfill_catalog.require_watchable(r.source);
@@ -262,7 +274,7 @@ BEGIN
     INSERT INTO backfill_catalog.watch (pipeline_id, source_id, assets, created_at)
     VALUES (p.pipeline_id, id, r.assets, now())
     ON CONFLICT (pipeline_id, source_id) DO UPDATE SET assets = r.assets;
-    PERFORM backfill_catalog.warn(backfill_catalog.watch_warnings(p.pipeline_id, id));
+    PERFORM backfill_catalog.warn(backfill_catalog.watch_warnings(p, id, r.assets));
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'watch');
 END
 $$;

@@ -196,17 +196,22 @@ backfill_follow_detaching(PG_FUNCTION_ARGS)
 {
 	const Node *statement = portal_statement();
 	const AlterTableCmd *detach = find_subcommand(statement, AT_DetachPartition);
+	Identity previous;
 	Oid partition;
+	Oid parent;
 
 	if (detach == NULL || !castNode(PartitionCmd, detach->def)->concurrent)
 		PG_RETURN_VOID();
 
-	/* With IF EXISTS and a wrong parent, the command would succeed without a privilege. */
+	previous = identity_assume(GetOuterUserId(), 0);
+	settings_pin("search_path", text_argument(fcinfo, 0));
 	partition = RangeVarGetRelid(castNode(PartitionCmd, detach->def)->name, NoLock, true);
-	if (list_member_oid(
-			parents_of(partition),
-			RangeVarGetRelid(((const AlterTableStmt *) statement)->relation, NoLock, true)))
-		execute_for_each(sources_of(parents_of(partition)),
+	parent = RangeVarGetRelid(((const AlterTableStmt *) statement)->relation, NoLock, true);
+	identity_restore(previous);
+
+	/* With IF EXISTS and a wrong parent, the command would succeed without a privilege. */
+	if (list_member_oid(parents_of(partition), parent))
+		execute_for_each(sources_of(list_make1_oid(parent)),
 						 "SELECT " CATALOG_SCHEMA ".note_detaching($1, $2)", partition);
 	PG_RETURN_VOID();
 }

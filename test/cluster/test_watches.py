@@ -65,6 +65,37 @@ def test_who_may_watch_and_what_that_lends(db):
             bob.run(f"SELECT backfill_catalog.{private}")
 
 
+def test_a_watch_warns_of_how_assets_read_the_table(watched):
+    db = watched
+    assert (db.notices, db.value("SELECT assets FROM backfill_watches")) == ([], ["a"])
+    call(db, "define_asset", "p", "all", "SELECT :date FROM t")
+    db.run("CREATE TABLE unread (day date)")
+    db.notices.clear()
+    watch(db)
+    call(db, "watch", "p", "unread", "day")
+    watch(db, assets=["a"])
+    call(db, "watch", "p", "t")
+    unlimited, unread = map(str, db.notices)
+    assert 'asset "all" reads public.t without a limit on column "day"' in unlimited
+    assert "no asset is seen to read public.unread" in unread
+
+
+def test_changes_stay_with_the_watches_that_they_were_made_under(watched):
+    db = watched
+    call(db, "define_pipeline", "q")
+    call(db, "define_asset", "q", "a", "SELECT FROM t WHERE day = :date", uri="u://q")
+    call(db, "publish", "u://q", "2025-01-01", "2025-01-06")
+    db.run("INSERT INTO t VALUES ('2025-01-02')")
+    call(db, "watch", "q", "t", "day")
+    watch(db)
+    assert db.column("SELECT pipeline FROM backfill_stale") == ["p"]
+    db.run("INSERT INTO t VALUES ('2025-01-04')")
+    for pipeline in "p", "q":
+        call(db, "unwatch", pipeline, "t")
+    db.run("INSERT INTO t VALUES ('2025-01-01')")
+    assert stale(db) == [2, 4, 4]
+
+
 def test_pg_repack_makes_nothing_stale(watched, slow):
     db = watched
     if not db.server.has_extension("pg_repack"):
@@ -165,7 +196,7 @@ def test_the_end_of_a_watch_breaks_no_writer(watched, end):
 
 @pytest.mark.parametrize(
     "how", ["plain", "--single-transaction", "--jobs=3", "--clean", "template"])
-def test_a_watch_survives(watched, request, how):
+def test_a_watch_survives(watched, request, how, slow):
     db, server = watched, watched.server
     db.run("INSERT INTO t VALUES ('2025-01-02')")
     db.close()
@@ -187,7 +218,7 @@ def test_a_watch_survives(watched, request, how):
     assert_goes_on(copy)
 
 
-def test_a_restore_that_lacks_a_watched_table_keeps_the_other_watches(watched, request):
+def test_a_restore_that_lacks_a_watched_table_keeps_the_other_watches(watched, request, slow):
     db, copy = watched, watched.server.create_database(extension=False)
     request.addfinalizer(copy.drop)
     db.run("CREATE TABLE left_out (); INSERT INTO t VALUES ('2025-01-02')")

@@ -40,9 +40,9 @@ class Pipeline:
     def add(self, name, versions, **arguments):
         self.assets.append(Asset(self, name, versions, **arguments))
 
-    def readers(self, *words):
+    def readers(self, text):
         return [asset.name for asset in self.assets
-                if any(word in plain for word in words for _, plain in asset.versions)]
+                if any(text in plain for _, plain in asset.versions)]
 
     def plain_sql(self):
         return [self.split.filled(
@@ -160,7 +160,9 @@ class Case:
             arguments |= {"reads_back": back, "repeatable": True}
         else:
             versions = [self._open_version(kind, source, target) for _ in range(2)]
-            arguments["depends_on_past"] = kind == "running balance" and self.rng.random() < 0.3
+        if kind == "running balance":
+            # In some spellings of the interval before, its runs cannot be told apart.
+            arguments |= {"repeatable": True, "depends_on_past": self.rng.random() < 0.3}
         pipeline.add(target.name, versions, **arguments)
 
     def _add_report(self, main):

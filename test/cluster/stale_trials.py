@@ -144,14 +144,17 @@ class Trial:
             connection.run(f"SET TimeZone = '{self.case.split.zone}'")
 
     def _watch(self, pipeline):
-        columns = self.case.source.clock.columns
-        column = self.rng.choice([columns[-1]] * 8 + ["due", None])
-        for table, time in ("src", column), ("shops", None):
-            if readers := pipeline.readers(f" {table}"):
-                is_hidden = any(a.sql.startswith("CALL") for a in pipeline.assets
-                                if a.name in readers)
-                self.call("watch", pipeline.name, table, time_column=time,
-                          assets=is_hidden and readers)
+        if readers := pipeline.readers(" src"):
+            # The wrong column may cost runs, but no rows. A CALL can only be taken at its word.
+            is_hidden = not self.case.procedures.keys().isdisjoint(readers)
+            *others, last = self.case.source.clock.columns
+            column = self.rng.choice([last] * 8 + ["due", None])
+            if is_hidden and (others or column == "due"):
+                column = None
+            self.call("watch", pipeline.name, "src", time_column=column,
+                      assets=is_hidden and readers)
+        if pipeline.readers(" shops"):
+            self.call("watch", pipeline.name, "shops")
 
     def _load(self):
         case, source = self.case, self.case.source

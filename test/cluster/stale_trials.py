@@ -41,7 +41,7 @@ STALE = """SELECT pipeline, asset, interval_start::text, cause FROM backfill_sta
            ORDER BY 1, 2, 3"""
 FAILURES = """SELECT backfill_id, interval_start::text, asset, status, waiting_on, error
               FROM backfill_asset_runs WHERE status NOT IN ('success', 'skipped') LIMIT 10"""
-HEALINGS = ["tick", "reprocess", "tick and reprocess at once"]
+HEALINGS = TICK, REPROCESS, AT_ONCE = "tick", "reprocess", "tick and reprocess at once"
 
 
 def try_cases(server, cases):
@@ -184,8 +184,8 @@ class Trial:
         way = way or self.rng.choice(HEALINGS)
         self.seen[way] += 1
         with ThreadPoolExecutor(1) as other:
-            tick = other.submit(self._tick) if "tick" in way else None
-            for pipeline in self.case.pipelines if "reprocess" in way else ():
+            tick = other.submit(self._tick) if way != REPROCESS else None
+            for pipeline in self.case.pipelines if way != TICK else ():
                 self.call("create", pipeline.name, reprocess="stale")
         if tick:
             tick.result()
@@ -215,10 +215,13 @@ class Trial:
     def settle(self):
         """With no more writes, one healing for each pipeline must do."""
         self.wait_for_backfills()
-        for _ in self.case.pipelines:
+        # Two backfills have no order, so one may make stale again what the other has redone.
+        ways = [AT_ONCE] * (self.rng.random() < 0.3)
+        ways += [self.rng.choice([TICK, REPROCESS]) for _ in self.case.pipelines]
+        for way in ways:
             if stale := self.lane.owner.rows(STALE):
                 self.sql.append(f"-- stale: {stale}")
-                self.heal()
+                self.heal(way)
                 self.wait_for_backfills()
         stale = self.lane.owner.rows(STALE)
         assert not stale, f"it does not come to rest: {stale}"
@@ -254,7 +257,7 @@ class Trial:
         self.sql.append("-- the server crashes")
         self._set_zone()
         # After a restart it takes a tick to revive the backfills.
-        self.heal("tick")
+        self.heal(TICK)
         if self.rng.random() < 0.5:
             self.wait_for_backfills()
         self.moves.end_prepared()

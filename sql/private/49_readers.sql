@@ -56,6 +56,18 @@ BEGIN
 END
 $$;
 
+-- The time outside which an asset has loaded nothing, and is about to load nothing; NULL if that is all.
+CREATE FUNCTION backfill_catalog.horizon(dataset bigint, OUT span_start timestamptz, OUT span_end timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT min(first), max(last)
+    FROM (SELECT span_start, span_end FROM backfill_catalog.coverage WHERE dataset_id = dataset
+          UNION ALL
+          SELECT lower(ranges), upper(ranges) FROM backfill_catalog.backfill
+          WHERE state IN ('active', 'paused')
+            AND pipeline_id = (SELECT pipeline_id FROM backfill_catalog.asset WHERE dataset_id = dataset)
+         ) spans (first, last)
+$$;
+
 -- The marks that an asset's news means, in a given round. They may overlap.
 CREATE FUNCTION backfill_catalog.marks_of(
     dataset bigint, news backfill_catalog.news[], new_round bigint, may_guess boolean)

@@ -29,13 +29,33 @@ enum
 	ARG_OWN
 };
 
-static Reader *
-begin_reading(Act *act, FunctionCallInfo fcinfo, bool may_guess)
-{
-	const Row *row = row_from_datum(PG_GETARG_DATUM(ARG_READER));
+typedef Datum (*Question)(Reader *reader, FunctionCallInfo fcinfo);
 
-	act_begin(act, fcinfo, row_text(row, "asset"));
-	return reader_from_row(row, PG_GETARG_JSONB_P(ARG_SETTINGS), may_guess);
+/* A reach may call the owner's functions. Were one to get here again, it could free that reach. */
+static Datum
+ask(Question question, FunctionCallInfo fcinfo, bool may_guess)
+{
+	static bool is_asking = false;
+	const Row *row = row_from_datum(PG_GETARG_DATUM(ARG_READER));
+	volatile Datum answer = 0;
+	Act act;
+
+	if (is_asking)
+		ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
+				errmsg("a function that an asset's condition calls cannot ask what is stale"));
+	act_begin(&act, fcinfo, row_text(row, "asset"));
+	is_asking = true;
+	PG_TRY();
+	{
+		answer = question(reader_from_row(row, PG_GETARG_JSONB_P(ARG_SETTINGS), may_guess), fcinfo);
+	}
+	PG_FINALLY();
+	{
+		is_asking = false;
+	}
+	PG_END_TRY();
+	act_end(&act);
+	return answer;
 }
 
 static Datum
@@ -60,22 +80,18 @@ return_marks(FunctionCallInfo fcinfo, int64 dataset_id, const List *marks)
 	return (Datum) 0;
 }
 
+static Datum
+map_news(Reader *reader, FunctionCallInfo fcinfo)
+{
+	return return_marks(fcinfo, 0,
+						marks_of_news(reader, rows_from_array(PG_GETARG_DATUM(ARG_OWN)),
+									  PG_GETARG_TIMESTAMPTZ(ARG_OWN + 1)));
+}
+
 Datum
 backfill_map_news(PG_FUNCTION_ARGS)
 {
-	enum
-	{
-		ARG_NEWS = ARG_OWN,
-		ARG_LOADED_UNTIL,
-		ARG_MAY_GUESS
-	};
-	Act act;
-	Reader *reader = begin_reading(&act, fcinfo, PG_GETARG_BOOL(ARG_MAY_GUESS));
-	List *marks = marks_of_news(reader, rows_from_array(PG_GETARG_DATUM(ARG_NEWS)),
-								PG_GETARG_TIMESTAMPTZ(ARG_LOADED_UNTIL));
-
-	act_end(&act);
-	return return_marks(fcinfo, 0, marks);
+	return ask(map_news, fcinfo, PG_GETARG_BOOL(ARG_OWN + 2));
 }
 
 Datum
@@ -99,19 +115,22 @@ backfill_overlay(PG_FUNCTION_ARGS)
 	return return_marks(fcinfo, PG_GETARG_INT64(0), marks_overlay(marks));
 }
 
-Datum
-backfill_writes_within(PG_FUNCTION_ARGS)
+static Datum
+writes_within(Reader *reader, FunctionCallInfo fcinfo)
 {
 	Slice span =
 		slice_of_interval(PG_GETARG_TIMESTAMPTZ(ARG_OWN), PG_GETARG_TIMESTAMPTZ(ARG_OWN + 1));
-	const List *staged = texts_from_array(PG_GETARG_ARRAYTYPE_P(ARG_OWN + 2));
-	Act act;
-	Reader *reader = begin_reading(&act, fcinfo, false);
-	List *texts = reader->is_unreadable ? NIL : reader_writes(reader, span, staged);
 
-	act_end(&act);
-	fcinfo->isnull = reader->is_unreadable;
-	PG_RETURN_ARRAYTYPE_P(texts_to_array(texts));
+	if (reader->is_unreadable)
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(texts_to_array(
+		reader_writes(reader, span, texts_from_array(PG_GETARG_ARRAYTYPE_P(ARG_OWN + 2)))));
+}
+
+Datum
+backfill_writes_within(PG_FUNCTION_ARGS)
+{
+	return ask(writes_within, fcinfo, false);
 }
 
 static Argument
@@ -120,14 +139,12 @@ tables_arg(const List *tables)
 	return (Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))};
 }
 
-Datum
-backfill_tables_of(PG_FUNCTION_ARGS)
+static Datum
+tables_of(Reader *reader, FunctionCallInfo fcinfo)
 {
-	Act act;
-	const Reach *reach = begin_reading(&act, fcinfo, false)->asset.reach;
+	const Reach *reach = reader->asset.reach;
 
-	act_end(&act);
-	if (reach == NULL)
+	if (reader->is_unreadable)
 		PG_RETURN_NULL();
 	return result_row(fcinfo, tables_arg(reach_tables_touched(reach)),
 					  tables_arg(reach_tables_written(reach)),
@@ -135,18 +152,27 @@ backfill_tables_of(PG_FUNCTION_ARGS)
 }
 
 Datum
-backfill_reading_of(PG_FUNCTION_ARGS)
+backfill_tables_of(PG_FUNCTION_ARGS)
 {
-	char *table = flow_table_name(PG_GETARG_OID(ARG_OWN), NULL);
-	Act act;
-	const Asset *asset = &begin_reading(&act, fcinfo, false)->asset;
+	return ask(tables_of, fcinfo, false);
+}
+
+static Datum
+reading_of(Reader *reader, FunctionCallInfo fcinfo)
+{
 	Exposure exposure = {0};
 
-	if (asset->reach != NULL)
-		exposure = exposure_to_source(asset->reach, table, text_argument(fcinfo, ARG_OWN + 1),
-									  RANGE_ALL, asset->reads_back || asset->reads_ahead);
-	act_end(&act);
+	if (!reader->is_unreadable)
+		exposure = exposure_to_source(
+			reader->asset.reach, flow_table_name(PG_GETARG_OID(ARG_OWN), NULL),
+			text_argument(fcinfo, ARG_OWN + 1), RANGE_ALL, reader_declares_reach(reader));
 	if (!exposure.is_touched)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(exposure.is_unlimited ? "unlimited" : "limited"));
+}
+
+Datum
+backfill_reading_of(PG_FUNCTION_ARGS)
+{
+	return ask(reading_of, fcinfo, false);
 }

@@ -127,11 +127,13 @@ share_dimension(const Access *a, const Access *b)
 }
 
 static void
-compare_access(Exposure *exposure, Access *access)
+compare_access(Exposure *exposure, const Access *access, int index)
 {
-	if (exposure->reach == NULL)
-		exposure->reach = palloc0(sizeof(Reach));
-	exposure->reach->accesses = lappend(exposure->reach->accesses, access);
+	ListCell *cell;
+
+	exposure->compared = lappend_int(exposure->compared, index);
+	foreach (cell, access->dimensions)
+		exposure->is_erratic |= !((Dimension *) lfirst(cell))->limit->rises;
 }
 
 static bool
@@ -185,7 +187,7 @@ exposure_to_writes(const Reach *reach, const List *texts, bool shares_staging,
 		exposure.is_touched = true;
 		exposure.is_staged |= is_staged;
 		if (access->dimensions != NIL || !(is_staged || has_declared_reach))
-			compare_access(&exposure, access);
+			compare_access(&exposure, access, foreach_current_index(cell));
 	}
 	return exposure;
 }
@@ -211,7 +213,22 @@ exposure_to_source(const Reach *reach, char *table, char *column, Range range,
 		if (!is_limited && has_declared_reach)
 			continue;
 		exposure.is_unlimited |= !is_limited;
-		compare_access(&exposure, access);
+		compare_access(&exposure, access, foreach_current_index(cell));
 	}
 	return exposure;
+}
+
+Extent
+exposure_within(const Exposure *exposure, const Extent *extent)
+{
+	Extent part = {NIL, extent->slice, palloc(list_length(exposure->compared) * sizeof(Range *))};
+	ListCell *cell;
+
+	foreach (cell, exposure->compared)
+	{
+		part.accesses =
+			lappend((List *) part.accesses, list_nth(extent->accesses, lfirst_int(cell)));
+		part.ranges[foreach_current_index(cell)] = extent->ranges[lfirst_int(cell)];
+	}
+	return part;
 }

@@ -21,9 +21,10 @@ extern List *extent_writes_to_texts(const Reach *reach, const Extent *extent, co
 typedef struct Exposure
 {
 	Extent *change;
-	Reach *reach;      /* those of its accesses that are compared with the change; NULL if none */
+	List *compared;    /* the indexes of those of its accesses that are compared with the change */
 	bool is_touched;   /* it has some access to a changed table, compared or not */
 	bool is_unlimited; /* a compared one has no limit in common with the change */
+	bool is_erratic;   /* a compared one has a limit that does not rise with the interval */
 	bool is_staged;    /* it reads a table that holds only what the same run has put there */
 	bool is_hidden;    /* other rows may have changed too */
 } Exposure;
@@ -35,5 +36,8 @@ extern Exposure exposure_to_writes(const Reach *reach, const List *texts, bool s
 /* "column" is NULL if the rows may be any. */
 extern Exposure exposure_to_source(const Reach *reach, char *table, char *column, Range range,
 								   bool has_declared_reach);
+
+/* Of a run's extent, the part that is compared. */
+extern Extent exposure_within(const Exposure *exposure, const Extent *extent);
 
 #endif

@@ -17,12 +17,6 @@
 #include "undo/reference.h"
 
 static bool
-declares_reach(const Reader *reader)
-{
-	return reader->asset.reads_back != NULL || reader->asset.reads_ahead != NULL;
-}
-
-static bool
 origin_is(const Row *news, const char *origin)
 {
 	return strcmp(row_text(news, "origin"), origin) == 0;
@@ -72,11 +66,11 @@ after_change_of_other(Reader *reader, const Row *news)
 	Span changed = span_of_news(news);
 	bool is_upstream = origin_is(news, "upstream") || origin_is(news, "uri");
 	Exposure exposure = exposure_to_writes(reader->asset.reach, row_texts(news, "writes"),
-										   !origin_is(news, "uri"), declares_reach(reader));
+										   !origin_is(news, "uri"), reader_declares_reach(reader));
 	bool is_hidden = exposure.is_hidden || row_is_null(news, "writes");
 	List *spans = search_by_rows(reader, &exposure, changed.start);
 
-	if (is_upstream || exposure.is_staged || (exposure.is_touched && declares_reach(reader)))
+	if (is_upstream || exposure.is_staged || (exposure.is_touched && reader_declares_reach(reader)))
 		spans = list_concat(spans, search_by_time(reader, changed, is_upstream && is_hidden));
 
 	/* An asset that runs after the reader is seen only by the reader's later runs. */
@@ -118,13 +112,13 @@ after_source_change(Reader *reader, const Row *news, Range range)
 	Span time = time_of_rows(news, range);
 	Exposure exposure = exposure_to_source(reach, flow_table_name(source.table, NULL),
 										   get_attname(source.table, source.column, true), range,
-										   declares_reach(reader));
+										   reader_declares_reach(reader));
 	List *spans = search_by_rows(
 		reader, &exposure, TIMESTAMP_NOT_FINITE(time.start) ? GetCurrentTimestamp() : time.start);
 	bool reads_unseen =
 		origin_is(news, "named source") && (!exposure.is_touched || reach_hides_writes(reach));
 
-	if (reads_unseen || (exposure.is_touched && declares_reach(reader)))
+	if (reads_unseen || (exposure.is_touched && reader_declares_reach(reader)))
 		spans = list_concat(spans, search_by_time(reader, time, false));
 	return spans;
 }

@@ -14,6 +14,7 @@
 #include "invalidations.h"
 #include "reach/changes.h"
 #include "stale/reader.h"
+#include "store/store.h"
 #include "subtransaction.h"
 
 /* A worker asks before every attempt, so a reach is kept until a catalog or the asset changes. */
@@ -24,7 +25,17 @@ typedef struct KeptReach
 	char *definition;
 	Reach *reach;
 	Invalidations as_of;
+	HTAB *extents; /* of KeptExtent, in a context of their own within that one */
+	MemoryContext extents_context;
 } KeptReach;
+
+typedef struct KeptExtent
+{
+	TimestampTz start;
+	const Extent *extent;
+} KeptExtent;
+
+#define MOST_EXTENTS 50000
 
 static HTAB *kept_reaches = NULL;
 
@@ -71,10 +82,8 @@ keep(KeptReach *kept, const char *definition, const char *text, Invalidations as
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(context, TopMemoryContext);
-
-	/* A function that a limit calls may have led here, while the old reach is being evaluated. */
 	if (kept->context != NULL)
-		MemoryContextSetParent(kept->context, TopTransactionContext);
+		MemoryContextDelete(kept->context);
 	*kept = new;
 }
 
@@ -86,13 +95,13 @@ jsonb_as_text(Jsonb *value)
 
 /* NULL if the SQL cannot be analysed. */
 static Reach *
-find_reach(const Row *row, Jsonb *settings, bool may_guess)
+find_reach(KeptReach *kept, const Row *row, Jsonb *settings, bool may_guess)
 {
 	static Reach unknown = {.hides_writes = true};
 	Reading reading = {{row_text(row, "statement"), NIL, row_jsonb(row, "params"), true}};
-	const char *definition = psprintf("%u %s %s %s", GetUserId(), jsonb_as_text(settings),
-									  jsonb_as_text(reading.source.params), reading.source.sql);
-	KeptReach *kept = find_kept(row_int64(row, "dataset_id"));
+	const char *definition =
+		psprintf("%u %s %s %s %s", GetUserId(), row_text(row, "schedule"), jsonb_as_text(settings),
+				 jsonb_as_text(reading.source.params), reading.source.sql);
 	bool is_kept = kept->reach != NULL && strcmp(kept->definition, definition) == 0;
 	Invalidations now = invalidations_received();
 	ErrorData *error;
@@ -113,12 +122,14 @@ Reader *
 reader_from_row(const Row *row, Jsonb *settings, bool may_guess)
 {
 	Reader *reader = palloc(sizeof(Reader));
+	KeptReach *kept = find_kept(row_int64(row, "dataset_id"));
 
-	*reader = (Reader){.asset = {.reach = find_reach(row, settings, may_guess),
+	*reader = (Reader){.asset = {.reach = find_reach(kept, row, settings, may_guess),
 								 .reads_back = row_interval(row, "reads_back"),
 								 .reads_ahead = row_interval(row, "reads_ahead"),
 								 .depends_on_past = row_bool(row, "depends_on_past"),
 								 .is_unordered = row_bool(row, "is_unordered")},
+					   .kept = kept,
 					   .cron = cron_parse(row_text(row, "schedule")),
 					   .zone = zone_lookup(row_text(row, "timezone"))};
 	reader->is_unreadable = reader->asset.reach == NULL;
@@ -131,6 +142,57 @@ reader_interval(Reader *reader, TimestampTz at)
 	Span span = interval_holding(&reader->cron, reader->zone, at, 0);
 
 	return slice_of_interval(span.start, span.end);
+}
+
+static void
+forget_extents(KeptReach *kept)
+{
+	kept->extents = NULL;
+	if (kept->extents_context == NULL)
+		kept->extents_context =
+			AllocSetContextCreate(kept->context, "backfill extents", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(kept->extents_context);
+	kept->extents = hash_create("backfill extents", 64,
+								&(HASHCTL){.keysize = sizeof(TimestampTz),
+										   .entrysize = sizeof(KeptExtent),
+										   .hcxt = kept->extents_context},
+								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+/* Evaluating a limit may call the owner's functions, and neighbouring changes ask about the same
+ * runs. */
+const Extent *
+reader_extent(Reader *reader, TimestampTz at)
+{
+	KeptReach *kept = reader->kept;
+	const KeptExtent *known =
+		kept->extents != NULL ? hash_search(kept->extents, &at, HASH_FIND, NULL) : NULL;
+	Slice run = known != NULL ? known->extent->slice : reader_interval(reader, at);
+	MemoryContext caller;
+	const Extent *extent;
+
+	Assert(reader->asset.reach == kept->reach);
+	if (known == NULL && kept->extents != NULL)
+		known = hash_search(kept->extents, &run.start, HASH_FIND, NULL);
+	if (known != NULL)
+		return known->extent;
+
+	if (kept->extents == NULL || hash_get_num_entries(kept->extents) >= MOST_EXTENTS)
+		forget_extents(kept);
+	caller = MemoryContextSwitchTo(kept->extents_context);
+	extent = reach_extent(kept->reach, &run);
+	MemoryContextSwitchTo(caller);
+	((KeptExtent *) hash_search(kept->extents, &run.start, HASH_ENTER, NULL))->extent = extent;
+	return extent;
+}
+
+Span
+reader_horizon(Reader *reader)
+{
+	const Row *row = store_row("SELECT * FROM backfill_catalog.horizon($1)",
+							   INT64_ARG(reader->kept->dataset_id));
+
+	return (Span){row_int64(row, "span_start"), row_int64(row, "span_end")};
 }
 
 List *

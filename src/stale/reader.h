@@ -13,6 +13,7 @@
 typedef struct Reader
 {
 	Asset asset; /* has only its reach, what it declares of that, and how its runs are ordered */
+	struct KeptReach *kept;
 	Cron cron;
 	Zone *zone;
 	bool is_unreadable; /* its SQL cannot be analysed, and may read anything */
@@ -23,6 +24,12 @@ typedef struct Reader
  * lock_timeout, that error is raised; with "may_guess", the reader seems to hide all that it reads.
  */
 extern Reader *reader_from_row(const Row *row, Jsonb *settings, bool may_guess);
+
+static inline bool
+reader_declares_reach(const Reader *reader)
+{
+	return reader->asset.reads_back != NULL || reader->asset.reads_ahead != NULL;
+}
 
 /* A row may have any time. This is the nearest from which a search stays within the calendar. */
 static inline TimestampTz
@@ -35,6 +42,12 @@ reader_plausible(TimestampTz at)
 
 /* The interval of its schedule that holds an instant. */
 extern Slice reader_interval(Reader *reader, TimestampTz at);
+
+/* That interval's extent, which lasts until the next call. */
+extern const Extent *reader_extent(Reader *reader, TimestampTz at);
+
+/* The time outside which it has loaded nothing and is about to load nothing. It may be empty. */
+extern Span reader_horizon(Reader *reader);
 
 /* What its runs in a span may write, as extent_writes_to_texts gives it. */
 extern List *reader_writes(Reader *reader, Slice span, const List *staged);

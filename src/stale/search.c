@@ -30,6 +30,13 @@ typedef struct Search
 	MemoryContext scratch;
 } Search;
 
+static Slice
+run_at(const Search *search, TimestampTz at)
+{
+	return search->exposure != NULL ? reader_extent(search->reader, at)->slice
+									: reader_interval(search->reader, at);
+}
+
 /* May this run read the change? With a side of -1 or 1: or any run before it, or after it? */
 static bool
 may_read(const Search *search, Slice run, int side)
@@ -39,8 +46,11 @@ may_read(const Search *search, Slice run, int side)
 
 	CHECK_FOR_INTERRUPTS();
 	if (search->exposure != NULL)
-		result = extents_meet_beyond(search->exposure->change,
-									 reach_extent(search->exposure->reach, &run), side);
+	{
+		Extent read = exposure_within(search->exposure, reader_extent(search->reader, run.start));
+
+		result = extents_meet_beyond(search->exposure->change, &read, side);
+	}
 	else
 	{
 		Part part = {NULL, &search->reader->asset, run, .is_owners_session = true};
@@ -65,8 +75,7 @@ edge_of(Slice run, int side)
 static Slice
 beyond(const Search *search, Slice run, int side, int64 distance)
 {
-	return reader_interval(search->reader,
-						   side < 0 ? run.start - distance : run.end - 1 + distance);
+	return run_at(search, side < 0 ? run.start - distance : run.end - 1 + distance);
 }
 
 /* Where the intervals that may read the change end on one side. It is the far side's end if none
@@ -79,10 +88,13 @@ find_edge(const Search *search, Slice from, int side)
 	Slice same = from;
 	Slice other = beyond(search, from, direction, 1);
 
+	if (may_read(search, other, side) == reads &&
+		may_read(search, beyond(search, from, direction, FARTHEST), side) == reads)
+		return direction < 0 ? DT_NOBEGIN : DT_NOEND;
 	for (int64 step = from.end - from.start; may_read(search, other, side) == reads; step *= 2)
 	{
-		if (llabs(other.start - from.start) > FARTHEST)
-			return direction < 0 ? DT_NOBEGIN : DT_NOEND;
+		if (step > 2 * FARTHEST)
+			return side < 0 ? DT_NOBEGIN : DT_NOEND;
 		same = other;
 		other = beyond(search, same, direction, step);
 	}
@@ -116,26 +128,41 @@ spans_add(List *spans, TimestampTz start, TimestampTz end)
 	return lappend(spans, span);
 }
 
+/* Of the hull, those within "tried" are tried one by one, and the rest are taken to read the
+ * change. */
 static List *
-try_each(const Search *search, Span hull)
+try_each(const Search *search, Span hull, Span tried)
 {
-	List *spans = NIL;
+	TimestampTz at = Max(hull.start, tried.start);
+	List *spans = spans_add(NIL, hull.start, Min(at, hull.end));
 
-	for (int tried = 0; hull.start < hull.end && tried < MOST_TRIED; tried++)
+	for (int count = 0; at < Min(hull.end, tried.end) && count < MOST_TRIED; count++)
 	{
-		Slice run = reader_interval(search->reader, hull.start);
+		Slice run = run_at(search, at);
 
 		if (may_read(search, run, 0))
-			spans = spans_add(spans, run.start, run.end);
-		hull.start = run.end;
+			spans = spans_add(spans, at, run.end);
+		at = run.end;
 	}
-	return spans_add(spans, hull.start, hull.end);
+	return spans_add(spans, at, hull.end);
+}
+
+/* A limit that does not rise leaves the hull open. Then only time that can be stale is worth
+ * trying. */
+static Span
+worth_trying(const Search *search, Slice near)
+{
+	Span horizon = reader_horizon(search->reader);
+	int64 length = Min(near.end - near.start, FARTHEST / MOST_TRIED * 2);
+
+	horizon.start = Max(horizon.start, near.start - MOST_TRIED / 2 * length);
+	return horizon;
 }
 
 static List *
 find(Search search, TimestampTz near)
 {
-	Slice from = reader_interval(search.reader, reader_plausible(near));
+	Slice from = run_at(&search, reader_plausible(near));
 
 	/* When a clock goes back, short runs an hour apart have the same local times. */
 	int64 margin = (from.end - from.start) % USECS_PER_HOUR != 0 ? USECS_PER_HOUR : 0;
@@ -145,10 +172,15 @@ find(Search search, TimestampTz near)
 	search.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "backfill search", ALLOCSET_SMALL_SIZES);
 	hull = (Span){find_edge(&search, from, -1), find_edge(&search, from, 1)};
-	if (TIMESTAMP_NOT_FINITE(hull.start) || TIMESTAMP_NOT_FINITE(hull.end))
-		spans = spans_add(NIL, hull.start, hull.end);
+	if (!TIMESTAMP_NOT_FINITE(hull.start) && !TIMESTAMP_NOT_FINITE(hull.end))
+	{
+		hull = (Span){hull.start - margin, hull.end + margin};
+		spans = try_each(&search, hull, hull);
+	}
+	else if (search.exposure != NULL && search.exposure->is_erratic)
+		spans = try_each(&search, hull, worth_trying(&search, from));
 	else
-		spans = try_each(&search, (Span){hull.start - margin, hull.end + margin});
+		spans = spans_add(NIL, hull.start, hull.end);
 	MemoryContextDelete(search.scratch);
 	return spans;
 }
@@ -156,13 +188,13 @@ find(Search search, TimestampTz near)
 List *
 search_by_rows(Reader *reader, const Exposure *exposure, TimestampTz near)
 {
-	return exposure->reach == NULL ? NIL : find((Search){reader, exposure}, near);
+	return exposure->compared == NIL ? NIL : find((Search){reader, exposure}, near);
 }
 
 List *
 search_by_time(Reader *reader, Span changed, bool in_any_table)
 {
-	if (!in_any_table && reader->asset.reads_back == NULL && reader->asset.reads_ahead == NULL)
+	if (!in_any_table && !reader_declares_reach(reader))
 		return spans_add(NIL, changed.start, changed.end);
 	return find((Search){reader, NULL, changed, in_any_table},
 				TIMESTAMP_NOT_FINITE(changed.start) ? GetCurrentTimestamp() : changed.start);

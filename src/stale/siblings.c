@@ -46,7 +46,7 @@ sibling_why_unrepeatable(Reach *own, const Sibling *other, const Slice *run)
 	ListCell *mine;
 	ListCell *theirs;
 
-	if (table != NULL && !is_materialized_view(table))
+	if (table != NULL && !other->is_repeatable && !is_materialized_view(table))
 		return psprintf("it reads table %s, which asset \"%s\" empties whatever its interval",
 						table, other->name);
 	foreach (mine, other->is_later ? own->accesses : NIL)

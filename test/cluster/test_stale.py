@@ -58,11 +58,14 @@ def test_a_change_that_a_run_cannot_have_seen_stays_stale(db):
     ("SELECT :date, sum(total) FROM daily WHERE day BETWEEN :date AND :date + 2", {}, [3, 4, 5]),
     ("SELECT :date, sum(total) FROM daily WHERE date_trunc('week', day) = date_trunc('week', :date)",
      {}, days(3, 9)),
+    ("SELECT :date, sum(total) FROM daily WHERE day = mirror(:date)", {}, [16]),
     ("SELECT :date, max(total) FROM daily", {}, days(1, 20)),
     ("SELECT :date, max(total) FROM daily", {"reads_back": "1 day"}, [5, 6]),
     ("SELECT :date, 1", {"depends_on": ["daily"], "reads_ahead": "1 day"}, [4, 5]),
     ("SELECT :date, 1", {}, None)])
 def test_a_redone_upstream_makes_stale_what_is_within_reach(db, select, arguments, expected):
+    db.run("""CREATE FUNCTION mirror(day date) RETURNS date LANGUAGE plpgsql IMMUTABLE
+              AS $$ BEGIN RETURN date '2025-03-20' - (day - '2025-03-01'); END $$""")
     open_shop(db, other(select, **arguments))
     correct(db, 5)
     run(db, "shop", "2025-03-05", "2025-03-05", assets=["daily"])

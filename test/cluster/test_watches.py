@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from maintenance_support import repack
-from pipeline_support import call, make_role, refused
+from pipeline_support import call, finish, make_role, refused
 from watch_support import (
     TABLES, assert_goes_on, assert_no_trigger_remains, make_watched, problems, stale, watch,
 )
@@ -104,6 +104,22 @@ def test_pg_repack_makes_nothing_stale(watched, slow):
     assert {"t1", "backfill_catalog.source"} <= repack(db)
     db.run("INSERT INTO t VALUES ('2025-01-02')")
     assert_goes_on(db)
+
+
+def test_a_run_may_add_partitions_to_a_watched_table(watched):
+    db = watched
+    work = """CREATE TABLE t3 PARTITION OF t FOR VALUES FROM ('2025-01-05') TO ('2025-01-07');
+              DO $$ BEGIN INSERT INTO t VALUES ('2025-01-06'); END $$; SELECT :date"""
+    assert finish(db, call(db, "create", work, "2025-01-01", "2025-01-01")) == "success"
+    assert (stale(db), problems(db)) == ([6], [None])
+
+
+def test_a_virtual_column_is_refused(watched):
+    if watched.server.version < 18:
+        pytest.skip("virtual columns are new in PostgreSQL 18")
+    watched.run("ALTER TABLE t ADD next date GENERATED ALWAYS AS (day + 1) VIRTUAL")
+    with refused("0A000", "virtual"):
+        call(watched, "watch", "p", "t", "next")
 
 
 def test_drop_owned_is_noticed(watched):
@@ -226,4 +242,17 @@ def test_a_restore_that_lacks_a_watched_table_keeps_the_other_watches(watched, r
     copy.psql(db.server.run("pg_dump", "--exclude-table=left_out", dbname=db.name).stdout)
     assert problems(copy) == [None, "the table does not exist"]
     watch(copy)
+    assert_goes_on(copy)
+
+
+def test_triggers_that_were_restored_without_data_do_no_harm(watched, request, slow):
+    db, copy = watched, watched.server.create_database(extension=False)
+    request.addfinalizer(copy.drop)
+    copy.psql(db.server.run("pg_dump", "--schema-only", dbname=db.name).stdout)
+    copy.run("INSERT INTO t VALUES ('2025-01-01'); ALTER TABLE t RENAME TO old; "
+             "ALTER TABLE t1 RENAME TO old1; ALTER TABLE t2 RENAME TO old2")
+    # The new source draws the id that those triggers have.
+    make_watched(copy)
+    copy.run("INSERT INTO old VALUES ('2025-01-01'); INSERT INTO t VALUES ('2025-01-02')")
+    assert copy.rows("SELECT FROM pg_trigger WHERE tgrelid = 'old1'::regclass") == []
     assert_goes_on(copy)

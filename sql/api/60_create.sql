@@ -114,7 +114,8 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_explain(
     params jsonb DEFAULT NULL,
     checks text[] DEFAULT NULL,
     skip_unchanged boolean DEFAULT true,
-    exclude text[] DEFAULT NULL)
+    exclude text[] DEFAULT NULL,
+    assets text[] DEFAULT NULL)
     RETURNS SETOF text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.backfill_explain IS
     'Shows the SQL that is really executed for the interval that holds "at", and its plans.';

@@ -168,12 +168,7 @@ BEGIN
                                              WHERE backfill_id = b.backfill_id)
             OFFSET 0) a
         CROSS JOIN LATERAL unnest(loaded * b.ranges) span
-        CROSS JOIN LATERAL (
-            SELECT backfill_id, run_id, interval_start, interval_end, status FROM backfill_catalog.run
-            WHERE backfill_id = b.backfill_id AND interval_start < upper(span)
-              AND run_id BETWEEN (SELECT backfill_catalog.run_at(b.backfill_id, lower(span)))
-                             AND (SELECT backfill_catalog.run_at(b.backfill_id, upper(span)))
-            OFFSET 0) r
+        CROSS JOIN LATERAL backfill_catalog.runs_within(b.backfill_id, span) r
         WHERE (r.status = 'running' OR r.status IN ('queued', 'polling') AND b.state = 'active')
           AND coalesce((SELECT status = 'queued' FROM backfill_catalog.asset_run
                         WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset)),

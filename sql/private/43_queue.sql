@@ -32,6 +32,16 @@ $$;
 CREATE FUNCTION backfill_catalog.run_at(id bigint, at timestamptz) RETURNS bigint
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_run_at';
 
+-- Found by their ids, since no index has the intervals. One that ends before the span may be among them.
+CREATE FUNCTION backfill_catalog.runs_within(id bigint, span tstzrange) RETURNS SETOF backfill_catalog.run
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM backfill_catalog.run
+    WHERE backfill_id = id AND interval_start < upper(span)
+      AND run_id BETWEEN (SELECT backfill_catalog.run_at(id, lower(span)))
+                     AND (SELECT backfill_catalog.run_at(id, upper(span)))
+    OFFSET 0
+$$;
+
 -- All NULL for the first run.
 CREATE FUNCTION backfill_catalog.run_before(id bigint, later bigint) RETURNS backfill_catalog.run
 LANGUAGE plpgsql STABLE AS $$

@@ -60,7 +60,7 @@ BEGIN
     PERFORM backfill_catalog.record_coverage(dataset_id, backfill_catalog.span_of(r),
                                              CASE outcome WHEN 'skipped' THEN outcome ELSE 'failed' END)
     FROM backfill_catalog.backfill_asset
-    WHERE backfill_id = r.backfill_id AND asset = name AND r.closes IS NULL
+    WHERE backfill_id = r.backfill_id AND asset = name AND r.closes IS NULL AND NOT left_out
       AND (outcome IN ('failed', 'skipped') OR message IS NOT NULL AND NOT was_optional);
 END
 $$;

@@ -36,6 +36,7 @@ BEGIN
     a.wait_timeout := defined.wait_timeout;
     a.settings := defined.settings;
     a.excluded := coalesce(defined.name = ANY (excluded), false);
+    a.left_out := false;
     a.reads_back := defined.reads_back;
     a.reads_ahead := defined.reads_ahead;
     a.depends_on_past := coalesce(defined.depends_on_past, false);
@@ -169,7 +170,12 @@ BEGIN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('pipeline "%s" has no assets', p.name),
                 HINT = 'Add one with backfill_define_asset.';
+        ELSIF r.assets IS NOT NULL THEN
+            d.assets := backfill_catalog.leave_out(d.assets, backfill_catalog.select_assets(d.assets, r.assets));
         END IF;
+    ELSIF r.assets IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'assets needs a pipeline',
+            HINT = 'Pass the name of a pipeline as the work, or leave assets out.';
     ELSIF r.reprocess <> 'all' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('reprocess => %L needs a pipeline', r.reprocess),

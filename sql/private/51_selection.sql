@@ -1,5 +1,15 @@
 -- Running some of a pipeline's assets.
 
+-- A row for each of these assets that another of them depends on, by its name or by its URI.
+CREATE FUNCTION backfill_catalog.edges_among(assets backfill_catalog.backfill_asset[])
+RETURNS TABLE (dependant text, upstream text) LANGUAGE sql STABLE AS $$
+    SELECT asset, unnest(depends_on) FROM unnest(assets)
+    UNION
+    SELECT a.asset, u.asset
+    FROM unnest(assets) a, unnest(a.depends_on_uri) wanted
+    JOIN backfill_catalog.dataset d ON d.uri = wanted JOIN unnest(assets) u ON u.dataset_id = d.dataset_id
+$$;
+
 -- The names that "assets" stands for, in the order of their positions. A "+" before a name adds its
 -- upstreams, and one after it its dependants, unless an asset has that very name.
 CREATE FUNCTION backfill_catalog.select_assets(assets backfill_catalog.backfill_asset[], selectors text[])
@@ -8,7 +18,6 @@ DECLARE
     known      text[] := ARRAY(SELECT asset FROM unnest(assets));
     selector   text;
     reading    record;
-    a          backfill_catalog.backfill_asset;
     chosen     text[] := '{}';
     upstreams  text[] := '{}';
     dependants text[] := '{}';
@@ -37,16 +46,71 @@ BEGIN
         dependants := dependants || CASE WHEN reading.after THEN ARRAY[reading.name] END;
     END LOOP;
 
-    -- An asset comes after all that it depends on, so one pass in each direction reaches any depth.
-    FOR a IN SELECT * FROM unnest(assets) ORDER BY position LOOP
-        dependants := dependants || CASE WHEN a.depends_on && dependants THEN ARRAY[a.asset] END;
-    END LOOP;
-    FOR a IN SELECT * FROM unnest(assets) ORDER BY position DESC LOOP
-        IF a.asset = ANY (upstreams) THEN
-            upstreams := ARRAY(SELECT DISTINCT unnest(upstreams || a.depends_on));
-        END IF;
-    END LOOP;
-    chosen := chosen || upstreams || dependants;
+    chosen := chosen || ARRAY(
+        WITH RECURSIVE edge AS MATERIALIZED (SELECT * FROM backfill_catalog.edges_among(assets)),
+        up (name) AS (SELECT unnest(upstreams) UNION SELECT upstream FROM edge JOIN up ON dependant = name),
+        down (name) AS (SELECT unnest(dependants) UNION SELECT dependant FROM edge JOIN down ON upstream = name)
+        TABLE up UNION TABLE down);
     RETURN ARRAY(SELECT asset FROM unnest(assets) WHERE asset = ANY (chosen) ORDER BY position);
+END
+$$;
+
+-- The assets, with all but the chosen ones left out.
+CREATE FUNCTION backfill_catalog.leave_out(assets backfill_catalog.backfill_asset[], chosen text[])
+RETURNS backfill_catalog.backfill_asset[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    a      backfill_catalog.backfill_asset;
+    result backfill_catalog.backfill_asset[] := '{}';
+BEGIN
+    FOREACH a IN ARRAY assets LOOP
+        a.left_out := a.asset <> ALL (chosen);
+        a.excluded := a.excluded OR a.left_out;
+        result := array_append(result, a);
+    END LOOP;
+    RETURN result;
+END
+$$;
+
+-- A staging table holds what the last run put there, which is right only if every asset that fills
+-- or empties it takes part. "reach" has that of the assets that do.
+CREATE FUNCTION backfill_catalog.staging_doubts(assets backfill_catalog.backfill_asset[], reach jsonb)
+RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    used text[] := ARRAY(SELECT DISTINCT unnest(backfill_catalog.tables_touched(value)) FROM jsonb_each_text(reach));
+BEGIN
+    RETURN ARRAY(
+        WITH part AS MATERIALIZED (
+            SELECT a.asset, a.position, a.left_out, t.*
+            FROM (SELECT a.* FROM unnest(assets) a JOIN backfill_catalog.asset defined USING (dataset_id)
+                  WHERE NOT a.excluded OR a.left_out AND coalesce(defined.writes && used, true) OFFSET 0) a,
+                 backfill_catalog.reader_of(a.dataset_id) r, backfill_catalog.tables_of(r.owner, r.settings, r) t)
+        SELECT DISTINCT ON (chosen.position, staging)
+               format('asset "%s" uses the staging table %s, but asset "%s", which %s it, is left out',
+                      chosen.asset, staging, other.asset,
+                      CASE WHEN other.position < chosen.position THEN 'fills' ELSE 'empties' END)
+        FROM (SELECT DISTINCT unnest(emptied) FROM part) tables (staging)
+        JOIN part chosen ON NOT chosen.left_out AND staging = ANY (chosen.touched)
+        JOIN part other ON other.left_out AND staging = ANY (
+            CASE WHEN other.position < chosen.position THEN other.written ELSE other.emptied END)
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(staging) AND relkind = 'm')
+        ORDER BY chosen.position, staging, other.position);
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.upstream_warnings(
+    b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[])
+RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT format('asset "%s" depends on asset "%s", which is left out and does not cover the range: '
+                      'its first gap starts at %s', dependant, u.asset,
+                      to_char(backfill_catalog.local_time(lower(gaps), b.timezone), 'YYYY-MM-DD HH24:MI'))
+        FROM (SELECT upstream, min(dependant) AS dependant
+              FROM backfill_catalog.edges_among(assets) JOIN unnest(assets) a ON a.asset = dependant
+              WHERE NOT a.excluded GROUP BY upstream) needed
+        JOIN unnest(assets) u ON u.asset = upstream AND u.left_out,
+             LATERAL (SELECT b.ranges - covered
+                      FROM backfill_catalog.outcomes_within(u.dataset_id, b.ranges)) missing (gaps)
+        WHERE NOT isempty(gaps) ORDER BY u.position);
 END
 $$;

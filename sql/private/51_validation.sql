@@ -94,6 +94,11 @@ BEGIN
         f := backfill_catalog.validate_asset(b, a, sample, pieces);
         total := ROW(total.warnings || f.warnings, total.doubts || f.doubts, total.reach || f.reach);
     END LOOP;
+    IF EXISTS (SELECT FROM unnest(assets) WHERE left_out) THEN
+        f.doubts := backfill_catalog.staging_doubts(assets, total.reach);
+        total.doubts := total.doubts || f.doubts;
+        total.warnings := total.warnings || f.doubts || backfill_catalog.upstream_warnings(b, assets);
+    END IF;
     RETURN total;
 END
 $$;

@@ -9,7 +9,7 @@ BEGIN
          depends_on_past, predates_reach, left_out)
     SELECT id, asset, position, dataset_id, statement, checks, allow, depends_on, depends_on_uri,
            wait_for, wait_timeout, settings, excluded, reads_back, reads_ahead, depends_on_past,
-           predates_reach, coalesce(left_out, false)
+           predates_reach, left_out
     FROM unnest(assets);
 END
 $$;

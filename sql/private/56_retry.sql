@@ -13,6 +13,11 @@ DECLARE
     params jsonb := (SELECT coalesce(p.params || given.params, given.params, p.params)
                      FROM backfill_catalog.pipeline p WHERE pipeline_id = b.pipeline_id);
 BEGIN
+    -- What was chosen, by name or as stale, stays as it was. So an asset defined since is left out.
+    IF given.assets IS NOT NULL OR given.reprocess = 'stale' THEN
+        new := backfill_catalog.leave_out(new, ARRAY(SELECT asset FROM unnest(old) WHERE NOT left_out));
+    END IF;
+
     -- on_success and on_failure follow the pipeline too, unless the backfill was given its own.
     SELECT (backfill_catalog.with_closings(b,
                 CASE WHEN NOT backfill_catalog.has_own_closing(b, 'on_success'::text)

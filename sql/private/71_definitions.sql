@@ -7,7 +7,7 @@ CREATE FUNCTION backfill_catalog.sql_differs(
 -- These act as "role" (src/stale/repeatable.h). "runs" are two neighbouring intervals.
 CREATE FUNCTION backfill_catalog.judge_script(
     role oid, settings jsonb, runs tstzrange[], statement text, params jsonb,
-    OUT why text, OUT reach text, OUT tables text[])
+    OUT why text, OUT reach text)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_judge_script';
 
 CREATE FUNCTION backfill_catalog.judge_sibling(
@@ -38,15 +38,6 @@ BEGIN
 END
 $$;
 
--- Whether the SQL may pass one of these keys to backfill_param, itself or through functions.
-CREATE FUNCTION backfill_catalog.may_read_params(sql text, keys text[]) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM backfill_catalog.params_read(ARRAY[sql]) key
-                   WHERE key IS NULL OR key = ANY (keys));
-END
-$$;
-
 -- Why an asset is not to be redone unasked, as a phrase that fits after "since"; NULL if it may be.
 -- This writes nothing, and keeps no lock on users' tables.
 CREATE FUNCTION backfill_catalog.why_unrepeatable(a backfill_catalog.asset) RETURNS text
@@ -56,6 +47,7 @@ DECLARE
     in_zone  jsonb;
     runs     tstzrange[];
     own      record;
+    touched  text[];
     why      text;
 BEGIN
     IF a.repeatable IS NOT NULL THEN
@@ -74,9 +66,10 @@ BEGIN
         RETURN own.why;
     END IF;
 
+    touched := backfill_catalog.tables_touched(own.reach);
     SELECT reason INTO why
     FROM (SELECT * FROM backfill_catalog.asset
-          WHERE pipeline_id = p.pipeline_id AND name <> a.name AND (writes IS NULL OR writes && own.tables)
+          WHERE pipeline_id = p.pipeline_id AND name <> a.name AND (writes IS NULL OR writes && touched)
           ORDER BY position OFFSET 0) other,
          backfill_catalog.judge_script(p.owner::oid, backfill_catalog.in_zone(other.settings, p.timezone),
                                        runs, other.statement, coalesce(p.params, '{}')) theirs,
@@ -96,6 +89,16 @@ BEGIN
     IF why IS NOT NULL THEN
         RAISE WARNING 'heal will leave asset "%" alone, since %', a.name, why
             USING HINT = 'If loading an interval again does no harm, define it with repeatable => true.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.warn_if_passed_over(a backfill_catalog.asset) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT a.repeatable THEN
+        RAISE WARNING 'lookback will not redo asset "%", since it is defined with repeatable => false', a.name
+            USING DETAIL = 'The other assets are redone without it, also those that depend on it.';
     END IF;
 END
 $$;
@@ -122,6 +125,9 @@ BEGIN
     IF p.heal IS NOT NULL THEN
         PERFORM backfill_catalog.warn_if_unhealed(a);
     END IF;
+    IF p.lookback > 0 THEN
+        PERFORM backfill_catalog.warn_if_passed_over(a);
+    END IF;
 END
 $$;
 
@@ -137,6 +143,9 @@ BEGIN
         END IF;
         IF p.heal IS NOT NULL AND old.heal IS NULL THEN
             PERFORM backfill_catalog.warn_if_unhealed(a);
+        END IF;
+        IF p.lookback > 0 AND old.lookback = 0 THEN
+            PERFORM backfill_catalog.warn_if_passed_over(a);
         END IF;
     END LOOP;
 END

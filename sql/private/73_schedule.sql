@@ -165,7 +165,11 @@ BEGIN
     b := d.backfill;
     b.request := backfill_catalog.canonical(r, b.timezone);
     d.backfill := b;
-    RETURN (backfill_catalog.store_draft(r, d, NULL::jsonb[])).total_runs;
+    b := backfill_catalog.store_draft(r, d, NULL::jsonb[]);
+    IF b.kind = 'scheduled' THEN
+        PERFORM backfill_catalog.pass_over_unrepeatable(b);
+    END IF;
+    RETURN b.total_runs;
 END
 $$;
 

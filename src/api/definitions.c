@@ -4,12 +4,9 @@
  */
 #include "postgres.h"
 
-#include "utils/snapmgr.h"
-
 #include "api/acting.h"
 #include "api/arguments.h"
 #include "api/results.h"
-#include "reach/limits.h"
 #include "stale/definitions.h"
 #include "stale/repeatable.h"
 #include "subtransaction.h"
@@ -60,8 +57,6 @@ backfill_judge_script(PG_FUNCTION_ARGS)
 		{text_argument(fcinfo, ARG_STATEMENT), .params = PG_GETARG_JSONB_P(ARG_PARAMS)},
 		slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_RUNS))};
 	const ErrorData *error;
-	List *tables = NIL;
-	ListCell *cell;
 	Act act;
 
 	/* Rolling back gives up the locks that analysis has taken. */
@@ -70,11 +65,8 @@ backfill_judge_script(PG_FUNCTION_ARGS)
 	act_end(&act);
 	if (error != NULL)
 		judgement = (Judgement){.why = psprintf("its SQL cannot be analysed (%s)", error->message)};
-	foreach (cell, judgement.reach != NULL ? judgement.reach->accesses : NIL)
-		tables = lappend(tables, ((Access *) lfirst(cell))->table);
 	return result_row(fcinfo, text_arg(judgement.why),
-					  text_arg(judgement.reach != NULL ? reach_to_text(judgement.reach) : NULL),
-					  ((Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))}));
+					  text_arg(judgement.reach != NULL ? reach_to_text(judgement.reach) : NULL));
 }
 
 Datum

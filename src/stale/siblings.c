@@ -12,9 +12,11 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
+#include "reach/changes.h"
 #include "reach/limits.h"
 #include "stale/repeatable.h"
 #include "statement/target.h"
+#include "store/rows.h"
 
 static bool
 adds_to(const Reach *reach, const char *table)
@@ -42,18 +44,20 @@ is_materialized_view(const char *table)
 const char *
 sibling_why_unrepeatable(Reach *own, const Sibling *other, const Slice *run)
 {
-	const char *table = reach_refills_for(other->reach, own);
+	/* A redo runs the asset that fills a staging table too, if it may. */
+	const List *emptied = other->is_repeatable ? NIL : reach_tables_emptied(other->reach);
 	ListCell *mine;
 	ListCell *theirs;
 
-	if (table != NULL && !other->is_repeatable && !is_materialized_view(table))
-		return psprintf("it reads table %s, which asset \"%s\" empties whatever its interval",
-						table, other->name);
-	foreach (mine, other->is_later ? own->accesses : NIL)
+	foreach (mine, own->accesses)
 	{
 		Access *a = lfirst(mine);
 
-		foreach (theirs, other->reach->accesses)
+		if (a->kind == ACCESS_READ && texts_contain(emptied, a->table) &&
+			!is_materialized_view(a->table))
+			return psprintf("it reads table %s, which asset \"%s\" empties whatever its interval",
+							a->table, other->name);
+		foreach (theirs, other->is_later ? other->reach->accesses : NIL)
 		{
 			Access *b = lfirst(theirs);
 

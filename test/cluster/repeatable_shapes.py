@@ -198,8 +198,8 @@ HARMFUL = {
         {WIPE} INSERT INTO @t SELECT * FROM sales WHERE day IN (:date, :date - 1)""",
                                                "not delete first"),
     "a delete that is narrower on some days": Shape(ROWS, """
-        DELETE FROM @t WHERE day BETWEEN date_trunc('month', :date) AND :date;
-        INSERT INTO @t SELECT * FROM sales WHERE day BETWEEN :date - 3 AND :date - 1""",
+        DELETE FROM @t WHERE day BETWEEN date_trunc('month', :date + 1) AND :date;
+        INSERT INTO @t SELECT * FROM sales WHERE day = :date""",
                                                     "not delete first"),
     "a delete in another format": Shape("CREATE TABLE @t (ds text)", """
         DELETE FROM @t WHERE ds = :start_date; INSERT INTO @t VALUES (:start_date_nodash)""",

@@ -51,3 +51,24 @@ def test_only_what_can_be_redone_is_repeatable(db):
     make_tables(db)
     db.run("DROP TABLE sales; ALTER TABLE corrected RENAME TO sales")
     assert differing(mended, load(db, FIRST_DAY, LAST_DAY)) == set(HARMFUL)
+
+
+def test_defining_warns_of_what_will_be_left_alone(db):
+    def warnings(function, *args, **named):
+        db.notices.clear()
+        call(db, function, "p", *args, **named)
+        return [notice for notice in map(str, db.notices) if " will " in notice]
+
+    append = "INSERT INTO t SELECT :date"
+    db.run("CREATE TABLE t (day date)")
+    assert warnings("define_pipeline") == []
+    assert warnings("define_asset", "appends", append) == []
+    assert warnings("define_asset", "never", append, repeatable=False) == []
+
+    unhealed, passed_over = warnings("define_pipeline", heal="9 days", lookback=1)
+    assert 'heal will leave asset "appends" alone, since it appends to table public.t' in unhealed
+    assert 'lookback will not redo asset "never"' in passed_over
+    assert warnings("define_pipeline", heal="8 days", lookback=2) == []
+    assert warnings("define_asset", "appends", append) == [unhealed]
+    assert warnings("define_asset", "never", append, repeatable=False) == [passed_over]
+    assert warnings("define_asset", "appends", append, repeatable=True) == []

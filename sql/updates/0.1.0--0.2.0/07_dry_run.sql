@@ -1,2 +1,3 @@
--- backfill_dry_run takes depends_on_past.
+-- backfill_dry_run takes depends_on_past, and backfill_explain takes assets.
 CALL backfill_script.recreate('backfill_dry_run');
+CALL backfill_script.recreate('backfill_explain');

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
-from bench.measure import Side, alternate, expect, wait_until_idle
-from bench.results import Result, at_most, compared, time_at_most
+from bench.measure import Action, Side, alternate, expect, wait_until_idle
+from bench.results import Result, Verdict, at_most, compared
 from bench.rig import Rig
 from tools.cluster import Database
 
 CLIENTS = 4
 TICKS = 20
 TABLES = ("watched", "unwatched")
+SIZE = "SELECT pg_total_relation_size('backfill_catalog.source_change')"
 TAKE = """SELECT count(*) > 0
           FROM backfill_catalog.source s, backfill_catalog.take_source_changes(s.source_id, true)"""
 
@@ -41,7 +43,7 @@ def stop_waiting_for_disk(db: Database) -> None:
     db.run(f"ALTER DATABASE {db.name} SET synchronous_commit = off")
 
 
-def writing(db: Database, table: str, rows: int, run: partial[object]) -> Side:
+def writing(db: Database, table: str, rows: int, run: Action) -> Side:
     def verify() -> None:
         expect(db.value(f"SELECT count(*) FROM {table}"), rows, f"the rows of {table}")
         expect(db.value(TAKE), table == "watched", "whether a change was logged")
@@ -53,19 +55,25 @@ def writing(db: Database, table: str, rows: int, run: partial[object]) -> Side:
     return Side(db, run, verify, reset)
 
 
+def turn_by_turn(factor: float, ours: Side, plain: Side) -> Verdict:
+    """The margin is narrower than the machine's drift, which neighbouring turns share."""
+    return at_most(factor, "time", median(a / b for a, b in zip(ours.times, plain.times)), 1)
+
+
 def one_row_transactions(rig: Rig) -> Iterator[Result]:
     with rig.scratch_database() as db:
         prepare(db)
-        for rows, how in (rig.sizes.commits // 50, ""), (rig.sizes.commits // 20, "asynchronous "):
+        for share, how in (500, ""), (100, "asynchronous "):
+            rows = rig.sizes.commits // share
             if how:
                 stop_waiting_for_disk(db)
             ours, plain = (
                 writing(db, table, rows, partial(commit_rows, db, table, rows)) for table in TABLES
             )
-            alternate(rig.repeat or 9, ours, plain)
+            alternate(rig.repeat or 21, ours, plain)
             yield compared(
                 f"{rows:,} {how}one-row transactions on a watched table, {CLIENTS} clients", ours,
-                "unwatched", plain, time_at_most(1.15, ours, plain),
+                "unwatched", plain, turn_by_turn(1.15, ours, plain),
             )
 
 
@@ -84,7 +92,7 @@ def copying(rig: Rig) -> Iterator[Result]:
         file.unlink()
     yield compared(
         f"`COPY` of {rows:,} rows of a year, in random order, into a watched table", ours,
-        "unwatched", plain, time_at_most(1.5, ours, plain),
+        "unwatched", plain, turn_by_turn(1.5, ours, plain),
     )
 
 
@@ -98,12 +106,13 @@ def log_size(rig: Rig) -> Iterator[Result]:
         for _ in range(TICKS):
             commit_rows(db, "watched", rows // TICKS)
             db.run("SELECT backfill_tick()")
-            sizes.append(db.value("SELECT pg_total_relation_size('backfill_catalog.source_change')"))
+            sizes.append(db.value(SIZE))
         wait_until_idle(db)
         expect(db.value("SELECT count(*) FROM watched"), rows, "the rows")
         expect(db.value(TAKE), False, "whether the last tick left a change in the log")
     early, late = sizes[TICKS // 10 - 1], sizes[-1]
     yield Result(
-        f"the log's size after {rows:,} one-row transactions, with {TICKS} ticks", f"{late // 1024} kB",
-        f"after {rows // 10:,}", f"{early // 1024} kB", [at_most(1, "size", late, early)],
+        f"the log's size after {rows:,} one-row transactions, with {TICKS} ticks",
+        f"{late // 1024} kB", f"after {rows // 10:,}", f"{early // 1024} kB",
+        [at_most(1, "size", late, early)],
     )

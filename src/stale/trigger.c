@@ -110,7 +110,7 @@ look_up(const Trigger *trigger, Relation table)
 
 /*
  * How many positions make a minute, if the number is the time of this transaction, give or take a
- * day, in seconds since 1970 or in thousandths, millionths or billionths of them. Otherwise 1.
+ * day, in seconds since 1970 or in finer units down to a billion positions a second. Otherwise 1.
  */
 static int64
 minute_of_epoch(int64 position, int64 positions_in_one)

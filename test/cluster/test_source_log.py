@@ -1,4 +1,4 @@
-"""The log of watched tables, where it takes a server's settings or a writer stopped in its commit."""
+"""The log of watched tables, where a test needs settings, or a writer stopped in its commit."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -28,13 +28,14 @@ teardown
 session writer
 step begin        { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step look         { SELECT * FROM logged ORDER BY low; }
+step look_stale   { SELECT count(*) FROM backfill_stale; }
 step write        { INSERT INTO watched VALUES (1); }
 step write_more   { INSERT INTO watched VALUES (3); }
 step commit       { COMMIT; }
 
 session other
 step other_begin  { BEGIN ISOLATION LEVEL SERIALIZABLE; }
-step other_look   { SELECT * FROM logged ORDER BY low; }
+step other_look   { SELECT count(*) FROM backfill_stale; }
 step other_write  { INSERT INTO watched VALUES (5); }
 step other_take   { SELECT * FROM taken; }
 step other_commit { COMMIT; }
@@ -55,4 +56,4 @@ permutation open take put_back write close look
 permutation begin look write take commit look
 
 # Each reads the log and then adds to it, which would be a cycle if reading took predicate locks.
-permutation begin look other_begin other_look write_more other_write commit other_commit look
+permutation begin look_stale other_begin other_look write_more other_write commit other_commit look

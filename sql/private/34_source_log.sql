@@ -19,12 +19,13 @@ CREATE FUNCTION backfill_catalog.read_source_changes(id bigint)
     RETURNS SETOF backfill_catalog.source_change
     LANGUAGE c STABLE STRICT ROWS 10 AS 'MODULE_PATHNAME', 'backfill_read_source_changes';
 
-CREATE FUNCTION backfill_catalog.await_writers(id bigint) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_await_writers';
+CREATE FUNCTION backfill_catalog.delete_source_changes(id bigint)
+    RETURNS SETOF backfill_catalog.source_change
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_delete_source_changes';
 
 -- Remove a source's changes from the log, and return them. Every transaction that they stand for has
 -- committed by then, which may take a wait. Without "waits", those that another transaction is taking
--- are left. Needs READ COMMITTED.
+-- are left.
 CREATE FUNCTION backfill_catalog.take_source_changes(id bigint, waits boolean)
 RETURNS SETOF backfill_catalog.source_change LANGUAGE plpgsql AS $$
 BEGIN
@@ -34,10 +35,7 @@ BEGIN
         PERFORM FROM backfill_catalog.source WHERE source_id = id FOR NO KEY UPDATE SKIP LOCKED;
     END IF;
     IF FOUND THEN
-        RETURN QUERY DELETE FROM backfill_catalog.source_change WHERE source_id = id RETURNING *;
-    END IF;
-    IF FOUND THEN
-        PERFORM backfill_catalog.await_writers(id);
+        RETURN QUERY SELECT * FROM backfill_catalog.delete_source_changes(id);
     END IF;
 END
 $$;

@@ -49,7 +49,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     changes backfill_catalog.source_change[];
 BEGIN
-    IF EXISTS (SELECT FROM backfill_catalog.source_change WHERE source_id = id) THEN
+    IF EXISTS (SELECT FROM backfill_catalog.read_source_changes(id)) THEN
         -- The watches are read afterwards, so that none is missed which is older than a writer's commit.
         changes := ARRAY(SELECT c FROM backfill_catalog.take_source_changes(id, waits) c);
         INSERT INTO backfill_catalog.news

@@ -14,7 +14,7 @@
 PG_FUNCTION_INFO_V1(backfill_note_range);
 PG_FUNCTION_INFO_V1(backfill_source_bounds);
 PG_FUNCTION_INFO_V1(backfill_read_source_changes);
-PG_FUNCTION_INFO_V1(backfill_await_writers);
+PG_FUNCTION_INFO_V1(backfill_delete_source_changes);
 
 Datum
 backfill_note_range(PG_FUNCTION_ARGS)
@@ -52,9 +52,10 @@ backfill_read_source_changes(PG_FUNCTION_ARGS)
 }
 
 Datum
-backfill_await_writers(PG_FUNCTION_ARGS)
+backfill_delete_source_changes(PG_FUNCTION_ARGS)
 {
 	require_superuser();
-	log_await_writers(PG_GETARG_INT64(0));
-	PG_RETURN_VOID();
+	InitMaterializedSRF(fcinfo, 0);
+	log_take(PG_GETARG_INT64(0), return_row, fcinfo->resultinfo);
+	return (Datum) 0;
 }

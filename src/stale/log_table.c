@@ -77,7 +77,7 @@ scan_source(Record *record, const char *index, Snapshot snapshot, int64 source_i
 	record_scan(record, index, snapshot, &key, 1);
 }
 
-/* Of a scan with SnapshotAny. */
+/* The next row of the scan that this snapshot sees too. */
 static bool
 next_visible(Record *record, Snapshot snapshot)
 {
@@ -289,16 +289,7 @@ log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing)
 }
 
 void
-log_await_writers(int64 source_id)
-{
-	LOCKTAG tag = reliance_tag(store_relation("source_change"), source_id);
-
-	(void) LockAcquire(&tag, ExclusiveLock, false, false);
-	LockRelease(&tag, ExclusiveLock, false);
-}
-
-void
-log_read(int64 source_id, void (*visit)(void *arg, const Record *row), void *arg)
+log_read(int64 source_id, LogVisitor visit, void *arg)
 {
 	Record log;
 
@@ -307,4 +298,28 @@ log_read(int64 source_id, void (*visit)(void *arg, const Record *row), void *arg
 	while (next_visible(&log, GetActiveSnapshot()))
 		visit(arg, &log);
 	record_close(&log);
+}
+
+void
+log_take(int64 source_id, LogVisitor visit, void *arg)
+{
+	bool took_any = false;
+	LOCKTAG tag;
+	Record log;
+
+	record_open(&log, TABLE_SOURCE_CHANGE, RowExclusiveLock);
+	tag = reliance_tag(RelationGetRelid(log.relation), source_id);
+	scan_source(&log, LOG_INDEX, SnapshotSelf, source_id);
+	while (next_visible(&log, GetActiveSnapshot()))
+	{
+		if (!record_try_delete(&log))
+			continue;
+		visit(arg, &log);
+		took_any = true;
+	}
+	record_close(&log);
+	if (!took_any)
+		return;
+	(void) LockAcquire(&tag, ExclusiveLock, false, false);
+	LockRelease(&tag, ExclusiveLock, false);
 }

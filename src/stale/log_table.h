@@ -23,10 +23,12 @@ extern LoggedSource log_find_source(int64 source_id);
  */
 extern void log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing);
 
-/* Wait for the writers that appended nothing because of a row that the caller has now deleted. */
-extern void log_await_writers(int64 source_id);
+typedef void (*LogVisitor)(void *arg, const Record *row);
 
-/* Visit the source's rows that the active snapshot sees, without predicate locks. */
-extern void log_read(int64 source_id, void (*visit)(void *arg, const Record *row), void *arg);
+/* Visit the source's rows that the active snapshot sees. */
+extern void log_read(int64 source_id, LogVisitor visit, void *arg);
+
+/* Also delete them, and wait for the writers that rely on them. The source's row must be locked. */
+extern void log_take(int64 source_id, LogVisitor visit, void *arg);
 
 #endif

@@ -6,6 +6,7 @@ setup
 {
     SET client_min_messages = error;
     CREATE TABLE watched (at int);
+    CREATE TABLE unwatched (n int);
     DO $$ BEGIN
         PERFORM backfill_define_pipeline('log');
         PERFORM backfill_define_asset('log', 'a', 'SELECT :date FROM watched');
@@ -22,7 +23,7 @@ teardown
 {
     DROP VIEW taken, logged;
     DO $$ BEGIN PERFORM backfill_drop_pipeline('log'); END $$;
-    DROP TABLE watched;
+    DROP TABLE watched, unwatched;
 }
 
 session writer
@@ -31,17 +32,20 @@ step look         { SELECT * FROM logged ORDER BY low; }
 step look_stale   { SELECT count(*) FROM backfill_stale; }
 step write        { INSERT INTO watched VALUES (1); }
 step write_more   { INSERT INTO watched VALUES (3); }
+step read         { SELECT count(*) FROM unwatched; }
 step commit       { COMMIT; }
 
 session other
 step other_begin  { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step other_look   { SELECT count(*) FROM backfill_stale; }
 step other_write  { INSERT INTO watched VALUES (5); }
+step other_change { INSERT INTO unwatched VALUES (1); }
 step other_take   { SELECT * FROM taken; }
 step other_commit { COMMIT; }
 
 session taker
 step open         { BEGIN; SAVEPOINT before; }
+step open_strict  { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step take         { SELECT * FROM taken; }
 step put_back     { ROLLBACK TO before; }
 step close        { COMMIT; }
@@ -57,3 +61,6 @@ permutation begin look write take commit look
 
 # Each reads the log and then adds to it, which would be a cycle if reading took predicate locks.
 permutation begin look_stale other_begin other_look write_more other_write commit other_commit look
+
+# Nor does taking, which would put the writer between the taker and a transaction that has committed.
+permutation begin read other_begin other_change other_commit open_strict take write commit close look

@@ -127,7 +127,9 @@ class Case:
         elif kind == "coarse values":
             total = "max(s.v) / 700"
         elif kind == "running balance":
-            before = self._speller.condition(target.clock, "b", Window("span", 1, -1))
+            # A day before the end of a day of 25 hours may lie within it.
+            before = (f"{self._speller.condition(target.clock, 'b', Window('span', 1, -1))}"
+                      f" AND b.{target.clock.columns[0]} < {self._time(target)}")
             rows = (f"(SELECT s.id, s.v, s.due FROM {rows} UNION ALL"
                     f" SELECT b.id, b.v, b.due FROM {target.name} b WHERE {before}) s")
         return self._version(target, self._time(target), rows, total)

@@ -79,7 +79,9 @@ class Lane:
         self.connect()
 
     def connect(self):
-        self.owner, self.ticker = (self.db.connect(f"owner_{self.number}") for _ in range(2))
+        # Queries that are polled are prepared, which saves planning our views each time.
+        self.owner, self.ticker = (self.db.connect(f"owner_{self.number}", prepare_threshold=2)
+                                   for _ in range(2))
         self.writers = {n: self.db.connect(f"writer_{self.number}") for n in WRITERS}
 
 

@@ -3,6 +3,7 @@
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
 from psycopg.sql import quote
 from psycopg.types.json import Jsonb
@@ -45,25 +46,28 @@ HEALINGS = TICK, REPROCESS, AT_ONCE = "tick", "reprocess", "tick and reprocess a
 
 
 def try_cases(server, cases):
-    """Returns the trials. They go in waves, and the server crashes in the middle of each."""
+    """Returns the trials. They go in waves, and every other wave goes on through a crash."""
     db = server.create_database()
     db.run(";".join([GATE, *map(LANE.format, range(CASES_AT_ONCE))]))
     lanes, trials = [Lane(db, number) for number in range(CASES_AT_ONCE)], []
+    crashes = cycle([server.crash, None, lambda: server.restart("immediate"), None])
     pool = ThreadPoolExecutor(CASES_AT_ONCE)
+
+    def side_by_side(step, wave):
+        list(pool.map(lambda trial: trial.attempt(step), wave))
+
     try:
-        for first in range(0, len(cases), CASES_AT_ONCE):
+        for first, crash in zip(range(0, len(cases), CASES_AT_ONCE), crashes):
             wave = list(map(Trial, lanes, cases[first:first + CASES_AT_ONCE]))
-            list(pool.map(lambda trial: trial.attempt(trial.before_the_crash), wave))
-            # Some runs are then on their way to a commit.
-            for trial in wave[::3]:
-                trial.attempt(trial.release)
-            if first // CASES_AT_ONCE % 2:
-                server.restart("immediate")
-            else:
-                server.crash()
-            db.close()
-            list(pool.map(Lane.connect, lanes))
-            list(pool.map(lambda trial: trial.attempt(trial.after_the_crash), wave))
+            side_by_side(Trial.load_and_edit, wave)
+            if crash:
+                side_by_side(lambda trial: trial.moves.before_a_crash(), wave)
+                # Some runs are then on their way to a commit.
+                side_by_side(Trial.release, wave[::3])
+                crash()
+                db.close()
+                list(pool.map(Lane.connect, lanes))
+                side_by_side(Trial.recover_and_edit, wave)
             list(pool.map(Trial.clear_away, wave))
             # No server lives long enough for autovacuum.
             db.run("VACUUM")
@@ -99,7 +103,7 @@ class Trial:
     def attempt(self, step):
         if not self.failure:
             try:
-                step()
+                step(self)
             except Exception:
                 self.failure = traceback.format_exc(limit=-4)
 
@@ -219,7 +223,9 @@ class Trial:
         self.wait_for_backfills()
         # Two backfills have no order, so one may make stale again what the other has redone.
         ways = [AT_ONCE] * (self.rng.random() < 0.3)
-        ways += [self.rng.choice([TICK, REPROCESS]) for _ in self.case.pipelines]
+        # A cleaning run is a writer too, and the watch may not tell which intervals read its rows.
+        rounds = len(self.case.pipelines) + ("cleaning" in self.case.features)
+        ways += [self.rng.choice([TICK, REPROCESS]) for _ in range(rounds)]
         for way in ways:
             if stale := self.lane.owner.rows(STALE):
                 self.sql.append(f"-- stale: {stale}")
@@ -243,7 +249,7 @@ class Trial:
             f"\nsurplus: {sorted((found - expected).elements())[:5]}")
         self.seen["comparisons"] += 1
 
-    def before_the_crash(self):
+    def load_and_edit(self):
         self._load()
         if self.rng.random() < 0.7:
             self.wait_for_backfills()
@@ -253,9 +259,8 @@ class Trial:
         for _ in range(self.rng.randint(0, 2)):
             self.moves.make()
         self.settle()
-        self.moves.before_a_crash()
 
-    def after_the_crash(self):
+    def recover_and_edit(self):
         self.sql.append("-- the server crashes")
         self._set_zone()
         # After a restart it takes a tick to revive the backfills.
@@ -266,15 +271,15 @@ class Trial:
         for _ in range(self.rng.randint(0, 2)):
             self.moves.make()
         self.settle()
-        self.seen.update(dict(self.lane.owner.rows("""
-            SELECT CASE status WHEN 'skipped' THEN 'passed over' ELSE 'executed' END, count(*)
-            FROM backfill_asset_runs GROUP BY 1""")))
 
     def clear_away(self):
         owner, writer = self.lane.owner, self.lane.writers[WRITERS[0]]
         for connection in self.lane.writers.values():
             connection.rollback()
         self.moves.end_prepared("ROLLBACK")
+        self.seen.update(dict(owner.rows("""
+            SELECT CASE status WHEN 'skipped' THEN 'passed over' ELSE 'executed' END, count(*)
+            FROM backfill_asset_runs GROUP BY 1""")))
         owner.run("""SELECT pg_advisory_unlock_all();
                      SELECT backfill_cancel(backfill_id) FROM backfill_status
                      WHERE finished_at IS NULL""")

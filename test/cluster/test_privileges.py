@@ -159,7 +159,7 @@ def test_only_a_superuser_writes_the_tables(db, alice):
     assert len(tables) > 10
     for connection in alice, db.connect("bob"):
         for table, column in tables:
-            for write in [f"INSERT INTO {table} SELECT * FROM {table}", f"DELETE FROM {table}",
+            for write in [f"INSERT INTO {table} DEFAULT VALUES", f"DELETE FROM {table}",
                           f"UPDATE {table} SET {column} = {column}", f"TRUNCATE {table}"]:
                 assert refusal(connection, write).sqlstate == DENIED, write
         assert refusal(connection, "DELETE FROM backfill_audit").sqlstate == DENIED

@@ -55,8 +55,10 @@ REPEATABLE = {
         ROWS, f"INSERT INTO @t REPLACE WHERE {HOURS} SELECT * FROM sales WHERE {HOURS}"),
     "replace using keys that may be null": Shape(
         LOOSE, f"INSERT INTO @t REPLACE USING (day, shop) {ANY_SHOP}"),
-    "merge on the day": Shape(BY_DAY, f"MERGE INTO @t t USING ({TOTAL}) s ON t.day = s.day {UPSERT}"),
-    "merge on day and shop": Shape(BY_SHOP, f"MERGE INTO @t t USING ({SHOPS}) s {ON_SHOP} {UPSERT}"),
+    "merge on the day": Shape(
+        BY_DAY, f"MERGE INTO @t t USING ({TOTAL}) s ON t.day = s.day {UPSERT}"),
+    "merge on day and shop": Shape(
+        BY_SHOP, f"MERGE INTO @t t USING ({SHOPS}) s {ON_SHOP} {UPSERT}"),
     "merge into a table without a key": Shape(
         ROWS, f"MERGE INTO @t t USING ({DAY}) s ON t.day = s.day AND t.id = s.id {UPSERT}"),
     "merge whose ON has the marker": Shape(
@@ -101,7 +103,8 @@ REPEATABLE = {
     "replace, then add to the new rows": Shape(ROWS, f"""
         {REPLACE}; UPDATE @t SET n = n + 1 WHERE day = :date"""),
     "replace, then total the new rows": Shape(ROWS, f"""
-        {REPLACE}; INSERT INTO @t (id, day, n) SELECT 0, :date, sum(n) FROM @t WHERE day = :date"""),
+        {REPLACE}; INSERT INTO @t (id, day, n) SELECT 0, :date, sum(n) FROM @t
+        WHERE day = :date"""),
     "a lone delete": Shape(FILLED, "DELETE FROM @t WHERE day = :date AND shop IS NULL"),
     "a delete of old rows": Shape(FILLED, "DELETE FROM @t WHERE day < :date - 2"),
     "an update to a constant": Shape(
@@ -151,7 +154,8 @@ REPEATABLE = {
 HARMFUL = {
     "an append": Shape(ROWS, f"INSERT INTO @t {DAY}", "it appends to table"),
     "a do block": Shape(ROWS, """
-        DO $$ BEGIN INSERT INTO @t (day) VALUES (backfill_param('date')::date); END $$""", "DO hides"),
+        DO $$ BEGIN INSERT INTO @t (day)
+        VALUES (backfill_param('date')::date); END $$""", "DO hides"),
     "a call": Shape(
         ROWS, "CALL perform(format('INSERT INTO @t (day) VALUES (%L)', :date))", "CALL hides"),
     "a volatile function": Shape(
@@ -162,17 +166,20 @@ HARMFUL = {
     "a trigger": Shape(f"""{ROWS}; CREATE TRIGGER twin AFTER INSERT ON @t
         FOR EACH ROW WHEN (new.day IS NOT NULL) EXECUTE FUNCTION add_twin()""",
                        f"{WIPE} INSERT INTO @t {DAY}", 'trigger "twin"'),
-    "an append in a WITH query": Shape(ROWS, f"""
-        WITH more AS (INSERT INTO @t (n) VALUES (1)) UPDATE @t SET n = 0 WHERE day = :date""", "WITH"),
+    "an append in a WITH query": Shape(ROWS, """
+        WITH more AS (INSERT INTO @t (n) VALUES (1)) UPDATE @t SET n = 0
+        WHERE day = :date""", "WITH"),
     "a total in place": Shape(BY_DAY, f"""
         INSERT INTO @t AS t {TOTAL} ON CONFLICT (day) DO UPDATE SET n = t.n + excluded.n""",
                               "old value of column n"),
     "a maximum in place": Shape(BY_DAY, f"""
-        INSERT INTO @t AS t {TOTAL} ON CONFLICT (day) DO UPDATE SET n = greatest(t.n, excluded.n)""",
+        INSERT INTO @t AS t {TOTAL} ON CONFLICT (day) DO
+        UPDATE SET n = greatest(t.n, excluded.n)""",
                                 "old value of column n"),
     "an increment": Shape(FILLED, "UPDATE @t SET n = n + 1 WHERE day = :date", "old value"),
     "an increment in a subquery": Shape(FILLED, """
-        UPDATE @t t SET n = (SELECT sum(t.n + s.id) FROM sales s) WHERE day = :date""", "old value"),
+        UPDATE @t t SET n = (SELECT sum(t.n + s.id) FROM sales s)
+        WHERE day = :date""", "old value"),
     "an increment through the whole row": Shape(FILLED, """
         UPDATE @t t SET n = (to_jsonb(t) ->> 'n')::int + 1 WHERE day = :date""", "old value"),
     "an increment through a join": Shape(FILLED, """
@@ -186,7 +193,8 @@ HARMFUL = {
         INSERT INTO @t {TOTAL} ON CONFLICT (day) DO UPDATE SET day = excluded.day""", "reads rows"),
     "clauses that follow each other": Shape(FILLED, f"""
         MERGE INTO @t t USING ({DAY}) s ON t.id = s.id AND t.day = :date
-        WHEN MATCHED AND t.n > 0 THEN UPDATE SET n = 0 WHEN MATCHED THEN UPDATE SET n = -1""", "WHEN"),
+        WHEN MATCHED AND t.n > 0 THEN UPDATE SET n = 0 WHEN MATCHED THEN
+        UPDATE SET n = -1""", "WHEN"),
     "a total of its own table": Shape(BY_DAY, """
         INSERT INTO @t REPLACE WHERE day = :date
         SELECT :date, coalesce(sum(n), 0) + 1 FROM @t WHERE day <= :date""", "reads rows"),
@@ -215,7 +223,8 @@ HARMFUL = {
         DELETE FROM @t WHERE day = :date AND id = :run_id;
         INSERT INTO @t (id, day) VALUES (:run_id, :date)""", "not delete first"),
     "a replace of this run's rows": Shape(ROWS, """
-        INSERT INTO @t (id, day) REPLACE WHERE day = :date AND id = :run_id SELECT :run_id, :date""",
+        INSERT INTO @t (id, day) REPLACE WHERE day = :date AND id = :run_id
+        SELECT :run_id, :date""",
                                           "not delete first"),
     "an update that moves the new rows": Shape(ROWS, f"""
         {REPLACE}; UPDATE @t SET day = NULL WHERE day = :date""", "reads rows"),
@@ -228,7 +237,8 @@ HARMFUL = {
     "do nothing on conflict": Shape(
         BY_DAY, f"INSERT INTO @t {TOTAL} ON CONFLICT DO NOTHING", "only adds missing rows"),
     "where not exists": Shape(BY_DAY, f"""
-        INSERT INTO @t SELECT * FROM ({TOTAL}) s WHERE NOT EXISTS (SELECT FROM @t WHERE day = s.day)""",
+        INSERT INTO @t SELECT * FROM ({TOTAL}) s
+        WHERE NOT EXISTS (SELECT FROM @t WHERE day = s.day)""",
                               "it appends"),
     "a merge that only inserts": Shape(BY_DAY, f"""
         MERGE INTO @t t USING ({TOTAL}) s ON t.day = s.day WHEN NOT MATCHED THEN INSERT *""",
@@ -251,10 +261,13 @@ HARMFUL = {
         "CREATE TABLE @t (id serial, day date, n int, PRIMARY KEY (id, day))",
         f"INSERT INTO @t (day, n) {TOTAL} ON CONFLICT (id, day) DO UPDATE SET n = excluded.n",
         "another value each time"),
-    "an upsert on a partial index": Shape(f"{ROWS}; CREATE UNIQUE INDEX ON @t (day, id) WHERE n > 9", f"""
-        INSERT INTO @t {DAY} ON CONFLICT (day, id) WHERE n > 9 DO UPDATE SET shop = excluded.shop""",
-                                          "not made of whole columns"),
-    "a slowly changing dimension": Shape("CREATE TABLE @t (shop int, n int, first date, last date)", f"""
+    "an upsert on a partial index": Shape(
+        f"{ROWS}; CREATE UNIQUE INDEX ON @t (day, id) WHERE n > 9", f"""
+        INSERT INTO @t {DAY} ON CONFLICT (day, id) WHERE n > 9 DO
+        UPDATE SET shop = excluded.shop""",
+        "not made of whole columns"),
+    "a slowly changing dimension": Shape(
+        "CREATE TABLE @t (shop int, n int, first date, last date)", f"""
         UPDATE @t t SET last = :date FROM ({SHOPS}) s
         WHERE t.shop = s.shop AND t.last IS NULL AND t.n <> s.n;
         INSERT INTO @t SELECT shop, n, day FROM ({SHOPS}) s

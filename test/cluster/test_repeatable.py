@@ -1,8 +1,19 @@
 """Which assets may be redone unasked. Each label is proved by redoing its shape."""
 
+import os
+from collections import Counter
+
+import psycopg
+
 from pipeline_support import call, run
 from repeatable_shapes import (
     CORRECTED_DAY, CORRECTION, FIRST_DAY, HARMFUL, LAST_DAY, OUT_OF_ORDER, REPEATABLE, SOURCES)
+from serial_cases import Case
+from serial_trials import SHARED
+
+CASES = int(os.environ.get("BACKFILL_TEST_CASES", 40))
+SEED = int(os.environ.get("BACKFILL_TEST_SEED", 1))
+GUARDS = ["unbounded_delete", "grain", "end_bound"]
 
 SHAPES = REPEATABLE | HARMFUL | OUT_OF_ORDER
 TABLES = {name: f"t{number}" for number, name in enumerate(SHAPES)}
@@ -35,8 +46,7 @@ def test_only_what_can_be_redone_is_repeatable(db):
     make_tables(db)
     call(db, "define_pipeline", "p")
     for name, shape in SHAPES.items():
-        call(db, "define_asset", "p", name, shape.sql.replace("@t", TABLES[name]),
-             allow=["unbounded_delete", "grain", "end_bound"])
+        call(db, "define_asset", "p", name, shape.sql.replace("@t", TABLES[name]), allow=GUARDS)
     assert {name: why for name, why in reasons(db).items()
             if (SHAPES[name].why not in (why or "") if SHAPES[name].why else why)} == {}
 
@@ -72,3 +82,40 @@ def test_defining_warns_of_what_will_be_left_alone(db):
     assert warnings("define_asset", "appends", append) == [unhealed]
     assert warnings("define_asset", "never", append, repeatable=False) == [passed_over]
     assert warnings("define_asset", "appends", append, repeatable=True) == []
+
+
+def try_generated(connection, case):
+    """As plain SQL, do each interval twice if the script is repeatable, and compare with once."""
+    split, statements = case.split, case.assets[0].statements
+    connection.run(";".join([f"SET LOCAL TimeZone = '{split.zone}'", *case.setup]))
+    call(connection, "define_pipeline", "p",
+         schedule={"1 hour": "hourly", "1 day": "daily"}.get(split.step, "weekly"))
+    call(connection, "define_asset", "p", "main",
+         ";".join(statement.sql for statement in statements if statement.sql), allow=GUARDS)
+    if reasons(connection)["main"]:
+        return "left alone"
+
+    contents = " UNION ALL ".join(
+        f"SELECT '{table.name} ' || r::text FROM {table.name} r" for table in case.tables[1:])
+    for number in split.order():
+        plain = ";".join(split.filled(statement.plain, number) for statement in statements)
+        try:
+            connection.run(plain)
+        except psycopg.IntegrityError:
+            return "unsound"
+        once = Counter(connection.column(contents))
+        connection.run(plain)
+        assert Counter(connection.column(contents)) == once, f"case {case.number}: {plain}"
+    return "redone"
+
+
+def test_a_generated_script_that_is_repeatable_changes_nothing_the_second_time(db):
+    db.run(SHARED)
+    verdicts = Counter()
+    with db.connect() as connection:
+        for case in (Case(SEED, number) for number in range(CASES)):
+            if not case.is_pipeline:
+                with connection.transaction(force_rollback=True):
+                    verdicts[try_generated(connection, case)] += 1
+    print(verdicts)
+    assert min(verdicts["redone"], verdicts["left alone"]) >= CASES // 20

@@ -5,19 +5,26 @@
 CREATE FUNCTION backfill_catalog.loaded_or_queued(a backfill_catalog.asset, spans tstzmultirange, but bigint)
 RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    -- Each OFFSET 0 keeps a lookup by key from becoming a merge join, which would read the history.
+    -- An interval that was loaded by hand before it had ended is not covered, so history must tell of it.
+    -- Each OFFSET 0 keeps a lookup by key from becoming a merge join, which would read all the history.
     RETURN backfill_catalog.loaded_within(a.dataset_id, spans) + (
         SELECT coalesce(range_agg(tstzrange(r.interval_start, r.interval_end)), '{}')
-        FROM (SELECT backfill_id, ranges FROM backfill_catalog.backfill
-              WHERE state IN ('active', 'paused') AND pipeline_id = a.pipeline_id AND ranges && spans
-                AND backfill_id <> but OFFSET 0) b
-        CROSS JOIN LATERAL (SELECT FROM backfill_catalog.backfill_asset
-                            WHERE (backfill_id, asset) = (b.backfill_id, a.name) AND NOT excluded OFFSET 0) part
+        FROM (SELECT backfill_id, ranges, true FROM backfill_catalog.backfill
+              WHERE state IN ('active', 'paused') AND pipeline_id = a.pipeline_id AND backfill_id <> but
+              UNION ALL
+              SELECT backfill_id, ranges, false
+              FROM (SELECT * FROM backfill_catalog.backfill WHERE finished_at >= lower(spans) OFFSET 0) recent
+              WHERE pipeline_id = a.pipeline_id AND kind = 'manual') b (backfill_id, ranges, is_unfinished)
+        CROSS JOIN LATERAL (SELECT excluded FROM backfill_catalog.backfill_asset
+                            WHERE (backfill_id, asset) = (b.backfill_id, a.name) AND dataset_id = a.dataset_id
+                            OFFSET 0) part
         CROSS JOIN LATERAL unnest(spans * b.ranges) span
         CROSS JOIN LATERAL backfill_catalog.runs_within(b.backfill_id, span) r
-        WHERE r.status IN ('queued', 'polling', 'running')
-          AND coalesce((SELECT status = 'queued' FROM backfill_catalog.asset_run
-                        WHERE (backfill_id, run_id, asset) = (b.backfill_id, r.run_id, a.name)), true));
+        WHERE CASE coalesce((SELECT status FROM backfill_catalog.asset_run
+                             WHERE (backfill_id, run_id, asset) = (b.backfill_id, r.run_id, a.name)), 'queued')
+                  WHEN 'success' THEN NOT backfill_catalog.is_undone(b.backfill_id, r.run_id, a.name)
+                  WHEN 'queued' THEN b.is_unfinished AND NOT part.excluded
+                                     AND r.status IN ('queued', 'polling', 'running') END);
 END
 $$;
 

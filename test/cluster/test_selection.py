@@ -123,6 +123,18 @@ def test_lookback_tries_a_failure_again_unless_it_had_been_loaded(db, tick):
     assert days_loaded(db, "once") == [1, 2, 3]
 
 
+def test_a_tick_does_not_load_again_what_was_loaded_before_it_had_ended(db):
+    define(db, "p", {"once": {"repeatable": False}, "again": {}}, schedule="0 0 1 1 *")
+    call(db, "schedule", "p")
+    today = db.value("SELECT current_date")
+    run(db, "p", today, today)
+    db.run("""SELECT backfill_catalog.tick_pipeline(owner::oid, pipeline_id,
+                                                    now() + interval '1 year')
+              FROM backfill_catalog.pipeline""")
+    finish_all(db)
+    assert executions(db) == {"once": 1, "again": 2}
+
+
 def test_a_retry_of_stale_work_adds_no_asset(db):
     define(db, "p", {"a": {"repeatable": True}})
     run(db, "p", D1, D1)

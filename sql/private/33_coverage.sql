@@ -4,7 +4,7 @@ CREATE TYPE backfill_catalog.outcomes AS (
     covered tstzmultirange,
     failed  tstzmultirange,
     skipped tstzmultirange,
-    lapsed  tstzmultirange      -- of the failed time, that which had been covered and so holds rows
+    lapsed  tstzmultirange      -- of the failed or skipped time, that which had been covered and so holds rows
 );
 
 -- A view calls this as the user, hence the qualified names and the path of its own.
@@ -29,13 +29,14 @@ BEGIN
         GROUP BY outcome, place - place_in_outcome
         ORDER BY min(place)
     LOOP
-        lapsed := CASE batch.outcome WHEN 'failed' THEN lapsed + batch.spans * covered
-                                     WHEN 'lapsed' THEN lapsed + batch.spans ELSE lapsed - batch.spans END;
+        lapsed := CASE WHEN batch.outcome IN ('covered', 'undone') THEN lapsed - batch.spans
+                       WHEN batch.outcome = 'failed' THEN lapsed + batch.spans * covered
+                       WHEN batch.outcome = 'skipped' THEN lapsed ELSE lapsed + batch.spans END;
         IF batch.outcome = 'covered' THEN
             covered := covered + batch.spans;
             failed := failed - batch.spans;
             skipped := skipped - batch.spans;
-        ELSIF batch.outcome IN ('failed', 'lapsed') THEN
+        ELSIF batch.outcome IN ('failed', 'lapsed, failed') THEN
             covered := covered - batch.spans;
             failed := failed + batch.spans;
             skipped := skipped - batch.spans;
@@ -137,7 +138,8 @@ BEGIN
         SELECT dataset, 0, lower(span), upper(span), outcome
         FROM backfill_catalog.replay_coverage(events) o,
              LATERAL (VALUES ('covered', o.covered), ('failed', o.failed - o.lapsed),
-                             ('lapsed', o.lapsed), ('skipped', o.skipped)) AS kind (outcome, spans),
+                             ('skipped', o.skipped - o.lapsed), ('lapsed, failed', o.failed * o.lapsed),
+                             ('lapsed, skipped', o.skipped * o.lapsed)) AS kind (outcome, spans),
              unnest(spans) span;
     END LOOP;
 END

@@ -277,7 +277,6 @@ BEGIN
         ORDER BY pipeline_id
     LOOP
         BEGIN
-            PERFORM backfill_catalog.catch_up_watches(p.pipeline_id);
             runs := runs + backfill_catalog.tick_pipeline(r.caller, p.pipeline_id, clock_timestamp());
         EXCEPTION WHEN OTHERS THEN
             PERFORM backfill_catalog.report_tick_error(p.pipeline_id, p.name, SQLERRM);

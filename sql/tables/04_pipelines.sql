@@ -84,7 +84,8 @@ CREATE TABLE backfill_catalog.coverage (
     event_id   bigint DEFAULT nextval('backfill_catalog.event_id_seq'),
     span_start timestamptz,
     span_end   timestamptz NOT NULL,
-    outcome    text NOT NULL CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed')),
+    outcome    text NOT NULL     -- only compaction writes the last two (33_coverage.sql)
+        CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed, failed', 'lapsed, skipped')),
     PRIMARY KEY (dataset_id, event_id, span_start)
 );
 CREATE INDEX coverage_uncompacted ON backfill_catalog.coverage (dataset_id) WHERE event_id > 0;

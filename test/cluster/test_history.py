@@ -201,7 +201,9 @@ def test_any_window_of_coverage_agrees_with_a_model_and_compaction_leaves_a_row_
         db.run(f"SELECT backfill_catalog.record_coverage(%s, {spans}, %s)",
                dataset, seconds, outcome)
         for at in seconds:
-            model[at] = "covered" if (model[at], outcome) == ("covered", "skipped") else outcome
+            if (model[at], outcome) != ("covered", "skipped"):
+                lapsed = outcome != "covered" and model[at] not in (None, "failed", "skipped")
+                model[at] = outcome + (", lapsed" if lapsed else "")
         if chance.random() < 0.3:
             db.run("SELECT backfill_catalog.compact_coverage()")
             ranges = sum(now not in (None, before) for before, now in zip([None] + model, model))
@@ -211,6 +213,7 @@ def test_any_window_of_coverage_agrees_with_a_model_and_compaction_leaves_a_row_
         found = db.column(f"""
             SELECT CASE WHEN covered @> at THEN 'covered' WHEN failed @> at THEN 'failed'
                         WHEN skipped @> at THEN 'skipped' END
+                   || CASE WHEN lapsed @> at THEN ', lapsed' ELSE '' END
             FROM backfill_catalog.outcomes_within(%s, {spans}),
                  generate_series(0, 59) n, to_timestamp(n) at ORDER BY n""", dataset, window)
         assert found == [model[at] if at in window else None for at in range(60)]

@@ -6,4 +6,5 @@ ALTER TABLE backfill_catalog.backfill
 CREATE INDEX backfill_undoing ON backfill_catalog.backfill (undoes) WHERE undoes IS NOT NULL;
 ALTER TABLE backfill_catalog.coverage
     DROP CONSTRAINT coverage_outcome_check,
-    ADD CONSTRAINT coverage_outcome_check CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed'));
+    ADD CONSTRAINT coverage_outcome_check
+        CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed, failed', 'lapsed, skipped'));

@@ -7,6 +7,8 @@ from pipeline_support import (
     statuses,
 )
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 db = emptied_db
 
 D1, D2, D3 = "2024-01-01", "2024-01-02", "2024-01-03"

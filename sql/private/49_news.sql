@@ -25,18 +25,20 @@ RETURNS SETOF backfill_catalog.news LANGUAGE sql STABLE AS $$
     SELECT reader.dataset_id, reader.origin, c.changed_at, NULL::backfill_catalog.reference,
            NULL::bigint, NULL::bigint, c.span_start, c.span_end, c.writes
     FROM backfill_catalog.dataset d
-    LEFT JOIN LATERAL (SELECT pipeline_id, name, position FROM backfill_catalog.asset
-                       WHERE dataset_id = d.dataset_id OFFSET 0) w ON true
+    LEFT JOIN LATERAL (SELECT pipeline_id, name, position,
+                              (SELECT depends_on_past FROM backfill_catalog.pipeline
+                               WHERE pipeline_id = asset.pipeline_id) AS is_by_run
+                       FROM backfill_catalog.asset WHERE dataset_id = d.dataset_id OFFSET 0) w ON true
     CROSS JOIN LATERAL (
         SELECT dataset_id, CASE WHEN name = w.name THEN 'itself'
                                 WHEN w.name = ANY (depends_on) THEN 'upstream'
                                 WHEN position > w.position THEN 'before' ELSE 'after' END
         FROM backfill_catalog.asset
         WHERE pipeline_id = w.pipeline_id
-          AND (name = w.name OR w.name = ANY (depends_on)
-               OR coalesce(touches && c.writes, c.writes IS NOT NULL)
-                  AND (position > w.position OR (SELECT depends_on_past FROM backfill_catalog.pipeline
-                                                 WHERE pipeline_id = w.pipeline_id)))
+          AND CASE WHEN name = w.name THEN c.writes[1] IS DISTINCT FROM 'apart' OR depends_on_past OR w.is_by_run
+                   WHEN w.name = ANY (depends_on) THEN true
+                   ELSE coalesce(touches && c.writes, c.writes IS NOT NULL)
+                        AND (position > w.position OR w.is_by_run) END
         UNION ALL
         SELECT dataset_id, CASE WHEN pipeline_id = w.pipeline_id THEN 'upstream' ELSE 'uri' END
         FROM backfill_catalog.asset WHERE d.uri IS NOT NULL AND d.uri = ANY (depends_on_uri)

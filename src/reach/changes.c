@@ -8,7 +8,8 @@
  *		"change", table				or updated or deleted some,
  *		"where", name, low, high	and only those whose positions in this dimension lie so;
  *		"stage", table				it has filled or emptied a staging table;
- *		"hidden", ""				it may have written other tables too.
+ *		"hidden", ""				it may have written other tables too;
+ *		"apart", ""					only as the first: it meets no later run of its own asset.
  */
 #include "postgres.h"
 
@@ -173,7 +174,7 @@ exposure_to_writes(const Reach *reach, const List *texts, bool shares_staging,
 			exposure.is_hidden = true;
 		else if (strcmp(word, "stage") == 0 && shares_staging)
 			staged = lappend(staged, name);
-		else
+		else if (strcmp(word, "apart") != 0)
 			change_add(exposure.change, strcmp(word, "add") == 0 ? ACCESS_ADD : ACCESS_CHANGE,
 					   name);
 	}

@@ -25,6 +25,11 @@ writes_of(const Definition *definition, const Claim *claim)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	texts = extent_writes_to_texts(claim->asset->reach, precedence_extent(&part),
 								   definition->emptied_tables);
+
+	/* Most assets do not read their own past. Saying so here spares each run that news. */
+	if (!texts_contain(texts, "stage") &&
+		extent_neighbourhood(part.extent, claim->asset->reach, false, true).end <= claim->slice.end)
+		texts = list_concat(list_make2("apart", ""), texts);
 	PopActiveSnapshot();
 	return texts;
 }

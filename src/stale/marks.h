@@ -21,7 +21,7 @@ typedef struct Mark
  * news.c. The marks, as a list of Mark *, that rows of backfill_catalog.news mean for
  * their reader. Those of sources must be in order. "loaded_until" is where its coverage ends.
  */
-extern List *marks_of_news(Reader *reader, const List *news, TimestampTz loaded_until);
+extern List *marks_of_news(Reader *reader, const List *all, TimestampTz loaded_until);
 
 /* overlay.c. What is left of marks and renewals that may overlap: disjoint marks, in order. */
 extern List *marks_overlay(const List *marks);

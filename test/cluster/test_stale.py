@@ -9,7 +9,8 @@ db = emptied_db
 
 
 def other(select, **arguments):
-    return {"other": {"statement": f"INSERT INTO other REPLACE WHERE day = :date {select}"} | arguments}
+    statement = f"INSERT INTO other REPLACE WHERE day = :date {select}"
+    return {"other": {"statement": statement} | arguments}
 
 
 def test_a_correction_redoes_what_reads_it_and_stops_where_nothing_changes(db):
@@ -18,8 +19,10 @@ def test_a_correction_redoes_what_reads_it_and_stops_where_nothing_changes(db):
     db.run("UPDATE sales SET note = 'seen' WHERE extract(day FROM sold_at) = 15")
     assert stale(db, "source") == stale(db) == {"daily": [5, 15]}
     assert db.rows("SELECT extract(day FROM interval_start)::int, note"
-                   " FROM backfill_preview('shop', '2025-03-04', '2025-03-06', reprocess => 'stale')") == [
-        (4, "nothing to redo"), (5, "stale: daily; if rows change: roll3"), (6, "if rows change: roll3")]
+                   " FROM backfill_preview('shop', '2025-03-04', '2025-03-06',"
+                   "                       reprocess => 'stale')") == [
+        (4, "nothing to redo"), (5, "stale: daily; if rows change: roll3"),
+        (6, "if rows change: roll3")]
     assert db.value("SELECT count(*) FROM backfill_dry_run('shop', reprocess => 'stale')") == 8
 
     assert redo(db) == {"daily": [5, 15], "roll3": [5, 6, 7]}
@@ -43,7 +46,8 @@ def test_a_change_that_a_run_cannot_have_seen_stays_stale(db):
         writer.run("BEGIN; INSERT INTO sales VALUES ('2025-03-05 18:00', 1)")
         blocker.run("BEGIN; SELECT FROM daily WHERE day = '2025-03-05' FOR UPDATE")
         id = call(db, "create", "shop", reprocess="stale")
-        db.wait_until("SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted")
+        db.wait_until("SELECT count(*) > 0 FROM pg_locks"
+                      " WHERE locktype = 'transactionid' AND NOT granted")
         writer.run("COMMIT")
         call(db, "tick")
     assert (finish(db, id), stale(db)) == ("success", {"daily": [5]})
@@ -54,10 +58,11 @@ def test_a_change_that_a_run_cannot_have_seen_stays_stale(db):
 @pytest.mark.parametrize("select, arguments, expected", [
     ("SELECT :date, sum(total) FROM daily WHERE day <= :date", {}, days(5, 20)),
     ("SELECT :date, sum(total) FROM daily WHERE day = :date - 7", {}, [12]),
-    ("SELECT :date, sum(total) FROM daily WHERE day = :date - 7", {"depends_on": ["daily"]}, [5, 12]),
+    ("SELECT :date, sum(total) FROM daily WHERE day = :date - 7", {"depends_on": ["daily"]},
+     [5, 12]),
     ("SELECT :date, sum(total) FROM daily WHERE day BETWEEN :date AND :date + 2", {}, [3, 4, 5]),
-    ("SELECT :date, sum(total) FROM daily WHERE date_trunc('week', day) = date_trunc('week', :date)",
-     {}, days(3, 9)),
+    ("SELECT :date, sum(total) FROM daily WHERE date_trunc('week', day) ="
+     " date_trunc('week', :date)", {}, days(3, 9)),
     ("SELECT :date, sum(total) FROM daily WHERE day = mirror(:date)", {}, [16]),
     ("SELECT :date, max(total) FROM daily", {}, days(1, 20)),
     ("SELECT :date, max(total) FROM daily", {"reads_back": "1 day"}, [5, 6]),
@@ -73,7 +78,8 @@ def test_a_redone_upstream_makes_stale_what_is_within_reach(db, select, argument
 
 
 def test_a_running_balance_is_redone_from_the_change_on(db):
-    open_shop(db, other("SELECT :date, total + coalesce((SELECT total FROM other WHERE day = :date - 1), 0)"
+    open_shop(db, other("SELECT :date, total + coalesce("
+                        "(SELECT total FROM other WHERE day = :date - 1), 0)"
                         " FROM daily WHERE day = :date", depends_on=["daily"]))
     db.run("UPDATE sales SET sold_at = '2025-03-04' WHERE extract(day FROM sold_at) = 2")
     db.run("INSERT INTO sales VALUES ('2025-03-02', 0)")
@@ -123,7 +129,8 @@ def test_a_run_of_an_older_definition_leaves_its_interval_stale(db):
 
 def test_invalidating_and_marking_by_hand(db):
     open_shop(db)
-    assert call(db, "invalidate", "shop", "2025-03-19 13:00", "2025-04-01", ["daily"], reason="why") == 2
+    assert call(db, "invalidate", "shop", "2025-03-19 13:00", "2025-04-01", ["daily"],
+                reason="why") == 2
     assert stale(db, "manual") == {"daily": [19, 20]}
     assert db.value("SELECT reason FROM backfill_audit WHERE action = 'invalidate'") == "why"
     with refused("42704", '"nope" does not exist'):
@@ -176,7 +183,7 @@ def test_a_staging_table_is_refilled_for_its_reader(db, repeatable):
 
 def test_an_asset_that_writes_the_watched_table_comes_to_rest(db):
     open_shop(db, {"other": {"statement": "UPDATE sales SET note = 'clean'"
-                                          " WHERE sold_at >= :interval_start AND sold_at < :interval_end"}})
+                                          " WHERE sold_at::date = :date"}})
     correct(db, 5)
     assert redo(db)["other"] == [5]
     assert stale(db) == {}
@@ -185,7 +192,8 @@ def test_an_asset_that_writes_the_watched_table_comes_to_rest(db):
 def test_the_view_shows_what_a_role_may_see_and_does_not_wait_for_a_locked_table(db):
     open_shop(db)
     correct(db, 5)
-    with make_role(db, "stranger") as stranger, make_role(db, "monitor", "IN ROLE pg_monitor") as monitor:
+    with (make_role(db, "stranger") as stranger,
+          make_role(db, "monitor", "IN ROLE pg_monitor") as monitor):
         assert stale(stranger) == {}
         assert stranger.rows("SELECT * FROM backfill_catalog.backfill_stale_of('shop')") == []
         db.run("BEGIN; LOCK sales")

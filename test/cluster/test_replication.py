@@ -190,8 +190,10 @@ def test_what_a_subscription_writes_to_a_watched_table_is_noticed(make_server):
     server = make_server(**LOGICAL)
     source = prepared(server.create_database(extension=False))
     target = prepared(server.create_database())
-    # 18.6 warns of a leak of its own when a subscription fires any AFTER trigger of a partition.
-    tables = ["plain", "parted"] if server.version == 15 else ["plain"]
+    # 15.18 and 18.6 warn of a leak of their own when a subscription fires a partition's AFTER
+    # trigger, whoever made it. 15.20 does not.
+    is_quiet = 150020 <= target.connection.info.server_version < 160000
+    tables = ["plain", "parted"] if is_quiet else ["plain"]
     columns = "(day date, id int, amount int, PRIMARY KEY (day, id))"
     source.run(f"CREATE TABLE plain {columns}; CREATE TABLE parted {columns}")
     target.run(f"""

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -104,6 +105,21 @@ time_of_rows(const Row *news, Range range)
 				  time_of_position(range.high, type, true, now)};
 }
 
+/* A timestamp is as often kept in UTC as in the pipeline's zone, and hidden SQL does not say. */
+static List *
+search_as_utc(Reader *reader, Reference source, Range range)
+{
+	Oid type = get_atttype(source.table, source.column);
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!OidIsValid(type) || getBaseType(type) != TIMESTAMPOID)
+		return NIL;
+	return search_by_time(reader,
+						  (Span){time_of_position(range.low, TIMESTAMPTZOID, false, now),
+								 time_of_position(range.high, TIMESTAMPTZOID, true, now)},
+						  false);
+}
+
 static List *
 after_source_change(Reader *reader, const Row *news, Range range)
 {
@@ -119,7 +135,10 @@ after_source_change(Reader *reader, const Row *news, Range range)
 		origin_is(news, "named source") && (!exposure.is_touched || reach_hides_writes(reach));
 
 	if (reads_unseen || (exposure.is_touched && reader_declares_reach(reader)))
+	{
 		spans = list_concat(spans, search_by_time(reader, time, false));
+		spans = list_concat(spans, search_as_utc(reader, source, range));
+	}
 	return spans;
 }
 

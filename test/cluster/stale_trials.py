@@ -224,7 +224,9 @@ class Trial:
         # Two backfills have no order, so one may make stale again what the other has redone.
         ways = [AT_ONCE] * (self.rng.random() < 0.3)
         # A cleaning run is a writer too, and the watch may not tell which intervals read its rows.
-        rounds = len(self.case.pipelines) + ("cleaning" in self.case.features)
+        # Nor can a run always tell which intervals of a CALL to wait for.
+        rounds = (len(self.case.pipelines) + ("cleaning" in self.case.features)
+                  + len(self.case.procedures))
         ways += [self.rng.choice([TICK, REPROCESS]) for _ in range(rounds)]
         for way in ways:
             if stale := self.lane.owner.rows(STALE):

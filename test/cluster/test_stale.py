@@ -77,6 +77,16 @@ def test_a_redone_upstream_makes_stale_what_is_within_reach(db, select, argument
     assert stale(db, "upstream").get("other") == expected
 
 
+def test_a_hidden_reader_may_keep_its_timestamps_in_utc_or_in_the_pipelines_zone(db):
+    db.run("CREATE TABLE sales (sold_at timestamp); SET TimeZone = 'Asia/Tokyo'")
+    call(db, "define_pipeline", "shop")
+    call(db, "define_asset", "shop", "hidden", "SELECT :date")
+    call(db, "watch", "shop", "sales", "sold_at", assets=["hidden"])
+    run(db, "shop", "2025-03-01", "2025-03-09")
+    db.run("INSERT INTO sales VALUES ('2025-03-02 10:00'), ('2025-03-05 20:00')")
+    assert stale(db) == {"hidden": [2, 5, 6]}
+
+
 def test_a_running_balance_is_redone_from_the_change_on(db):
     open_shop(db, other("SELECT :date, total + coalesce("
                         "(SELECT total FROM other WHERE day = :date - 1), 0)"

@@ -3,7 +3,7 @@
 -- Only a run can tell whether its rows change. So the plan supposes that each does, and follows that
 -- through the pipeline. Workers then pass over whatever has not become stale when its turn comes.
 
--- The tables that some asset of a pipeline empties in each run, of those that one asset uses.
+-- The places of the other assets that write a staging table which one asset uses.
 CREATE FUNCTION backfill_catalog.fillers_for(tables backfill_catalog.tables[], reader int, staged text[])
 RETURNS int[] LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -55,6 +55,37 @@ BEGIN
 END
 $$;
 
+-- Of these spans, the intervals in which an asset would wait for a URI that is not loaded there. One such
+-- wait would keep a healing unfinished, and so put off all later ones.
+CREATE FUNCTION backfill_catalog.lacking_upstream(a backfill_catalog.backfill_asset, spans tstzmultirange)
+RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(range_agg(tstzrange(
+                   lower(backfill_catalog.interval_at(lower(gap), r.schedule, r.timezone)),
+                   upper(backfill_catalog.interval_at(upper(gap) - interval '1 microsecond', r.schedule,
+                                                      r.timezone)))), '{}')
+        FROM unnest(a.depends_on_uri) wanted,
+             backfill_catalog.outcomes_within(
+                 (SELECT dataset_id FROM backfill_catalog.dataset WHERE uri = wanted), spans) o,
+             unnest(spans - coalesce(o.covered + o.skipped, '{}')) gap,
+             backfill_catalog.reader r
+        WHERE r.dataset_id = a.dataset_id);
+END
+$$;
+
+-- The time within "bounds" in which a backfill may redo an asset.
+CREATE FUNCTION backfill_catalog.may_redo(
+    a backfill_catalog.backfill_asset, kind text, bounds tstzmultirange)
+RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    loaded tstzmultirange := CASE WHEN a.excluded THEN '{}'
+                                  ELSE backfill_catalog.loaded_within(a.dataset_id, bounds) END;
+BEGIN
+    RETURN CASE WHEN kind = 'heal' THEN loaded - backfill_catalog.lacking_upstream(a, loaded) ELSE loaded END;
+END
+$$;
+
 -- Give a draft its plan, from the marks that are to be mended. Nothing is redone outside "bounds".
 CREATE FUNCTION backfill_catalog.plan_redo(
     d backfill_catalog.draft, marks backfill_catalog.stale_mark[], bounds tstzmultirange)
@@ -85,9 +116,8 @@ BEGIN
                      FROM unnest(d.assets) a);
     planned := d.stale;
     IF planned <> nothing THEN
-        loaded := ARRAY(SELECT CASE WHEN excluded THEN '{}'
-                                    ELSE backfill_catalog.loaded_within(dataset_id, bounds) END
-                        FROM unnest(d.assets));
+        loaded := ARRAY(SELECT backfill_catalog.may_redo(a, b.kind, bounds) FROM unnest(d.assets) a);
+        planned := ARRAY(SELECT stale * allowed FROM unnest(planned, loaded) both_of (stale, allowed));
         readers := ARRAY(SELECT backfill_catalog.reader_of(dataset) FROM unnest(datasets) dataset);
         tables := ARRAY(SELECT backfill_catalog.tables_of(r.owner, r.settings, r) FROM unnest(readers) r);
         staged := ARRAY(SELECT unnest(emptied) FROM unnest(tables));

@@ -194,7 +194,9 @@ BEGIN
     IF b.total_runs = 0 AND r.reprocess = 'stale' THEN
         RAISE NOTICE 'backfill % created with no runs: nothing %', b.backfill_id,
             CASE WHEN EXISTS (SELECT FROM unnest(d.stale) spans WHERE NOT isempty(spans))
-                 THEN 'that is stale can be redone' ELSE 'is stale' END;
+                 THEN 'that is stale can be redone' ELSE 'is stale' END
+            || CASE WHEN EXISTS (SELECT FROM unnest(d.assets) WHERE excluded) THEN ' in the chosen assets' ELSE '' END
+            USING HINT = 'An asset becomes stale only once its stale upstreams are redone. backfill_stale lists those.';
         RETURN;
     ELSIF b.total_runs = 0 AND d.is_empty THEN
         RAISE NOTICE 'backfill % created with no runs: %', b.backfill_id,

@@ -14,9 +14,9 @@
  *		taker:  delete the row; lock it exclusively; unlock
  *
  * If the writer looks before the deletion, it already has the lock, and the taker waits for its
- * commit. If it looks afterwards, it sees the deletion and appends. If the taker rolls back, the
- *row is back for the next one. A writer that cannot have the lock at once appends. So does one that
- *is being prepared, which might hold the lock for days.
+ * commit. If it looks afterwards, it sees the deletion and appends. If the taker rolls back,
+ * the row is back for the next one. A writer that cannot have the lock at once appends. So does one
+ * that is being prepared, which might hold the lock for days.
  *
  * No scan here uses an MVCC snapshot, since those take part in the conflict detection of
  * SERIALIZABLE. With no predicate lock on the log, writing to it cannot make a transaction fail.
@@ -265,8 +265,7 @@ append(Record *log, int64 source_id, RangeSet *set, int64 writer, bool is_prepar
 	if (may_rely && appended == set->count)
 		LockRelease(&tag, ShareLock, false);
 
-	/* By chance rather than by a counter, which a session that writes only once would never fill.
-	 */
+	/* By chance, since a session that writes only once would never fill a counter. */
 	if (appended > 0 && !is_preparing &&
 		pg_prng_uint32(&pg_global_prng_state) % APPENDS_PER_COUNT < (uint32) appended &&
 		is_too_long(log, source_id) && try_lock_source(source_id))

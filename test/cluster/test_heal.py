@@ -1,7 +1,7 @@
 """Ticks that redo what is stale."""
 
-from pipeline_support import call, emptied_db, finish_all
-from shop_support import WRONG_DAYS, correct, open_shop, stale
+from pipeline_support import call, emptied_db, finish_all, run
+from shop_support import RANGE, WRONG_DAYS, correct, open_shop, stale
 
 db = emptied_db
 
@@ -65,3 +65,19 @@ def test_a_tick_in_an_open_transaction_holds_up_no_run(db):
         call(db, "create", "shop", "2025-03-05", "2025-03-05", assets=["daily"])
         finish_all(db)
     assert db.value("SELECT total FROM daily WHERE day = '2025-03-05'") == 20
+
+
+def test_a_failed_upstream_holds_up_only_the_intervals_that_need_it(db):
+    open_shop(db)
+    call(db, "define_pipeline", "report", heal="100 years")
+    call(db, "define_asset", "report", "other", """
+         INSERT INTO other REPLACE WHERE day = :date SELECT * FROM daily WHERE day = :date""",
+         depends_on_uri=["shop://daily"])
+    run(db, "report", *RANGE)
+    call(db, "schedule", "report")
+    correct(db, 15)
+    correct(db, 5, 5000)
+    run(db, "shop", reprocess="stale")
+    call(db, "invalidate", "report", "2025-03-05", "2025-03-05")
+    assert (tick(db), stale(db)) == (1, {"daily": [5], "other": [5]})
+    assert db.value("SELECT total FROM other WHERE day = '2025-03-15'") == 20

@@ -8,7 +8,8 @@
 CREATE FUNCTION backfill_catalog.news_of_source(c backfill_catalog.source_change)
 RETURNS SETOF backfill_catalog.news LANGUAGE sql STABLE AS $$
     SELECT a.dataset_id, CASE WHEN w.assets IS NULL THEN 'source' ELSE 'named source' END, c.changed_at,
-           coalesce(s.time_target, s.target), c.low, c.high, NULL::timestamptz, NULL::timestamptz, NULL::text[]
+           coalesce(s.time_target, s.target), c.low, c.high, NULL::timestamptz, NULL::timestamptz,
+           array_remove(ARRAY[s.watched_as, s.time_column::text], NULL)
     FROM backfill_catalog.source s
     JOIN backfill_catalog.watch w USING (source_id)
     CROSS JOIN LATERAL (SELECT dataset_id, name, position FROM backfill_catalog.asset
@@ -19,7 +20,7 @@ RETURNS SETOF backfill_catalog.news LANGUAGE sql STABLE AS $$
 $$;
 
 -- The same for an asset's change. Within a pipeline it also reaches the assets that use its tables
--- without depending on it, if they come after it in the order of runs.
+-- without depending on it.
 CREATE FUNCTION backfill_catalog.news_of_asset(c backfill_catalog.asset_change)
 RETURNS SETOF backfill_catalog.news LANGUAGE sql STABLE AS $$
     SELECT reader.dataset_id, reader.origin, c.changed_at, NULL::backfill_catalog.reference,
@@ -37,8 +38,7 @@ RETURNS SETOF backfill_catalog.news LANGUAGE sql STABLE AS $$
         WHERE pipeline_id = w.pipeline_id
           AND CASE WHEN name = w.name THEN c.writes[1] IS DISTINCT FROM 'apart' OR depends_on_past OR w.is_by_run
                    WHEN w.name = ANY (depends_on) THEN true
-                   ELSE coalesce(touches && c.writes, c.writes IS NOT NULL)
-                        AND (position > w.position OR w.is_by_run) END
+                   ELSE coalesce(touches && c.writes, c.writes IS NOT NULL) END
         UNION ALL
         SELECT dataset_id, CASE WHEN pipeline_id = w.pipeline_id THEN 'upstream' ELSE 'uri' END
         FROM backfill_catalog.asset WHERE d.uri IS NOT NULL AND d.uri = ANY (depends_on_uri)

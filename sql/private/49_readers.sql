@@ -6,7 +6,7 @@ CREATE VIEW backfill_catalog.reader AS
 SELECT a.dataset_id, p.pipeline_id, p.name AS pipeline, a.name AS asset, a.position, p.owner::oid,
        backfill_catalog.in_zone(a.settings, p.timezone) AS settings, a.statement, p.params, p.schedule,
        p.timezone, a.reads_back, a.reads_ahead, a.depends_on_past OR p.depends_on_past AS depends_on_past,
-       'unordered' = ANY (a.allow) AS is_unordered
+       'unordered' = ANY (a.allow) AS is_unordered, a.touches IS NOT NULL AS was_analyzed
 FROM backfill_catalog.asset a JOIN backfill_catalog.pipeline p USING (pipeline_id);
 
 -- All NULL if the asset is gone.

@@ -196,7 +196,10 @@ BEGIN
             a.dataset_id, backfill_catalog.spans_of(marks) * multirange(wanted));
         RETURN QUERY
         SELECT dataset_id, lower(span), upper(span), cause, since, latest, round
-        FROM unnest(marks), unnest(loaded * multirange(tstzrange(span_start, span_end))) span;
+        FROM unnest(marks), tstzrange(span_start, span_end) marked,
+             -- An intersection takes as long as "loaded" is, and a test of containment does not.
+             unnest(CASE WHEN loaded @> marked THEN multirange(marked)
+                         WHEN loaded && marked THEN loaded * multirange(marked) END) span;
     END LOOP;
 END
 $$;

@@ -3,14 +3,21 @@
 -- Only a run can tell whether its rows change. So the plan supposes that each does, and follows that
 -- through the pipeline. Workers then pass over whatever has not become stale when its turn comes.
 
--- The places of the other assets that write a staging table which one asset uses.
+-- The places of the other assets that write a staging table which one asset uses, or which those do.
 CREATE FUNCTION backfill_catalog.fillers_for(tables backfill_catalog.tables[], reader int, staged text[])
 RETURNS int[] LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    used text[] := ARRAY(SELECT unnest((tables[reader]).touched) INTERSECT SELECT unnest(staged));
 BEGIN
-    RETURN ARRAY(SELECT place FROM generate_subscripts(tables, 1) place
-                 WHERE used <> '{}' AND place <> reader AND (tables[place]).written && used);
+    IF staged = '{}' THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(
+        WITH RECURSIVE needed (place) AS (
+            SELECT reader
+            UNION
+            SELECT other FROM needed, generate_subscripts(tables, 1) other
+            WHERE (tables[other]).written
+                  && ARRAY(SELECT unnest((tables[place]).touched) INTERSECT SELECT unnest(staged)))
+        SELECT place FROM needed WHERE place <> reader ORDER BY place);
 END
 $$;
 
@@ -207,6 +214,28 @@ BEGIN
         FROM backfill_catalog.run, tstzrange(interval_start, interval_end) span
         WHERE backfill_id = id AND NOT needed && span;
     END LOOP;
+END
+$$;
+
+-- For a retry: leave out the assets that the backfill was to redo, but that are no longer repeatable.
+CREATE FUNCTION backfill_catalog.without_unrepeatable(id bigint, assets backfill_catalog.backfill_asset[])
+RETURNS backfill_catalog.backfill_asset[] LANGUAGE plpgsql AS $$
+DECLARE
+    kept    text[] := ARRAY(SELECT asset FROM unnest(assets) WHERE NOT left_out);
+    name    text;
+    warning text;
+BEGIN
+    FOR i IN 1 .. cardinality(assets) LOOP
+        name := (assets[i]).asset;
+        CONTINUE WHEN (assets[i]).excluded OR NOT EXISTS (
+            SELECT FROM backfill_catalog.asset_run WHERE backfill_id = id AND asset = name AND status <> 'skipped');
+        warning := backfill_catalog.why_not_redone(assets, i, '{}'::int[]);
+        IF warning IS NOT NULL THEN
+            RAISE WARNING USING MESSAGE = warning;
+            kept := array_remove(kept, name);
+        END IF;
+    END LOOP;
+    RETURN backfill_catalog.leave_out(assets, kept);
 END
 $$;
 

@@ -17,6 +17,9 @@ BEGIN
     IF given.assets IS NOT NULL OR given.reprocess = 'stale' THEN
         new := backfill_catalog.leave_out(new, ARRAY(SELECT asset FROM unnest(old) WHERE NOT left_out));
     END IF;
+    IF given.reprocess = 'stale' THEN
+        new := backfill_catalog.without_unrepeatable(b.backfill_id, new);
+    END IF;
 
     -- on_success and on_failure follow the pipeline too, unless the backfill was given its own.
     SELECT (backfill_catalog.with_closings(b,
@@ -73,16 +76,26 @@ $$;
 
 -- Forget how these runs' assets ended: those that did not succeed or have been undone, or with
 -- "even_success" all. Assets that are not chosen keep their status, and get one if they had none.
+--
+-- An asset that has been passed over stays so, unless it is "named". Where a backfill redoes what is stale,
+-- one that is not optional fills a staging table, which other runs have refilled since.
 CREATE FUNCTION backfill_catalog.reset_assets(
-    id bigint, runs bigint[], chosen text[], even_success boolean)
+    id bigint, runs bigint[], chosen text[], even_success boolean, named text)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    redoes boolean := (SELECT request @> '{"reprocess": "stale"}' FROM backfill_catalog.backfill
+                       WHERE backfill_id = id);
 BEGIN
-    -- An asset that has been passed over stays so unless it is named, and one that has yet to be stays optional.
+    IF redoes AND chosen IS NOT NULL THEN
+        chosen := chosen || ARRAY(SELECT DISTINCT asset FROM backfill_catalog.asset_run
+                                  WHERE backfill_id = id AND run_id = ANY (runs) AND NOT is_optional);
+    END IF;
     WITH forgotten AS (
         DELETE FROM backfill_catalog.asset_run
         WHERE backfill_id = id AND run_id = ANY (runs) AND coalesce(asset = ANY (chosen), true)
-          AND (even_success OR status <> 'success' OR backfill_catalog.is_undone(id, run_id, asset))
-          AND NOT (is_optional AND status = 'skipped' AND NOT (even_success AND chosen IS NOT NULL))
+          AND (even_success OR status <> 'success' OR backfill_catalog.is_undone(id, run_id, asset)
+               OR redoes AND NOT is_optional)
+          AND NOT (is_optional AND status = 'skipped' AND NOT (even_success AND asset IS NOT DISTINCT FROM named))
         RETURNING run_id, asset, is_optional AND status IN ('queued', 'upstream_failed', 'cancelled') AS stays)
     INSERT INTO backfill_catalog.asset_run (backfill_id, run_id, asset, status, is_optional)
     SELECT id, run_id, asset, 'queued', true FROM forgotten WHERE stays;
@@ -217,7 +230,7 @@ BEGIN
               WHERE done.backfill_id = s.id AND done.run_id = run.run_id
                 AND done.asset = ANY (chosen) AND done.status IN ('success', 'skipped'))));
 
-    PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again);
+    PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again, r.asset);
     PERFORM backfill_catalog.requeue(s.id, runs);
     PERFORM backfill_catalog.activate(s.id);
     PERFORM backfill_catalog.release(r, s, 'retry'::text, cardinality(runs)::bigint);

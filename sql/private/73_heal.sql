@@ -33,16 +33,16 @@ CREATE FUNCTION backfill_catalog.resting_spans(id bigint, marks backfill_catalog
 RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
-        SELECT coalesce(range_agg(tstzrange(interval_start, interval_end)), '{}')
+        SELECT coalesce(range_agg(
+            (SELECT range_agg(tstzrange(interval_start, interval_end)) FROM backfill_catalog.run
+             WHERE backfill_id = b.backfill_id AND status <> 'success')
+            * (SELECT range_agg(tstzrange(span_start, span_end)) FROM unnest(marks)
+               WHERE latest <= b.created_at)), '{}')
         FROM (SELECT backfill_id, created_at, finished_at FROM backfill_catalog.backfill
               WHERE pipeline_id = id AND kind = 'heal' AND state IN ('failed', 'cancelled')
-                AND finished_at > now - interval '1 day' OFFSET 0) b,
-             LATERAL (SELECT interval_start, interval_end FROM backfill_catalog.run
-                      WHERE backfill_id = b.backfill_id AND status <> 'success' OFFSET 0) r,
-             LATERAL (SELECT max(latest) AS latest FROM unnest(marks)
-                      WHERE span_start < interval_end AND span_end > interval_start) m
-        WHERE latest <= b.created_at
-          AND now - b.finished_at < greatest(b.finished_at - latest, '10 min'));
+                AND finished_at > now - interval '1 day' OFFSET 0) b
+        WHERE now - finished_at < greatest(
+            finished_at - (SELECT max(latest) FROM unnest(marks) WHERE latest <= b.created_at), '10 min'));
 END
 $$;
 

@@ -307,10 +307,11 @@ LANGUAGE plpgsql AS $$
 DECLARE
     s backfill_catalog.source;
 BEGIN
-    INSERT INTO backfill_catalog.source (source_id, time_column, target, time_target)
+    INSERT INTO backfill_catalog.source (source_id, time_column, target, time_target, watched_as)
     VALUES (nextval('backfill_catalog.definition_id_seq'), column_name,
             backfill_catalog.reference_to(watched, NULL),
-            CASE WHEN column_name IS NOT NULL THEN backfill_catalog.reference_to(watched, column_name) END)
+            CASE WHEN column_name IS NOT NULL THEN backfill_catalog.reference_to(watched, column_name) END,
+            (pg_identify_object('pg_class'::regclass, coalesce(pg_partition_root(watched), watched), 0)).identity)
     RETURNING * INTO s;
     PERFORM backfill_catalog.drop_stray_triggers(s.source_id);
     PERFORM backfill_catalog.admit_members(s);

@@ -25,7 +25,7 @@ CREATE TABLE backfill_catalog.news (
     high       bigint,
     span_start timestamptz,
     span_end   timestamptz,
-    writes     text[]
+    writes     text[]                   -- of a source, the names of its table and time column
 );
 CREATE INDEX news_of_dataset ON backfill_catalog.news (dataset_id);
 ALTER TABLE backfill_catalog.news REPLICA IDENTITY FULL;

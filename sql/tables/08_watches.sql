@@ -7,7 +7,8 @@ CREATE TABLE backfill_catalog.source (
     relation    regclass NOT NULL GENERATED ALWAYS AS ((target::bigint & 4294967295)::oid) STORED,
     time_column name,
     target      backfill_catalog.reference NOT NULL,
-    time_target backfill_catalog.reference  -- finds time_column after a rename; NULL once it is dropped
+    time_target backfill_catalog.reference, -- finds time_column after a rename; NULL once it is dropped
+    watched_as  text                    -- what a reach called the table when the watch began
 );
 
 -- A source's table, partitions and inheritance children, as last seen. The bounds of a partition's

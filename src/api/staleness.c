@@ -1,6 +1,7 @@
 /*
  * staleness.c
- *		The private SQL functions that ask an asset's reach what is stale (sql/private/35_news.sql).
+ *		The private SQL functions that ask an asset's reach what is stale
+ *(sql/private/49_readers.sql).
  *
  * Those that take a reader begin with its owner and its settings, and act as acting.c does.
  */
@@ -163,9 +164,9 @@ reading_of(Reader *reader, FunctionCallInfo fcinfo)
 	Exposure exposure = {0};
 
 	if (!reader->is_unreadable)
-		exposure = exposure_to_source(
-			reader->asset.reach, flow_table_name(PG_GETARG_OID(ARG_OWN), NULL),
-			text_argument(fcinfo, ARG_OWN + 1), RANGE_ALL, reader_declares_reach(reader));
+		exposure =
+			exposure_to_source(reader->asset.reach, flow_table_name(PG_GETARG_OID(ARG_OWN), NULL),
+							   text_argument(fcinfo, ARG_OWN + 1), RANGE_ALL);
 	if (!exposure.is_touched)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(exposure.is_unlimited ? "unlimited" : "limited"));

@@ -32,6 +32,7 @@ typedef struct Freshness
 	bool is_needless;  /* it is to be executed only if it is stale, and is not */
 	bool is_marked;    /* the interval has stale marks, */
 	int64 round;       /* of this round at most */
+	bool renews_past;  /* its success also ends the staleness of all earlier intervals */
 	bool is_outdated;  /* the asset has been redefined since the backfill took its SQL */
 	ArrayType *writes; /* as in backfill_catalog.asset_change */
 } Freshness;

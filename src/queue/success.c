@@ -142,9 +142,11 @@ queue_renew(const Claim *claim, const Freshness *freshness, const RowCounts *row
 
 	if (claim->asset->dataset_id == 0 || !claim->slice.has_interval)
 		return;
-	if (freshness->is_marked)
+	if (freshness->is_marked || freshness->renews_past)
 	{
 		open_for_interval(&record, TABLE_RENEWAL, claim);
+		if (freshness->renews_past)
+			record_set(&record, COLUMN_span_start, TimestampTzGetDatum(DT_NOBEGIN));
 		record_set(&record, COLUMN_round, Int64GetDatum(freshness->round));
 		insert_and_close(&record);
 	}

@@ -50,6 +50,23 @@ reach_tables_emptied(const Reach *reach)
 	return tables_of_kinds(reach, ACCESS_CLEAR);
 }
 
+bool
+reach_replaces_all(const Reach *reach)
+{
+	const List *emptied = reach_tables_emptied(reach);
+	ListCell *cell;
+
+	foreach (cell, reach->accesses)
+	{
+		const Access *access = lfirst(cell);
+
+		if (texts_contain(emptied, access->table) ? access->dimensions != NIL
+												  : access->kind != ACCESS_READ)
+			return false;
+	}
+	return emptied != NIL && !reach->hides_writes;
+}
+
 List *
 extent_writes_to_texts(const Reach *reach, const Extent *extent, const List *staged)
 {
@@ -152,7 +169,7 @@ changes_table(const Extent *change, const char *table)
 
 Exposure
 exposure_to_writes(const Reach *reach, const List *texts, bool shares_staging,
-				   bool has_declared_reach)
+				   bool only_limited_reads)
 {
 	Exposure exposure = {change_create(list_length(texts) / 2)};
 	List *staged = NIL;
@@ -187,15 +204,16 @@ exposure_to_writes(const Reach *reach, const List *texts, bool shares_staging,
 			continue;
 		exposure.is_touched = true;
 		exposure.is_staged |= is_staged;
-		if (access->dimensions != NIL || !(is_staged || has_declared_reach))
+		exposure.reads_staged_by_time |= is_staged && access->dimensions != NIL;
+		if (access->dimensions != NIL ? access->kind == ACCESS_READ || !only_limited_reads
+									  : !is_staged && !only_limited_reads)
 			compare_access(&exposure, access, foreach_current_index(cell));
 	}
 	return exposure;
 }
 
 Exposure
-exposure_to_source(const Reach *reach, char *table, char *column, Range range,
-				   bool has_declared_reach)
+exposure_to_source(const Reach *reach, char *table, char *column, Range range)
 {
 	Exposure exposure = {change_create(1)};
 	ListCell *cell;
@@ -211,8 +229,6 @@ exposure_to_source(const Reach *reach, char *table, char *column, Range range,
 		if (access->kind == ACCESS_ADD || strcmp(access->table, table) != 0)
 			continue;
 		exposure.is_touched = true;
-		if (!is_limited && has_declared_reach)
-			continue;
 		exposure.is_unlimited |= !is_limited;
 		compare_access(&exposure, access, foreach_current_index(cell));
 	}

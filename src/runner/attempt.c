@@ -135,12 +135,16 @@ static RowCounts
 do_work(WorkerState *worker, const Claim *claim)
 {
 	RunValues values = values_of(worker, claim);
+	const Asset *writer;
 	Script *script;
 
 	if (worker->queue.definition->undoes != 0)
 		return undo_execute(claim->run_id);
-	if (claim->asset->dataset_id != 0)
-		source_log_set_writer(claim->asset->dataset_id);
+
+	/* What on_success writes counts as the last asset's, or a healing could cause the next. */
+	writer = claim->is_closing ? llast(worker->queue.definition->assets) : claim->asset;
+	if (writer->dataset_id != 0)
+		source_log_set_writer(writer->dataset_id);
 	script = worker_script(worker, claim->asset);
 	if (worker->queue.definition->keeps_undo && !claim->is_closing)
 		return saved_execute(script, &values);

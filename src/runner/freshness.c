@@ -2,8 +2,8 @@
  * freshness.c
  *		What a worker finds out before an attempt, so that its success can say what is stale.
  *
- * Every change that has been noted so far is turned into marks first. The attempt starts after
- *that, and so sees those changes; any other will be in a later round (src/stale/README.md).
+ * Every change that has been noted so far is turned into marks first. The attempt starts
+ * after that, and so sees those changes; any other will be in a later round (src/stale/README.md).
  */
 #include "postgres.h"
 
@@ -34,6 +34,20 @@ writes_of(const Definition *definition, const Claim *claim)
 	return texts;
 }
 
+/* As a summary of all history does. An excluded asset might read it as a staging table. */
+static bool
+supersedes_earlier_runs(const Definition *definition, const Asset *asset)
+{
+	ListCell *cell;
+
+	foreach (cell, definition->assets)
+	{
+		if (((Asset *) lfirst(cell))->excluded)
+			return false;
+	}
+	return definition->refilled_table == NULL && reach_replaces_all(asset->reach);
+}
+
 Freshness
 freshness_read(WorkerState *worker, const Claim *claim)
 {
@@ -57,7 +71,11 @@ freshness_read(WorkerState *worker, const Claim *claim)
 							.is_outdated = row_bool(row, "is_outdated"),
 							.round = row_int64(row, "round")};
 	if (!freshness.is_needless && !claim->is_poll && claim->asset->reach != NULL)
+	{
 		freshness.writes = texts_to_array(writes_of(definition, claim));
+		freshness.renews_past =
+			!freshness.is_outdated && supersedes_earlier_runs(definition, claim->asset);
+	}
 	store_commit(false);
 	MemoryContextSwitchTo(worker->scratch);
 	watchdog_disarm();

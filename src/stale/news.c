@@ -41,8 +41,7 @@ spans_from(const List *spans, TimestampTz start)
 	return later;
 }
 
-/* Its own later intervals. Of a table that each run refills, what counts is the last one's filling.
- */
+/* Its later intervals. A table that each run refills must end as the last one left it. */
 static List *
 after_own_change(Reader *reader, const Row *news, TimestampTz loaded_until)
 {
@@ -66,16 +65,22 @@ after_change_of_other(Reader *reader, const Row *news)
 {
 	Span changed = span_of_news(news);
 	bool is_upstream = origin_is(news, "upstream") || origin_is(news, "uri");
-	Exposure exposure = exposure_to_writes(reader->asset.reach, row_texts(news, "writes"),
-										   !origin_is(news, "uri"), reader_declares_reach(reader));
+	bool is_after = origin_is(news, "after");
+	Exposure exposure =
+		exposure_to_writes(reader->asset.reach, row_texts(news, "writes"), !origin_is(news, "uri"),
+						   is_after && !reader->asset.depends_on_past);
 	bool is_hidden = exposure.is_hidden || row_is_null(news, "writes");
 	List *spans = search_by_rows(reader, &exposure, changed.start);
 
+	/* Of a staging table or a materialized view, it is not known which rows have changed. */
 	if (is_upstream || exposure.is_staged || (exposure.is_touched && reader_declares_reach(reader)))
-		spans = list_concat(spans, search_by_time(reader, changed, is_upstream && is_hidden));
+		spans =
+			list_concat(spans, search_by_time(reader, changed,
+											  (is_upstream && is_hidden) ||
+												  (exposure.reads_staged_by_time && !is_after)));
 
 	/* An asset that runs after the reader is seen only by the reader's later runs. */
-	return origin_is(news, "after") ? spans_from(spans, changed.end) : spans;
+	return is_after ? spans_from(spans, changed.end) : spans;
 }
 
 static Reference
@@ -120,19 +125,33 @@ search_as_utc(Reader *reader, Reference source, Range range)
 						  false);
 }
 
+/* If the SQL does not name the table, another may have taken its place since the change. */
+static Exposure
+exposure_to_rows(const Reach *reach, const Row *news, Range range)
+{
+	Reference source = source_of(news);
+	const List *names = row_texts(news, "writes");
+	Exposure exposure = exposure_to_source(reach, flow_table_name(source.table, NULL),
+										   get_attname(source.table, source.column, true), range);
+
+	if (exposure.is_touched || names == NIL)
+		return exposure;
+	return exposure_to_source(reach, linitial(names),
+							  list_length(names) > 1 ? lsecond(names) : NULL, range);
+}
+
 static List *
 after_source_change(Reader *reader, const Row *news, Range range)
 {
 	const Reach *reach = reader->asset.reach;
 	Reference source = source_of(news);
 	Span time = time_of_rows(news, range);
-	Exposure exposure = exposure_to_source(reach, flow_table_name(source.table, NULL),
-										   get_attname(source.table, source.column, true), range,
-										   reader_declares_reach(reader));
+	Exposure exposure = exposure_to_rows(reach, news, range);
 	List *spans = search_by_rows(
 		reader, &exposure, TIMESTAMP_NOT_FINITE(time.start) ? GetCurrentTimestamp() : time.start);
 	bool reads_unseen =
-		origin_is(news, "named source") && (!exposure.is_touched || reach_hides_writes(reach));
+		reach_is_provisional(reach) ||
+		(origin_is(news, "named source") && (!exposure.is_touched || reach_hides_writes(reach)));
 
 	if (reads_unseen || (exposure.is_touched && reader_declares_reach(reader)))
 	{
@@ -200,7 +219,7 @@ marks_of_news(Reader *reader, const List *all, TimestampTz loaded_until)
 		List *spans;
 
 		CHECK_FOR_INTERRUPTS();
-		if (reader->is_unreadable)
+		if (reader->is_unreadable || (reader->is_broken && !origin_is(news, "itself")))
 			spans = spans_add(NIL, DT_NOBEGIN, DT_NOEND);
 		else if (is_of_source)
 			spans =

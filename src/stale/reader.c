@@ -133,6 +133,8 @@ reader_from_row(const Row *row, Jsonb *settings, bool may_guess)
 					   .cron = cron_parse(row_text(row, "schedule")),
 					   .zone = zone_lookup(row_text(row, "timezone"))};
 	reader->is_unreadable = reader->asset.reach == NULL;
+	reader->is_broken = !reader->is_unreadable && reach_is_provisional(reader->asset.reach) &&
+						row_bool(row, "was_analyzed");
 	return reader;
 }
 

@@ -17,6 +17,7 @@ typedef struct Reader
 	Cron cron;
 	Zone *zone;
 	bool is_unreadable; /* its SQL cannot be analysed, and may read anything */
+	bool is_broken;     /* all of it could be when it was defined, but now a table is gone, say */
 } Reader;
 
 /*

@@ -65,7 +65,7 @@ def test_a_change_that_a_run_cannot_have_seen_stays_stale(db):
      " date_trunc('week', :date)", {}, days(3, 9)),
     ("SELECT :date, sum(total) FROM daily WHERE day = mirror(:date)", {}, [16]),
     ("SELECT :date, max(total) FROM daily", {}, days(1, 20)),
-    ("SELECT :date, max(total) FROM daily", {"reads_back": "1 day"}, [5, 6]),
+    ("SELECT :date, max(total) FROM daily", {"reads_back": "1 day"}, days(1, 20)),
     ("SELECT :date, 1", {"depends_on": ["daily"], "reads_ahead": "1 day"}, [4, 5]),
     ("SELECT :date, 1", {}, None)])
 def test_a_redone_upstream_makes_stale_what_is_within_reach(db, select, arguments, expected):
@@ -170,8 +170,9 @@ def test_an_append_is_never_doubled(db):
     id = run(db, "shop", reprocess="stale")
     assert "repeatable => true" in db.value(
         "SELECT warnings[1] FROM backfill_status WHERE backfill_id = %s", id)
-    call(db, "retry", id, run_id(db, id, "2025-03-05"))
-    finish(db, id)
+    for named in {}, {"asset": "daily", "downstream": True}:
+        call(db, "retry", id, run_id(db, id, "2025-03-05"), **named)
+        finish(db, id)
     assert (stale(db), redo(db), db.value("SELECT count(*) FROM other")) == ({"other": [5]}, {}, 20)
 
 
@@ -191,9 +192,85 @@ def test_a_staging_table_is_refilled_for_its_reader(db, repeatable):
         [("2025-03-05", 20)] if repeatable else [])
 
 
-def test_an_asset_that_writes_the_watched_table_comes_to_rest(db):
+def test_a_chain_of_staging_tables_is_redone_whole_or_not_at_all_also_by_a_retry(db):
+    db.run("CREATE TABLE first (total int); CREATE TABLE second (total int)")
+    fill = "DELETE FROM first; INSERT INTO first SELECT extract(day FROM :date)"
+    open_shop(db, {"one": {"statement": fill},
+                   "two": {"statement": "DELETE FROM second; INSERT INTO second TABLE first",
+                           "repeatable": True, "depends_on": ["one"]}}
+              | other("SELECT :date, total FROM second", depends_on=["two"], repeatable=True))
+    call(db, "invalidate", "shop", "2025-03-08", "2025-03-08", ["other"])
+    assert redo(db) == {}
+
+    call(db, "define_asset", "shop", "one", fill, repeatable=True)
+    db.run("ALTER TABLE other ADD CONSTRAINT no CHECK (total <> 8) NOT VALID")
+    id = run(db, "shop", reprocess="stale")
+    db.run("ALTER TABLE other DROP CONSTRAINT no")
+    call(db, "retry", id)
+    assert finish(db, id) == "success"
+    assert db.column("SELECT total FROM other ORDER BY day") == days(1, 20)
+
+
+def test_a_retry_leaves_out_what_is_no_longer_repeatable(db):
+    open_shop(db, other("SELECT * FROM daily WHERE day = :date", depends_on=["daily"]))
+    correct(db, 5, 5000)
+    id = run(db, "shop", reprocess="stale")
+    correct(db, 5)
+    call(db, "define_asset", "shop", "other", "INSERT INTO other SELECT :date, 1")
+    call(db, "retry", id)
+    assert (finish(db, id), db.value("SELECT count(*) FROM other")) == ("success", 20)
+
+
+@pytest.mark.parametrize("away, back", [
+    ("ALTER TABLE sales RENAME TO old", "ALTER TABLE old RENAME TO sales"),
+    ("CREATE TABLE new AS TABLE sales; DROP TABLE sales; ALTER TABLE new RENAME TO sales", "")])
+def test_a_change_outlasts_a_migration_of_its_table(db, away, back):
+    open_shop(db)
+    correct(db, 5)
+    db.run(away)
+    call(db, "tick")
+    db.run(back)
+    assert stale(db) == {"daily": days(1, 20) if back else [5]}
+
+
+def test_a_window_over_a_materialized_view_and_a_summary_of_all_history(db):
+    open_shop(db)
+    db.run("CREATE MATERIALIZED VIEW copy AS TABLE daily; CREATE TABLE summary (total int)")
+    call(db, "define_asset", "shop", "refresh", "REFRESH MATERIALIZED VIEW copy",
+         depends_on=["daily"], repeatable=True)
+    call(db, "define_asset", "shop", "other", depends_on=["refresh"], **other(
+        "SELECT :date, sum(total) FROM copy WHERE day BETWEEN :date - 2 AND :date")["other"])
+    call(db, "define_pipeline", "all")
+    call(db, "define_asset", "all", "summary", "DELETE FROM summary; INSERT INTO summary"
+         " SELECT sum(total) FROM daily", depends_on_uri=["shop://daily"])
+    run(db, "shop", *RANGE)
+    run(db, "all", *RANGE)
+    redo(db)
+    correct(db, 5)
+    redo(db)
+    assert db.rows("TABLE other ORDER BY 1") == db.rows("TABLE roll3 ORDER BY 1")
+    assert stale(db) == {"summary": days(1, 20)}
+    run(db, "all", "2025-03-20", "2025-03-20")
+    assert stale(db) == {}
+
+
+def test_an_asset_that_reads_the_day_before_of_a_later_one_follows_it(db):
+    db.run("CREATE TABLE closing (day date, total int)")
+    open_shop(db, other("SELECT :date, total FROM closing WHERE day = :date - 1") | {"closing": {
+        "statement": "INSERT INTO closing REPLACE WHERE day = :date"
+                     " SELECT * FROM daily WHERE day = :date"}}, depends_on_past=True)
+    call(db, "define_pipeline", "shop")
+    correct(db, 5)
+    redo(db)
+    redo(db)
+    assert (stale(db), db.column("SELECT day::text FROM other WHERE total = 20")) == (
+        {}, ["2025-03-06"])
+
+
+def test_a_pipeline_that_writes_the_watched_table_comes_to_rest(db):
     open_shop(db, {"other": {"statement": "UPDATE sales SET note = 'clean'"
-                                          " WHERE sold_at::date = :date"}})
+                                          " WHERE sold_at::date = :date"}},
+              on_success="UPDATE sales SET note = 'done'")
     correct(db, 5)
     assert redo(db)["other"] == [5]
     assert stale(db) == {}

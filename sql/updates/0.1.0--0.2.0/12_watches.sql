@@ -4,7 +4,8 @@ CREATE TABLE backfill_catalog.source (
     relation    regclass NOT NULL GENERATED ALWAYS AS ((target::bigint & 4294967295)::oid) STORED,
     time_column name,
     target      backfill_catalog.reference NOT NULL,
-    time_target backfill_catalog.reference
+    time_target backfill_catalog.reference,
+    watched_as  text
 );
 CREATE TABLE backfill_catalog.source_member (
     member_id      uuid PRIMARY KEY DEFAULT gen_random_uuid(),

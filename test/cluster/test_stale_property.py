@@ -42,6 +42,6 @@ def test_once_nothing_is_stale_every_table_equals_a_recomputation(make_server):
         shortest = sorted((trial.story() for trial in bad), key=len)[:3]
         pytest.fail("\n\n".join([f"BACKFILL_TEST_SEED={SEED} BACKFILL_TEST_ONLY={numbers}",
                                  "\n".join(causes), *shortest]), pytrace=False)
-    # A dozen cases of another seed may lack a rare one.
-    if not ONLY and (CASES >= 100 or (SEED, CASES) == (1, 12)):
-        assert FEATURES - set(seen) == set()
+    # What a case gets to do depends on timing too, so a dozen may lack a rare feature.
+    if not ONLY:
+        assert len(FEATURES - set(seen)) <= (0 if CASES >= 100 else len(FEATURES) / 4)

@@ -8,6 +8,10 @@ CREATE OR REPLACE FUNCTION backfill_catalog.note_change() RETURNS trigger
 CREATE FUNCTION backfill_catalog.note_range(source_id bigint, low bigint, high bigint) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_note_range';
 
+-- Append what this transaction has changed in a source so far.
+CREATE FUNCTION backfill_catalog.flush_noted(source_id bigint) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_flush_noted';
+
 -- The positions that a partition's rows can have: all, unless the column bounds it or an ancestor.
 CREATE FUNCTION backfill_catalog.source_bounds(
     partition oid, time_column name, OUT low bigint, OUT high bigint)

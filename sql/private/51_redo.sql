@@ -178,6 +178,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     is_open boolean := r.reprocess = 'stale' AND backfill_catalog.has_no_range(r);
     bounds  tstzmultirange := '{[-infinity, infinity)}';
+    b       backfill_catalog.backfill;
 BEGIN
     r := backfill_catalog.with_dates_as_ranges(r, (d.backfill).timezone);
     IF is_open IS NOT TRUE THEN
@@ -188,6 +189,9 @@ BEGIN
         d := backfill_catalog.plan_redo(d, ARRAY(
             SELECT m FROM backfill_catalog.stale_marks((d.backfill).pipeline_id, range_merge(bounds), false) m),
             bounds);
+        b := d.backfill;
+        b.warnings := b.warnings || backfill_catalog.watch_warnings(b.pipeline_id);
+        d.backfill := b;
     END IF;
     IF is_open THEN
         r.ranges := backfill_catalog.all_planned(d);

@@ -273,7 +273,6 @@ BEGIN
 
     DELETE FROM backfill_catalog.asset WHERE dataset_id = ANY (datasets);
     PERFORM backfill_catalog.remove_datasets(datasets);
-    PERFORM backfill_catalog.forget_watched_assets(p.pipeline_id);
 END
 $$;
 
@@ -297,6 +296,7 @@ BEGIN
     PERFORM backfill_catalog.remove_assets(r.caller, p, ARRAY(
         SELECT dataset_id FROM backfill_catalog.asset
         WHERE (pipeline_id, name) = (p.pipeline_id, r.name)), deed);
+    PERFORM backfill_catalog.forget_watched_assets(p.pipeline_id);
     PERFORM backfill_catalog.renumber_assets(p.pipeline_id, '{}');
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'drop_asset');
 END

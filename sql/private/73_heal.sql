@@ -129,7 +129,7 @@ BEGIN
         SELECT * FROM backfill_catalog.pipeline WHERE pg_has_role(caller, owner, 'USAGE') ORDER BY pipeline_id
     LOOP
         BEGIN
-            PERFORM backfill_catalog.catch_up_watches(p.pipeline_id);
+            PERFORM backfill_catalog.catch_up_watches(p.pipeline_id, true);
             PERFORM backfill_catalog.tidy_pipeline(p);
         EXCEPTION WHEN OTHERS THEN
             RAISE WARNING 'could not work out what is stale in pipeline "%": %', p.name, SQLERRM;

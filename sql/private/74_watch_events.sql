@@ -3,8 +3,8 @@
 -- They exist only while something is watched, and are not members of the extension. So pg_dump has
 -- them, and a restore creates them last, when all of its own DDL is done.
 
-CREATE FUNCTION backfill_catalog.follow_command(relation oid, command pg_ddl_command) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_command';
+CREATE FUNCTION backfill_catalog.follow_command(relation oid, command pg_ddl_command, users_path text)
+    RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_command';
 
 CREATE FUNCTION backfill_catalog.follow_dropped(relations oid[], triggers text[]) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_follow_dropped';
@@ -15,18 +15,31 @@ CREATE FUNCTION backfill_catalog.follow_detaching(users_path text) RETURNS void
 CREATE FUNCTION backfill_catalog.tie_event_trigger(event_trigger oid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tie_event_trigger';
 
+-- Whether the client's statement drops the extension, which has this owner and is in this schema.
+CREATE FUNCTION backfill_catalog.drops_extension(owner oid, schema name) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_drops_extension';
+
 CREATE FUNCTION backfill_catalog.lock_for_drop(relations oid[]) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_lock_for_drop';
 
--- Before DROP EXTENSION, of whichever extension.
-CREATE FUNCTION backfill_catalog.prepare_for_drop() RETURNS void LANGUAGE plpgsql AS $$
+-- Before a command that may drop the extension.
+CREATE FUNCTION backfill_catalog.prepare_for_drop(tag text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    callers text;
 BEGIN
     -- No dump can keep this dependency, so it is recorded only when it may be needed.
     PERFORM backfill_catalog.tie_event_trigger(oid)
-    FROM pg_event_trigger WHERE evtfoid = 'backfill_catalog.note_ddl'::regproc;
+    FROM pg_event_trigger WHERE evtfoid = 'backfill_catalog.note_ddl'::regproc AND tag = 'DROP EXTENSION';
 
     -- The command would lock the log and then the watched tables. Writers do the opposite.
-    PERFORM backfill_catalog.lock_for_drop(ARRAY(SELECT DISTINCT relation FROM backfill_catalog.present_trigger));
+    -- Of a command in DO or a function, only the text is to be had.
+    GET DIAGNOSTICS callers = PG_CONTEXT;
+    IF callers ~* E'drop\\s+extension\\s+(if\\s+exists\\s+)?(\\S+\\s*,\\s*)*"?backfill\\M'
+       OR (SELECT backfill_catalog.drops_extension(extowner, nspname)
+           FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'backfill')
+    THEN
+        PERFORM backfill_catalog.lock_for_drop(ARRAY(SELECT DISTINCT relation FROM backfill_catalog.present_trigger));
+    END IF;
 END
 $$;
 
@@ -34,7 +47,7 @@ CREATE FUNCTION backfill_catalog.follow_event(event text, tag text, users_path t
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF event = 'ddl_command_end' THEN
-        PERFORM backfill_catalog.follow_command(objid, command)
+        PERFORM backfill_catalog.follow_command(objid, command, users_path)
         FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass;
     ELSIF event = 'sql_drop' THEN
         PERFORM backfill_catalog.follow_dropped(
@@ -42,8 +55,8 @@ BEGIN
             coalesce(array_agg(address_names[3]) FILTER (WHERE object_type = 'trigger'), '{}'))
         FROM pg_event_trigger_dropped_objects()
         WHERE object_type IN ('table column', 'trigger') HAVING count(*) > 0;
-    ELSIF tag = 'DROP EXTENSION' THEN
-        PERFORM backfill_catalog.prepare_for_drop();
+    ELSIF tag <> 'ALTER TABLE' THEN
+        PERFORM backfill_catalog.prepare_for_drop(tag);
     ELSE
         PERFORM backfill_catalog.follow_detaching(users_path);
     END IF;
@@ -57,16 +70,19 @@ LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     PERFORM backfill_catalog.follow_event(TG_EVENT, TG_TAG, pg_catalog.current_setting('search_path'));
 EXCEPTION
-    -- An update, which keeps this function and drops the others; or a session with 0.1.0's library.
     WHEN undefined_function THEN
-        NULL;
+        -- An update keeps this function and drops the others. Nobody else sees its schema.
+        IF pg_catalog.to_regnamespace('backfill_script') IS NULL THEN
+            RAISE WARNING 'backfill could not follow this command: %', SQLERRM
+                USING HINT = 'This session has loaded an older version of the library. Reconnect.';
+        END IF;
     WHEN OTHERS THEN
         RAISE WARNING 'backfill could not follow this command: %', SQLERRM
             USING HINT = 'See backfill_watches. Calling backfill_watch again brings a watch up to date.';
 END
 $$;
 
--- "retyped" is the table on which ALTER COLUMN TYPE was run, which can change any value; or 0.
+-- "retyped" is the table of an ALTER COLUMN TYPE or SET EXPRESSION, which can change any value; or 0.
 CREATE FUNCTION backfill_catalog.follow_ddl(id bigint, retyped oid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_catalog.follow_source(id, true);
@@ -93,7 +109,8 @@ $$;
 CREATE VIEW backfill_catalog.event_trigger AS
 SELECT wanted.*, (SELECT evtenabled FROM pg_event_trigger WHERE evtname = name) AS state
 FROM (VALUES
-    ('backfill_watch_start'::name, $$ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP EXTENSION')$$),
+    ('backfill_watch_start'::name, $$ddl_command_start WHEN TAG IN ('ALTER TABLE',
+                                         'DROP EXTENSION', 'DROP OWNED', 'DROP SCHEMA')$$),
     ('backfill_watch_drop', 'sql_drop'),
     ('backfill_watch_end', $$ddl_command_end WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE',
                                  'CREATE FOREIGN TABLE', 'ALTER FOREIGN TABLE', 'CREATE SCHEMA')$$)
@@ -145,14 +162,25 @@ $$;
 
 -- Make up for DDL that the event triggers missed: while the library did not fit the schema, say, or
 -- in a command that began before they were created. It waits for no table; a later call will do.
-CREATE FUNCTION backfill_catalog.catch_up_watches(pipeline bigint) RETURNS void
+--
+-- That takes time for each member. So that ticks cost the same on average however many there are,
+-- they leave a large source alone for a second per member.
+CREATE FUNCTION backfill_catalog.catch_up_watches(pipeline bigint, is_tick boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET lock_timeout = '100 ms' AS $$
 DECLARE
-    id bigint;
+    few CONSTANT int := 32;
+    id      bigint;
+    members bigint;
 BEGIN
-    FOR id IN SELECT source_id FROM backfill_catalog.watch WHERE pipeline_id = pipeline ORDER BY 1 LOOP
+    FOR id IN
+        SELECT source_id FROM backfill_catalog.watch
+        WHERE pipeline_id = pipeline AND (is_tick AND rests_until > now()) IS NOT TRUE ORDER BY 1
+    LOOP
         BEGIN
             PERFORM backfill_catalog.follow_source(id, false);
+            members := (SELECT count(*) FROM backfill_catalog.source_member WHERE source_id = id);
+            UPDATE backfill_catalog.watch SET rests_until = now() + make_interval(secs => members)
+            WHERE (pipeline_id, source_id) = (pipeline, id) AND is_tick AND members > few;
         EXCEPTION WHEN lock_not_available THEN
             NULL;
         END;

@@ -36,13 +36,19 @@ LANGUAGE sql STABLE AS $$
     TABLE tree
 $$;
 
+-- The two parts of a reference.
+CREATE FUNCTION backfill_catalog.table_in(backfill_catalog.reference) RETURNS oid
+    LANGUAGE sql IMMUTABLE RETURN ($1::bigint & 4294967295)::oid;
+CREATE FUNCTION backfill_catalog.column_in(backfill_catalog.reference) RETURNS smallint
+    LANGUAGE sql IMMUTABLE RETURN $1::bigint >> 32 & 65535;
+
 -- The members as the catalogs have them.
 CREATE VIEW backfill_catalog.present_member AS
 SELECT s.source_id, tree.* FROM backfill_catalog.source s, backfill_catalog.tree_of(s.relation) tree;
 
 -- And as they were last seen.
 CREATE VIEW backfill_catalog.known_member AS
-SELECT *, (target::bigint & 4294967295)::oid AS relation FROM backfill_catalog.source_member;
+SELECT *, backfill_catalog.table_in(target) AS relation FROM backfill_catalog.source_member;
 
 -- The triggers that members should have, and their tgenabled; NULL for one that is missing.
 -- src/api/watch_events.c knows a member by these names. PostgreSQL 15 has no TRUNCATE triggers on
@@ -84,31 +90,33 @@ $$;
 CREATE FUNCTION backfill_catalog.may_have_rows(relation oid) RETURNS boolean LANGUAGE sql
 RETURN coalesce((SELECT relkind = 'f' OR pg_relation_size(oid) > 0 FROM pg_class WHERE oid = relation), true);
 
--- The tables that are to lose a source's triggers, or else the new members that are to get them.
-CREATE FUNCTION backfill_catalog.tables_to_change(id bigint, is_for_drop boolean) RETURNS oid[]
+-- The tables that are to lose these sources' triggers, or else the new members that are to get them.
+CREATE FUNCTION backfill_catalog.tables_to_change(ids bigint[], is_for_drop boolean) RETURNS oid[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF is_for_drop THEN
-        RETURN ARRAY(SELECT DISTINCT relation FROM backfill_catalog.triggers_of_source(id) ORDER BY 1);
+        RETURN ARRAY(SELECT relation FROM unnest(ids) id, backfill_catalog.triggers_of_source(id)
+                     UNION
+                     SELECT relation FROM backfill_catalog.present_member WHERE source_id = ANY (ids) ORDER BY 1);
     END IF;
-    RETURN ARRAY(SELECT relation FROM backfill_catalog.present_member WHERE source_id = id
+    RETURN ARRAY(SELECT relation FROM backfill_catalog.present_member WHERE source_id = ANY (ids)
                  EXCEPT
-                 SELECT relation FROM backfill_catalog.known_member WHERE source_id = id ORDER BY 1);
+                 SELECT relation FROM backfill_catalog.known_member WHERE source_id = ANY (ids) ORDER BY 1);
 END
 $$;
 
 -- Lock those, and return them. If some come or go during the wait, it lets go of all and starts over.
-CREATE FUNCTION backfill_catalog.lock_tables_to_change(id bigint, is_for_drop boolean) RETURNS oid[]
+CREATE FUNCTION backfill_catalog.lock_tables_to_change(ids bigint[], is_for_drop boolean) RETURNS oid[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    tables oid[] := backfill_catalog.tables_to_change(id, is_for_drop);
+    tables oid[] := backfill_catalog.tables_to_change(ids, is_for_drop);
     locked oid[] := '{}';
 BEGIN
     WHILE tables <> locked LOOP
         BEGIN
             PERFORM backfill_catalog.lock_members(tables, is_for_drop);
             locked := tables;
-            tables := backfill_catalog.tables_to_change(id, is_for_drop);
+            tables := backfill_catalog.tables_to_change(ids, is_for_drop);
             IF tables <> locked THEN
                 RAISE object_in_use;
             END IF;
@@ -124,7 +132,7 @@ $$;
 CREATE FUNCTION backfill_catalog.admit_members(s backfill_catalog.source) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    arrived  oid[] := backfill_catalog.lock_tables_to_change(s.source_id, false);
+    arrived  oid[] := backfill_catalog.lock_tables_to_change(ARRAY[s.source_id], false);
     admitted uuid[];
 BEGIN
     IF arrived = '{}' THEN
@@ -174,7 +182,7 @@ $$;
 CREATE FUNCTION backfill_catalog.follow_time_column(s backfill_catalog.source)
 RETURNS backfill_catalog.source LANGUAGE plpgsql AS $$
 DECLARE
-    was     smallint := s.time_target::bigint >> 32 & 65535;
+    was     smallint := backfill_catalog.column_in(s.time_target);
     present record;
 BEGIN
     SELECT attnum, attname INTO present FROM pg_attribute
@@ -197,15 +205,74 @@ $$;
 
 -- Note the bounds of these members; of all, if that is NULL. If the source's table is a partition
 -- itself, they get none: those of its ancestors would stop holding when it is detached.
+-- One that had other bounds may have been detached and attached again, so both count as changed.
 CREATE FUNCTION backfill_catalog.measure_members(s backfill_catalog.source, members uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     key name := (SELECT s.time_column FROM pg_class WHERE oid = s.relation AND NOT relispartition);
+    m   record;
 BEGIN
-    UPDATE backfill_catalog.known_member m
-    SET (low, high) = (SELECT low, high FROM backfill_catalog.source_bounds(m.relation, key))
-    WHERE source_id = s.source_id AND (members IS NULL OR member_id IN (SELECT unnest(members)))
-      AND (SELECT relkind FROM pg_class WHERE oid = m.relation) <> 'p';
+    FOR m IN
+        SELECT member_id, k.low AS old_low, k.high AS old_high, b.low, b.high
+        FROM backfill_catalog.known_member k, backfill_catalog.source_bounds(k.relation, key) b
+        WHERE source_id = s.source_id AND (members IS NULL OR member_id IN (SELECT unnest(members)))
+          AND (SELECT relkind FROM pg_class WHERE oid = k.relation) <> 'p'
+          AND (k.low, k.high) IS DISTINCT FROM (b.low, b.high)
+    LOOP
+        UPDATE backfill_catalog.source_member SET low = m.low, high = m.high WHERE member_id = m.member_id;
+        IF m.old_low IS NOT NULL THEN
+            PERFORM backfill_catalog.note_range(s.source_id, m.old_low, m.old_high),
+                    backfill_catalog.note_range(s.source_id, m.low, m.high);
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- The rows of a source have left a partitioned table. News of the source itself no longer concerns
+-- those who read that one.
+CREATE FUNCTION backfill_catalog.tell_readers_of(root backfill_catalog.reference, id bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    n backfill_catalog.news;
+BEGIN
+    FOR n IN SELECT * FROM backfill_catalog.news_of_source(
+        ROW(id, '-9223372036854775808', 9223372036854775807, clock_timestamp(), NULL))
+    LOOP
+        n.source := root;
+        INSERT INTO backfill_catalog.news SELECT n.*;
+    END LOOP;
+END
+$$;
+
+-- Any row counts as changed if a column has got another type, or the table another root. The types
+-- are kept by name, since a restore changes their OIDs and the numbers of columns.
+CREATE FUNCTION backfill_catalog.follow_table(s backfill_catalog.source) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    t record;
+BEGIN
+    SELECT member_id, root AS old_root, column_types AS old_types,
+           backfill_catalog.reference_to(coalesce(pg_partition_root(relation), relation), NULL) AS root,
+           (SELECT coalesce(jsonb_object_agg(attname, typname || ' ' || atttypmod), '{}')
+            FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+            WHERE attrelid = relation AND attnum > 0) AS types
+    INTO t FROM backfill_catalog.known_member WHERE (source_id, relation) = (s.source_id, s.relation);
+    IF (t.old_root::bigint, t.old_types) IS NOT DISTINCT FROM (t.root::bigint, t.types) THEN
+        RETURN;
+    END IF;
+
+    UPDATE backfill_catalog.source_member SET root = t.root, column_types = t.types WHERE member_id = t.member_id;
+    IF t.old_root::bigint <> t.root::bigint
+       OR EXISTS (SELECT FROM jsonb_each(t.old_types) WHERE value <> t.types -> key)
+    THEN
+        PERFORM backfill_catalog.note_any_row(s.source_id);
+    END IF;
+    IF backfill_catalog.table_in(t.old_root) NOT IN (backfill_catalog.table_in(t.root), s.relation) THEN
+        PERFORM backfill_catalog.tell_readers_of(t.old_root, s.source_id);
+    END IF;
+    IF t.old_root::bigint IS DISTINCT FROM t.root::bigint THEN
+        PERFORM backfill_catalog.measure_members(s, NULL::uuid[]);
+    END IF;
 END
 $$;
 
@@ -264,8 +331,9 @@ BEGIN
     PERFORM backfill_catalog.dismiss_members(id, is_timely);
     was := s.time_target::bigint;
     s := backfill_catalog.follow_time_column(s);
+    PERFORM backfill_catalog.follow_table(s);
     PERFORM backfill_catalog.measure_members(
-        s, CASE WHEN s.time_target::bigint IS NOT DISTINCT FROM was THEN admitted END);
+        s, CASE WHEN is_timely AND s.time_target::bigint IS NOT DISTINCT FROM was THEN admitted END);
     PERFORM backfill_catalog.note_range(id, low, high) FROM backfill_catalog.known_member
     WHERE member_id = ANY (admitted)
       AND CASE WHEN low IS NOT NULL THEN NOT is_timely OR backfill_catalog.may_have_rows(relation) END;
@@ -315,8 +383,17 @@ BEGIN
     RETURNING * INTO s;
     PERFORM backfill_catalog.drop_stray_triggers(s.source_id);
     PERFORM backfill_catalog.admit_members(s);
-    PERFORM backfill_catalog.measure_members(s, NULL::uuid[]);
+    PERFORM backfill_catalog.follow_table(s);
     RETURN s.source_id;
+END
+$$;
+
+-- Before a source's watches change: what has happened until now, also in this transaction, is for
+-- the watches as they were.
+CREATE FUNCTION backfill_catalog.hand_out_so_far(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM backfill_catalog.flush_noted(id);
+    PERFORM backfill_catalog.hand_out_source(id, true);
 END
 $$;
 
@@ -324,9 +401,9 @@ $$;
 -- and for DDL, which may add members and would wait in turn for the rows.
 CREATE FUNCTION backfill_catalog.remove_source(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.lock_tables_to_change(id, true);
+    PERFORM backfill_catalog.lock_tables_to_change(ARRAY[id], true);
     PERFORM backfill_catalog.drop_trigger(relation, name) FROM backfill_catalog.triggers_of_source(id);
-    PERFORM backfill_catalog.hand_out_source(id, true);
+    PERFORM backfill_catalog.hand_out_so_far(id);
     DELETE FROM backfill_catalog.source WHERE source_id = id;
     DELETE FROM backfill_catalog.watch WHERE source_id = id;
     DELETE FROM backfill_catalog.source_member WHERE source_id = id;

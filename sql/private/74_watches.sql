@@ -5,12 +5,13 @@ CREATE VIEW backfill_catalog.watch_readers AS
 SELECT w.*, ARRAY(
     SELECT a.name FROM backfill_catalog.asset a
     WHERE a.pipeline_id = w.pipeline_id
-      AND coalesce(a.name = ANY (w.assets), root.name = ANY (a.touches))
+      AND coalesce(a.name = ANY (w.assets), root.name IN (SELECT replace(unnest(a.touches), '"', '')))
     ORDER BY a.position) AS readers
 FROM backfill_catalog.watch w
 JOIN backfill_catalog.source s USING (source_id)
-CROSS JOIN LATERAL (SELECT (pg_identify_object(
-    'pg_class'::regclass, coalesce(pg_partition_root(s.relation), s.relation), 0)).identity) root (name);
+-- Which names are quoted depends on quote_all_identifiers.
+CROSS JOIN LATERAL (SELECT replace((pg_identify_object(
+    'pg_class'::regclass, coalesce(pg_partition_root(s.relation), s.relation), 0)).identity, '"', '')) root (name);
 
 -- What keeps changes to a source from being noticed, if anything. Within backfill_watches, this would
 -- be estimated to cost enough for JIT. It tells nothing of a table's rows, so anybody may call it.
@@ -40,6 +41,48 @@ SELECT coalesce(
 FROM backfill_catalog.source s WHERE source_id = id
 $$;
 
+-- What backfill_watches shows.
+CREATE VIEW backfill_catalog.watch_state AS
+SELECT w.pipeline_id, s.relation, s.time_column, shown.assets, w.created_at,
+       coalesce(backfill_catalog.source_problem(s.source_id),
+                CASE WHEN shown.assets = '{}' THEN 'no asset is seen to read the table' END) AS problem
+FROM backfill_catalog.watch_readers w
+JOIN backfill_catalog.source s USING (source_id)
+-- 0.1.0 did not note which tables an asset reads.
+CROSS JOIN LATERAL (SELECT CASE WHEN w.assets IS NOT NULL OR NOT EXISTS (
+    SELECT FROM backfill_catalog.asset WHERE pipeline_id = w.pipeline_id AND predates_reach AND touches IS NULL)
+    THEN w.readers END) shown (assets);
+
+-- For whoever is about to rely on what is stale in a pipeline.
+CREATE FUNCTION backfill_catalog.watch_warnings(pipeline bigint) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT format('the watch of %s has a problem: %s', relation, problem)
+                 FROM (SELECT * FROM backfill_catalog.watch_state WHERE pipeline_id = pipeline OFFSET 0) w
+                 WHERE problem IS NOT NULL ORDER BY 1);
+END
+$$;
+
+-- A session that has loaded 0.1.0's library lacks the triggers' function. No session shows what it
+-- has loaded, so this counts those that are older than the library's file.
+CREATE FUNCTION backfill_catalog.old_session_warnings() RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    installed timestamptz;
+BEGIN
+    -- Only the update from 0.1.0 creates this table after the public functions.
+    IF 'backfill_catalog.source'::regclass::oid > (SELECT min(oid) FROM pg_proc WHERE proname = 'backfill_tick') THEN
+        installed := (SELECT change FROM pg_config, pg_stat_file(setting || '/backfill.so', true)
+                      WHERE name = 'PKGLIBDIR');
+    END IF;
+    RETURN ARRAY(
+        SELECT format('sessions that have used backfill 0.1.0 cannot write to a watched table until they reconnect; '
+                      'that may be so for %s, which connected before %s', count(*), installed + '1 s')
+        FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()
+          AND backend_start < installed + '1 s'
+        HAVING count(*) > 0);
+END
+$$;
+
 -- The extension that keeps a table's rows where our triggers would not fire, if there is one.
 CREATE FUNCTION backfill_catalog.keeper_of_rows(c pg_class) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
@@ -62,7 +105,8 @@ $$;
 
 CREATE FUNCTION backfill_catalog.require_watchable(source regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    c pg_class;
+    c      pg_class;
+    keeper text;
 BEGIN
     SELECT * INTO c FROM pg_class WHERE oid = source;
     IF NOT FOUND THEN
@@ -85,10 +129,11 @@ BEGIN
                              CASE c.relnamespace WHEN 'backfill_catalog'::regnamespace THEN 'backfill'
                                                  ELSE 'the system' END),
             HINT = 'Report its changes with backfill_invalidate.';
-    ELSIF backfill_catalog.keeper_of_rows(c) IS NOT NULL THEN
+    END IF;
+    keeper := backfill_catalog.keeper_of_rows(c);
+    IF keeper IS NOT NULL THEN
         RAISE feature_not_supported USING
-            MESSAGE = format('cannot watch %s because %s keeps its rows', source,
-                             backfill_catalog.keeper_of_rows(c)),
+            MESSAGE = format('cannot watch %s because %s keeps its rows', source, keeper),
             HINT = 'Report its changes with backfill_invalidate.';
     END IF;
 END
@@ -163,15 +208,30 @@ BEGIN
 END
 $$;
 
+-- Of these sources, return those that only this pipeline watches, and lock them for their removal.
+-- Taking those locks one by one, or after weaker ones, could end a writer in a deadlock.
+CREATE FUNCTION backfill_catalog.lock_unshared(pipeline bigint, sources bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    unshared bigint[] := ARRAY(SELECT unnest(sources)
+                               EXCEPT
+                               SELECT source_id FROM backfill_catalog.watch WHERE pipeline_id <> pipeline ORDER BY 1);
+BEGIN
+    PERFORM backfill_catalog.lock_tables_to_change(unshared, true);
+    RETURN unshared;
+END
+$$;
+
 -- End a pipeline's watches of these sources, under lock_definitions().
 CREATE FUNCTION backfill_catalog.remove_watches(pipeline bigint, sources bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    id bigint;
+    unshared bigint[] := backfill_catalog.lock_unshared(pipeline, sources);
+    id       bigint;
 BEGIN
     FOREACH id IN ARRAY sources LOOP
-        IF EXISTS (SELECT FROM backfill_catalog.watch WHERE source_id = id AND pipeline_id <> pipeline) THEN
-            PERFORM backfill_catalog.hand_out_source(id, true);
+        IF id <> ALL (unshared) THEN
+            PERFORM backfill_catalog.hand_out_so_far(id);
             DELETE FROM backfill_catalog.watch WHERE (pipeline_id, source_id) = (pipeline, id);
         ELSE
             PERFORM backfill_catalog.remove_source(id);
@@ -255,6 +315,10 @@ BEGIN
     PERFORM backfill_catalog.require_assets(
         backfill_catalog.assets_of_pipeline(p.pipeline_id, NULL, NULL, NULL), r.assets);
 
+    PERFORM backfill_catalog.lock_unshared(p.pipeline_id, ARRAY(
+        SELECT source_id FROM backfill_catalog.source
+        WHERE source_id = ANY (backfill_catalog.sources_watched(p.pipeline_id, r.source))
+          AND time_column IS DISTINCT FROM column_name));
     PERFORM backfill_catalog.catch_up_watches(p.pipeline_id);
     PERFORM backfill_catalog.create_event_triggers();
     PERFORM backfill_catalog.mend_source(source_id) FROM backfill_catalog.source WHERE relation = r.source;
@@ -263,8 +327,7 @@ BEGIN
     IF id IS NULL THEN
         id := backfill_catalog.create_source(r.source, column_name);
     ELSE
-        -- What is in the log is for the watches as they were.
-        PERFORM backfill_catalog.hand_out_source(id, true);
+        PERFORM backfill_catalog.hand_out_so_far(id);
     END IF;
     -- The table is locked only now, and one that was dropped meanwhile has got no triggers.
     PERFORM backfill_catalog.require_watchable(r.source);
@@ -275,6 +338,7 @@ BEGIN
     VALUES (p.pipeline_id, id, r.assets, now())
     ON CONFLICT (pipeline_id, source_id) DO UPDATE SET assets = r.assets;
     PERFORM backfill_catalog.warn(backfill_catalog.watch_warnings(p, id, r.assets));
+    PERFORM backfill_catalog.warn(backfill_catalog.old_session_warnings());
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'watch');
 END
 $$;

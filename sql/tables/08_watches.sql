@@ -19,7 +19,10 @@ CREATE TABLE backfill_catalog.source_member (
     target         backfill_catalog.reference NOT NULL,
     low            bigint,              -- both NULL for a partitioned table, which has no rows of its own
     high           bigint,
-    is_interrupted boolean NOT NULL DEFAULT false   -- one of its triggers was found disabled or missing
+    is_interrupted boolean NOT NULL DEFAULT false,  -- one of its triggers was found disabled or missing
+    -- Only for the source's own table:
+    root           backfill_catalog.reference,      -- the top of its partition tree, or else itself
+    column_types   jsonb                            -- by the columns' names
 );
 CREATE INDEX source_member_of_source ON backfill_catalog.source_member (source_id);
 
@@ -28,6 +31,7 @@ CREATE TABLE backfill_catalog.watch (
     source_id   bigint,
     assets      text[],                 -- NULL for whichever assets read the table
     created_at  timestamptz NOT NULL,
+    rests_until timestamptz,            -- ticks do not look for missed DDL before then
     PRIMARY KEY (pipeline_id, source_id)
 );
 

@@ -12,6 +12,7 @@
 #include "stale/log_table.h"
 
 PG_FUNCTION_INFO_V1(backfill_note_range);
+PG_FUNCTION_INFO_V1(backfill_flush_noted);
 PG_FUNCTION_INFO_V1(backfill_source_bounds);
 PG_FUNCTION_INFO_V1(backfill_read_source_changes);
 PG_FUNCTION_INFO_V1(backfill_delete_source_changes);
@@ -21,6 +22,14 @@ backfill_note_range(PG_FUNCTION_ARGS)
 {
 	require_superuser();
 	source_log_note(PG_GETARG_INT64(0), PG_GETARG_INT64(1), PG_GETARG_INT64(2));
+	PG_RETURN_VOID();
+}
+
+Datum
+backfill_flush_noted(PG_FUNCTION_ARGS)
+{
+	require_superuser();
+	source_log_flush(PG_GETARG_INT64(0));
 	PG_RETURN_VOID();
 }
 

@@ -3,9 +3,8 @@
  *		Finding the sources that a DDL command concerns (sql/private/74_watch_events.sql).
  *
  * This runs for everybody's DDL. So it goes by the system catalogs, where every member of a source
- * has a trigger with that source's id in its name, and locks nothing of ours until it has found
- *one. Anybody can give a trigger such a name, so the SQL that is then called trusts only our own
- *tables.
+ * has a trigger with that source's id in its name, and locks nothing of ours until it finds one.
+ * Anybody can give a trigger such a name, so the SQL that is then called trusts only our tables.
  */
 #include "postgres.h"
 
@@ -22,6 +21,7 @@
 #include "miscadmin.h"
 #include "tcop/deparse_utility.h"
 #include "tcop/pquery.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -29,6 +29,7 @@
 #include "api/arguments.h"
 #include "api/control.h"
 #include "catalog_scan.h"
+#include "compat.h"
 #include "lock_set.h"
 #include "store/store.h"
 
@@ -37,6 +38,7 @@
 PG_FUNCTION_INFO_V1(backfill_follow_command);
 PG_FUNCTION_INFO_V1(backfill_follow_dropped);
 PG_FUNCTION_INFO_V1(backfill_follow_detaching);
+PG_FUNCTION_INFO_V1(backfill_drops_extension);
 PG_FUNCTION_INFO_V1(backfill_lock_for_drop);
 PG_FUNCTION_INFO_V1(backfill_tie_event_trigger);
 
@@ -142,18 +144,48 @@ find_subcommand(const Node *statement, AlterTableType type)
 	return NULL;
 }
 
-/* The arguments are a table and the command from pg_event_trigger_ddl_commands(). */
+/* The table that the user's command means by this name, or InvalidOid. */
+static Oid
+find_as_user(const RangeVar *name, const char *users_path)
+{
+	Identity previous = identity_assume(GetOuterUserId(), 0);
+	Oid relid;
+
+	settings_pin("search_path", users_path);
+	relid = RangeVarGetRelid(name, NoLock, true);
+	identity_restore(previous);
+	return relid;
+}
+
+/* The partition that the statement attaches or detaches, and its descendants. */
+static List *
+moved_tables(const Node *statement, const char *users_path)
+{
+	const AlterTableCmd *move = find_subcommand(statement, AT_AttachPartition);
+	Oid partition;
+
+	if (move == NULL)
+		move = find_subcommand(statement, AT_DetachPartition);
+	if (move == NULL)
+		return NIL;
+	partition = find_as_user(castNode(PartitionCmd, move->def)->name, users_path);
+	return OidIsValid(partition) ? find_all_inheritors(partition, NoLock, NULL) : NIL;
+}
+
+/* The arguments are a table, the command from pg_event_trigger_ddl_commands(), and its path. */
 Datum
 backfill_follow_command(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
 	const Node *statement = ((const CollectedCommand *) PG_GETARG_POINTER(1))->parsetree;
-	bool retypes = find_subcommand(statement, AT_AlterColumnType) != NULL;
+	bool retypes = find_subcommand(statement, AT_AlterColumnType) != NULL ||
+				   find_subcommand(statement, AT_SetExpression) != NULL;
 	List *tables = list_make1_oid(relid);
 
 	/* These also change the columns of descendants, which may be watched although this is not. */
 	if (retypes || (statement != NULL && IsA(statement, RenameStmt)))
 		tables = find_all_inheritors(relid, NoLock, NULL);
+	tables = list_concat(tables, moved_tables(statement, text_argument(fcinfo, 2)));
 	follow_sources(sources_of(list_concat(tables, parents_of(relid))),
 				   retypes ? relid : InvalidOid);
 	PG_RETURN_VOID();
@@ -196,18 +228,14 @@ backfill_follow_detaching(PG_FUNCTION_ARGS)
 {
 	const Node *statement = portal_statement();
 	const AlterTableCmd *detach = find_subcommand(statement, AT_DetachPartition);
-	Identity previous;
 	Oid partition;
 	Oid parent;
 
 	if (detach == NULL || !castNode(PartitionCmd, detach->def)->concurrent)
 		PG_RETURN_VOID();
 
-	previous = identity_assume(GetOuterUserId(), 0);
-	settings_pin("search_path", text_argument(fcinfo, 0));
-	partition = RangeVarGetRelid(castNode(PartitionCmd, detach->def)->name, NoLock, true);
-	parent = RangeVarGetRelid(((const AlterTableStmt *) statement)->relation, NoLock, true);
-	identity_restore(previous);
+	partition = find_as_user(castNode(PartitionCmd, detach->def)->name, text_argument(fcinfo, 0));
+	parent = find_as_user(((const AlterTableStmt *) statement)->relation, text_argument(fcinfo, 0));
 
 	/* With IF EXISTS and a wrong parent, the command would succeed without a privilege. */
 	if (list_member_oid(parents_of(partition), parent))
@@ -216,17 +244,48 @@ backfill_follow_detaching(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+static bool
+names_role(const List *specs, Oid role)
+{
+	Identity previous = identity_assume(GetOuterUserId(), 0);
+	bool is_named = false;
+	ListCell *cell;
+
+	foreach (cell, specs)
+	{
+		const RoleSpec *spec = lfirst(cell);
+
+		is_named |= spec->roletype != ROLESPEC_PUBLIC && get_rolespec_oid(spec, true) == role;
+	}
+	identity_restore(previous);
+	return is_named;
+}
+
+/* The arguments are the extension's owner and the name of its schema. */
+Datum
+backfill_drops_extension(PG_FUNCTION_ARGS)
+{
+	const Node *statement = portal_statement();
+	const DropStmt *drop = (const DropStmt *) statement;
+
+	if (statement != NULL && IsA(statement, DropOwnedStmt))
+		PG_RETURN_BOOL(names_role(((const DropOwnedStmt *) statement)->roles, PG_GETARG_OID(0)));
+	if (statement == NULL || !IsA(statement, DropStmt))
+		PG_RETURN_BOOL(false);
+	if (drop->removeType == OBJECT_SCHEMA && drop->behavior == DROP_CASCADE)
+		PG_RETURN_BOOL(list_member(drop->objects, makeString(NameStr(*PG_GETARG_NAME(1)))));
+	PG_RETURN_BOOL(drop->removeType == OBJECT_EXTENSION &&
+				   list_member(drop->objects, makeString("backfill")));
+}
+
 /*
- * If the command drops this extension, lock that and the given tables for it. No privilege has been
- * checked yet, so only a superuser's command counts.
+ * Lock the extension and the given tables. No privilege has been checked yet, so only a superuser's
+ * command counts.
  */
 Datum
 backfill_lock_for_drop(PG_FUNCTION_ARGS)
 {
-	const DropStmt *drop = (const DropStmt *) portal_statement();
-
-	if (drop != NULL && IsA(drop, DropStmt) && drop->removeType == OBJECT_EXTENSION &&
-		list_member(drop->objects, makeString("backfill")) && superuser_arg(GetOuterUserId()))
+	if (superuser_arg(GetOuterUserId()))
 		lock_set_acquire(PG_GETARG_ARRAYTYPE_P(0), true, AccessExclusiveLock);
 	PG_RETURN_VOID();
 }

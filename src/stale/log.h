@@ -12,6 +12,9 @@
 /* Log these positions when the transaction commits, unless the subtransaction is rolled back. */
 extern void source_log_note(int64 source_id, int64 low, int64 high);
 
+/* Append what has been noted of a source at once, so that this transaction can take it. */
+extern void source_log_flush(int64 source_id);
+
 /* What this transaction logs was written by a run of the asset that has this dataset. */
 extern void source_log_set_writer(int64 dataset_id);
 

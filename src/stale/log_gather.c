@@ -56,8 +56,7 @@ append_gathered(void)
 
 		gathered = list_delete_last(gathered);
 
-		/* This transaction may have gone on to remove the source, and nobody would take its rows.
-		 */
+		/* This transaction may have removed the source since, and nobody would take its rows. */
 		if (changes->as_of == invalidations_received().relations ||
 			OidIsValid(log_find_source(changes->source_id).relation))
 			log_append(changes->source_id, &changes->set, writer, is_preparing);
@@ -150,6 +149,21 @@ source_log_note(int64 source_id, int64 low, int64 high)
 	/* Another extension's callback may write after ours has been called. */
 	if (is_ending)
 		append_gathered();
+}
+
+/* They stay gathered, since a rollback to a savepoint may undo this and keep the changes. */
+void
+source_log_flush(int64 source_id)
+{
+	ListCell *cell;
+
+	foreach (cell, gathered)
+	{
+		Gathered *changes = lfirst(cell);
+
+		if (changes->source_id == source_id)
+			log_insert(source_id, &changes->set, writer);
+	}
 }
 
 void

@@ -42,12 +42,23 @@
 #define MOST_ROWS (4 * RANGE_SET_SIZE)
 #define APPENDS_PER_COUNT 1024
 
+/* Compacting leaves at most so many rows that say which asset's run wrote them. */
+#define MOST_ROWS_OF_RUNS (2 * RANGE_SET_SIZE)
+
 /*
  * How many index entries a writer tries, to find a row to rely on and to compact. Without a limit,
  * commits would get ever slower while an old snapshot keeps deleted rows from being removed.
  */
 #define STEPS_TO_RELY 16
 #define STEPS_TO_COMPACT (4 * MOST_ROWS)
+
+/* The rows of one writer that are being compacted. */
+typedef struct Share
+{
+	int64 writer;
+	TimestampTz earliest;
+	RangeSet set;
+} Share;
 
 static LOCKTAG
 reliance_tag(Oid log, int64 source_id)
@@ -195,6 +206,14 @@ insert(Record *log, int64 source_id, Range range, TimestampTz changed_at, int64 
 	record_insert_plainly(log);
 }
 
+static void
+insert_set(Record *log, int64 source_id, RangeSet *set, TimestampTz changed_at, int64 writer)
+{
+	range_set_settle(set);
+	for (int i = 0; i < set->count; i++)
+		insert(log, source_id, set->ranges[i], changed_at, writer);
+}
+
 static bool
 is_too_long(Record *log, int64 source_id)
 {
@@ -202,7 +221,7 @@ is_too_long(Record *log, int64 source_id)
 	int rows = 0;
 
 	scan_source(log, LOG_INDEX, SnapshotSelf, source_id);
-	while (rows <= MOST_ROWS && next_of_users(log, BackwardScanDirection, &steps))
+	while (rows <= MOST_ROWS && record_next_within(log, BackwardScanDirection, &steps))
 		rows++;
 	return rows > MOST_ROWS;
 }
@@ -222,28 +241,86 @@ try_lock_source(int64 source_id)
 	return is_locked;
 }
 
+static Share *
+share_of(List **shares, int64 writer)
+{
+	Share *share;
+	ListCell *cell;
+
+	foreach (cell, *shares)
+	{
+		if (((Share *) lfirst(cell))->writer == writer)
+			return lfirst(cell);
+	}
+	share = palloc(sizeof(Share));
+	*share = (Share){writer, DT_NOEND, range_set_make(CurrentMemoryContext)};
+	*shares = lappend(*shares, share);
+	return share;
+}
+
+/* Delete the source's rows, and return them as a list of Share. */
+static List *
+delete_into_shares(Record *log, int64 source_id)
+{
+	List *shares = NIL;
+	int steps = STEPS_TO_COMPACT;
+	ListCell *cell;
+
+	scan_source(log, LOG_INDEX, SnapshotSelf, source_id);
+	while (record_next_within(log, BackwardScanDirection, &steps))
+	{
+		bool is_of_run = !record_is_null(log, COLUMN_changed_by);
+		Share *share;
+
+		if (!record_try_delete(log))
+			continue;
+		share = share_of(&shares, is_of_run ? record_int64(log, COLUMN_changed_by) : 0);
+		range_set_add(&share->set,
+					  (Range){record_int64(log, COLUMN_low), record_int64(log, COLUMN_high)});
+		share->earliest = Min(share->earliest, record_int64(log, COLUMN_changed_at));
+	}
+	foreach (cell, shares)
+		range_set_settle(&((Share *) lfirst(cell))->set);
+	return shares;
+}
+
+static int
+compare_sizes(const ListCell *a, const ListCell *b)
+{
+	return ((const Share *) lfirst(a))->set.count - ((const Share *) lfirst(b))->set.count;
+}
+
 /*
  * Replace the source's rows with fewer that cover them, which bounds the log where nobody takes it.
  * Writers that rely on an old row need no waiting for: the taker of the new one will do that.
+ *
+ * If runs have written too many, the largest shares count as users' writes. That can only make more
+ * stale, and hardly concerns a pipeline that watches the table, whose workers keep the log short.
  */
 static void
 compact(Record *log, int64 source_id)
 {
-	RangeSet set = range_set_make(CurrentMemoryContext);
-	TimestampTz earliest = DT_NOEND;
-	int steps = STEPS_TO_COMPACT;
+	List *shares = delete_into_shares(log, source_id);
+	Share *users = share_of(&shares, 0);
+	int room = MOST_ROWS_OF_RUNS;
+	ListCell *cell;
 
-	scan_source(log, LOG_INDEX, SnapshotSelf, source_id);
-	while (next_of_users(log, BackwardScanDirection, &steps))
+	shares = list_delete_ptr(shares, users);
+	list_sort(shares, compare_sizes);
+	foreach (cell, shares)
 	{
-		if (!record_try_delete(log))
-			continue;
-		range_set_add(&set, (Range){record_int64(log, COLUMN_low), record_int64(log, COLUMN_high)});
-		earliest = Min(earliest, record_int64(log, COLUMN_changed_at));
+		Share *share = lfirst(cell);
+
+		room -= share->set.count;
+		if (room >= 0)
+			insert_set(log, source_id, &share->set, share->earliest, share->writer);
+		else
+		{
+			range_set_absorb(&users->set, &share->set);
+			users->earliest = Min(users->earliest, share->earliest);
+		}
 	}
-	range_set_settle(&set);
-	for (int i = 0; i < set.count; i++)
-		insert(log, source_id, set.ranges[i], earliest, 0);
+	insert_set(log, source_id, &users->set, users->earliest, 0);
 }
 
 static void
@@ -285,6 +362,16 @@ log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing)
 		record_close(&log);
 	}
 	AtEOXact_GUC(true, level);
+}
+
+void
+log_insert(int64 source_id, RangeSet *set, int64 writer)
+{
+	Record log;
+
+	record_open(&log, TABLE_SOURCE_CHANGE, RowExclusiveLock);
+	insert_set(&log, source_id, set, GetCurrentTimestamp(), writer);
+	record_close(&log);
 }
 
 void

@@ -23,6 +23,9 @@ extern LoggedSource log_find_source(int64 source_id);
  */
 extern void log_append(int64 source_id, RangeSet *set, int64 writer, bool is_preparing);
 
+/* Add the set's ranges in the middle of a transaction, relying on no row. */
+extern void log_insert(int64 source_id, RangeSet *set, int64 writer);
+
 typedef void (*LogVisitor)(void *arg, const Record *row);
 
 /* Visit the source's rows that the active snapshot sees. */

@@ -130,8 +130,7 @@ range_set_add(RangeSet *set, Range range)
 void
 range_set_absorb(RangeSet *set, RangeSet *other)
 {
-	/* The smaller goes into the larger, or a large set would be copied at each level of savepoints.
-	 */
+	/* The smaller goes into the larger, or each level of savepoints would copy a large set. */
 	if (other->count > set->count)
 	{
 		RangeSet smaller = *set;

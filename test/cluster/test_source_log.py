@@ -97,6 +97,18 @@ def test_the_log_can_be_compacted_and_taken_while_it_is_published(db):
     assert db.column(TAKE) == [2, 10002, 20002, 30002, 40002]
 
 
+def test_rows_that_runs_wrote_are_compacted_too(db):
+    watch(db).run("""INSERT INTO backfill_catalog.source_change
+                     SELECT source_id, 2 * n, 2 * n, now(), CASE WHEN n = 0 THEN 9 ELSE 1 + n % 5 END
+                     FROM backfill_catalog.source, generate_series(0, 5000) n""")
+    db.run("INSERT INTO t SELECT -2 * generate_series(1, 1024)")
+    assert db.value("SELECT count(*) FROM backfill_catalog.source_change") <= 3072
+    assert db.column("SELECT high FROM backfill_catalog.source_change WHERE changed_by = 9") == [0]
+    assert db.value("""SELECT range_agg(int8range(low, high, '[]'))
+                              @> (SELECT range_agg(int8range(2 * n, 2 * n, '[]')) FROM generate_series(-1024, 5000) n)
+                       FROM backfill_catalog.source_change""")
+
+
 def test_steady_writes_add_one_row_between_takes_even_under_an_old_snapshot(db):
     watch(db).connect().run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
     for _ in range(50):

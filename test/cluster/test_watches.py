@@ -196,7 +196,63 @@ def test_ddl_that_cannot_be_followed_succeeds_and_is_made_up_for(watched):
     assert (stale(db), problems(db)) == ([1, 2], [None])
 
 
-@pytest.mark.parametrize("end", ["SELECT backfill_drop_pipeline('p')", "DROP EXTENSION backfill"])
+def test_ticks_leave_a_table_of_many_partitions_alone_for_a_while(watched):
+    db = watched
+    db.run(";".join(f"CREATE TABLE y{year} PARTITION OF t FOR VALUES FROM ('{year}-01-01') TO ('{year}-12-31')"
+                    for year in range(1980, 2015)))
+    call(db, "tick")
+    db.run("ALTER EVENT TRIGGER backfill_watch_drop DISABLE; DROP TABLE t1;"
+           "ALTER EVENT TRIGGER backfill_watch_drop ENABLE ALWAYS")
+    call(db, "tick")
+    db.run("SELECT backfill_preview('p', reprocess => 'stale')")
+    assert "the watch of public.t has a problem: a partition has left" in str(db.notices)
+    db.run("UPDATE backfill_catalog.watch SET rests_until = rests_until - interval '40 s'")
+    call(db, "tick")
+    assert (stale(db), problems(db)) == ([1, 2], [None])
+
+
+@pytest.mark.parametrize("move", ["DETACH", "ATTACH"])
+def test_a_watched_partition_that_moves_concerns_the_readers_of_its_root(watched, move):
+    db = watched
+    db.run("SELECT backfill_unwatch('p', 't')")
+    commands = ["ALTER TABLE t DETACH PARTITION t2", "SELECT backfill_watch('p', 't2', 'day')"]
+    if move == "ATTACH":
+        commands.append("ALTER TABLE t ATTACH PARTITION t2 DEFAULT")
+    for command in commands if move == "ATTACH" else reversed(commands):
+        assert stale(db) == []
+        db.run(command)
+    assert {3, 4} <= set(stale(db))
+
+
+def test_a_new_expression_is_a_change_of_any_row(watched):
+    if watched.server.version < 17:
+        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
+    watched.run("ALTER TABLE t ADD next date GENERATED ALWAYS AS (day + 1) STORED")
+    assert stale(watched) == []
+    watched.run("ALTER TABLE t ALTER next SET EXPRESSION AS (day + 2)")
+    assert stale(watched) == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("command, first", [
+    ("SELECT backfill_watch('p', 't')", "SELECT FROM t"),
+    ("SELECT backfill_drop_pipeline('p')", "INSERT INTO t VALUES ('2025-01-01')"),
+    ("SELECT backfill_drop_pipeline('p')", "INSERT INTO u VALUES ('2025-01-01')"),
+])
+def test_a_command_that_waits_for_a_writer_holds_none_of_its_tables(watched, command, first):
+    db, writer = watched, watched.connect()
+    db.run("CREATE TABLE u (day date); SELECT backfill_watch('p', 'u', 'day', '{a}')")
+    writer.run(f"BEGIN; {first}")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(db.connect().run, command)
+        await_blocked(db)
+        writer.run("INSERT INTO t VALUES ('2025-01-01'); INSERT INTO u VALUES ('2025-01-01'); COMMIT")
+        waiting.result()
+    assert db.value("SELECT count(*) FROM u") > 0
+
+
+@pytest.mark.parametrize("end", [
+    "SELECT backfill_drop_pipeline('p')", "DROP EXTENSION backfill", "DO 'BEGIN DROP EXTENSION backfill; END'",
+])
 def test_the_end_of_a_watch_breaks_no_writer(watched, end):
     db, writer = watched, watched.connect()
     writer.run("BEGIN; INSERT INTO t2 VALUES ('2025-01-03')")

@@ -92,6 +92,38 @@ INSERT INTO plain VALUES (6);
 COMMIT;
 SELECT is(remains(), 0::bigint, 'or with its pipeline, also in a transaction that writes the table');
 
+-- What the same transaction has changed
+
+SELECT backfill_define_pipeline('r') \gset
+CREATE TABLE dated (day date, other date, n int);
+SELECT backfill_define_asset('r', 'a', 'SELECT FROM dated WHERE day = :date', uri => 'u://r') \gset
+CREATE FUNCTION stale_days() RETURNS text LANGUAGE sql
+RETURN (SELECT string_agg(extract(day FROM interval_start)::text, '' ORDER BY interval_start) FROM backfill_stale);
+SELECT backfill_publish('u://r', '2025-01-01', '2025-01-04') \gset
+SELECT backfill_watch('r', 'dated', 'day') \gset
+BEGIN;
+INSERT INTO dated VALUES ('2025-01-01');
+SAVEPOINT inner_level;
+INSERT INTO dated VALUES ('2025-01-02');
+SELECT backfill_unwatch('r', 'dated') \gset
+SELECT stale_days() AS after_unwatch \gset
+ROLLBACK TO inner_level;
+COMMIT;
+SELECT is(:'after_unwatch'::text, '12', 'is stale after the watch has ended');
+SELECT is(stale_days(), '1', 'and if that is rolled back');
+BEGIN;
+INSERT INTO dated VALUES ('2025-01-03');
+SELECT backfill_watch('r', 'dated', 'other') \gset
+COMMIT;
+SELECT is(stale_days(), '13', 'or has been replaced');
+SET quote_all_identifiers = on;
+SELECT is(problem(), NULL, 'quoting hides no reader');
+RESET quote_all_identifiers;
+ALTER TABLE dated DISABLE TRIGGER ALL;
+SELECT backfill_watch('r', 'dated', 'day') \gset
+SELECT is(stale_days(), '1234', 'as is what a replaced watch has missed');
+SELECT backfill_drop_pipeline('r') \gset
+
 -- Partitions
 
 CREATE SCHEMA old;
@@ -140,6 +172,22 @@ SET session_replication_role = replica;
 ALTER TABLE t ATTACH PARTITION t1 FOR VALUES FROM (10) TO (20);
 RESET session_replication_role;
 SELECT is(logged(), '{[10,20)}', 'the replication role makes no difference');
+
+-- DDL that no event trigger sees
+
+CREATE PROCEDURE unseen(command text) LANGUAGE plpgsql AS $$
+BEGIN
+    ALTER EVENT TRIGGER backfill_watch_end DISABLE;
+    EXECUTE command;
+    ALTER EVENT TRIGGER backfill_watch_end ENABLE ALWAYS;
+    PERFORM backfill_tick();
+END $$;
+CALL unseen('ALTER TABLE t ADD extra int');
+SELECT is(logged(), '{}', 'a tick finds nothing in a new column');
+CALL unseen('ALTER TABLE t DETACH PARTITION t1; ALTER TABLE t ATTACH PARTITION t1 FOR VALUES FROM (5) TO (15)');
+SELECT is(logged(), '{[5,20)}', 'but it does in new bounds');
+CALL unseen('ALTER TABLE t ALTER extra TYPE bigint');
+SELECT is(logged(), '{(,)}', 'and in a new type');
 
 -- Columns and names
 

@@ -13,7 +13,9 @@ CREATE TABLE backfill_catalog.source_member (
     target         backfill_catalog.reference NOT NULL,
     low            bigint,
     high           bigint,
-    is_interrupted boolean NOT NULL DEFAULT false
+    is_interrupted boolean NOT NULL DEFAULT false,
+    root           backfill_catalog.reference,
+    column_types   jsonb
 );
 CREATE INDEX source_member_of_source ON backfill_catalog.source_member (source_id);
 CREATE TABLE backfill_catalog.watch (
@@ -21,6 +23,7 @@ CREATE TABLE backfill_catalog.watch (
     source_id   bigint,
     assets      text[],
     created_at  timestamptz NOT NULL,
+    rests_until timestamptz,
     PRIMARY KEY (pipeline_id, source_id)
 );
 CREATE TABLE backfill_catalog.source_change (

@@ -278,7 +278,13 @@ BEGIN
                s.relation) END], NULL)
         || ARRAY(SELECT format('asset "%s" reads %s without a limit on column "%s", so any change makes '
                                'all its intervals stale', name, s.relation, s.time_column)
-                 FROM unnest(unlimited) name WHERE s.time_column IS NOT NULL);
+                 FROM unnest(unlimited) name WHERE s.time_column IS NOT NULL)
+        || ARRAY(SELECT format('asset "%s" reads %s too, but is not in assets, so changes will not make it stale',
+                               name, s.relation)
+                 FROM (SELECT name, dataset_id FROM backfill_catalog.asset
+                       WHERE pipeline_id = p.pipeline_id AND named IS NOT NULL AND name <> ALL (named)
+                       ORDER BY position OFFSET 0) a
+                 WHERE backfill_catalog.reads_of(dataset_id, id) IS NOT NULL);
 END
 $$;
 

@@ -9,6 +9,8 @@
 #include "api/results.h"
 #include "stale/definitions.h"
 #include "stale/repeatable.h"
+#include "stale/uses.h"
+#include "store/rows.h"
 #include "subtransaction.h"
 
 PG_FUNCTION_INFO_V1(backfill_sql_differs);
@@ -29,7 +31,7 @@ typedef struct Judgement
 	ScriptSource source;
 	List *runs;
 	const char *why;
-	const Reach *reach;
+	const List *uses;
 } Judgement;
 
 static void
@@ -38,7 +40,7 @@ judge(void *arg)
 	Judgement *judgement = arg;
 	Script *script = script_parse(&judgement->source);
 
-	judgement->reach = reach_of_script(script);
+	judgement->uses = uses_of_script(script, linitial(judgement->runs));
 	judgement->why =
 		script_why_unrepeatable(script, linitial(judgement->runs), llast(judgement->runs));
 	script_free(script);
@@ -65,8 +67,10 @@ backfill_judge_script(PG_FUNCTION_ARGS)
 	act_end(&act);
 	if (error != NULL)
 		judgement = (Judgement){.why = psprintf("its SQL cannot be analysed (%s)", error->message)};
-	return result_row(fcinfo, text_arg(judgement.why),
-					  text_arg(judgement.reach != NULL ? reach_to_text(judgement.reach) : NULL));
+	return result_row(fcinfo, text_arg(judgement.why), text_arg(uses_to_text(judgement.uses)),
+					  tables_arg(uses_tables(judgement.uses, USE_READ)),
+					  tables_arg(uses_tables(judgement.uses, USE_EMPTY)),
+					  tables_arg(uses_tables(judgement.uses, USE_LOAD)));
 }
 
 Datum
@@ -75,22 +79,26 @@ backfill_judge_sibling(PG_FUNCTION_ARGS)
 	enum
 	{
 		ARG_RUNS = 2,
-		ARG_OWN_REACH,
+		ARG_OWN_USES,
 		ARG_NAME,
-		ARG_REACH,
+		ARG_USES,
 		ARG_IS_LATER,
-		ARG_IS_REPEATABLE
+		ARG_IS_DEPENDANT,
+		ARG_IS_REPEATABLE,
+		ARG_IS_VOUCHED_FOR,
+		ARG_REFILLED
 	};
 	const char *why;
 	Act act;
 
 	act_begin(&act, fcinfo, NULL);
-	why = sibling_why_unrepeatable(reach_from_text(text_argument(fcinfo, ARG_OWN_REACH)),
-								   &(Sibling){text_argument(fcinfo, ARG_NAME),
-											  reach_from_text(text_argument(fcinfo, ARG_REACH)),
-											  PG_GETARG_BOOL(ARG_IS_LATER),
-											  PG_GETARG_BOOL(ARG_IS_REPEATABLE)},
-								   linitial(slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_RUNS))));
+	why = sibling_why_unrepeatable(
+		uses_from_text(text_argument(fcinfo, ARG_OWN_USES)),
+		&(Sibling){text_argument(fcinfo, ARG_NAME), uses_from_text(text_argument(fcinfo, ARG_USES)),
+				   PG_GETARG_BOOL(ARG_IS_LATER), PG_GETARG_BOOL(ARG_IS_DEPENDANT),
+				   PG_GETARG_BOOL(ARG_IS_REPEATABLE), PG_GETARG_BOOL(ARG_IS_VOUCHED_FOR),
+				   texts_from_array(PG_GETARG_ARRAYTYPE_P(ARG_REFILLED))},
+		linitial(slices_from_array(PG_GETARG_ARRAYTYPE_P(ARG_RUNS))));
 	act_end(&act);
 	if (why == NULL)
 		PG_RETURN_NULL();

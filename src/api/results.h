@@ -7,6 +7,7 @@
 
 #include "funcapi.h"
 
+#include "store/rows.h"
 #include "store/store.h"
 
 static inline Datum
@@ -25,6 +26,12 @@ result_row_of(FunctionCallInfo fcinfo, const Argument *columns, int count)
 		nulls[i] = columns[i].is_null;
 	}
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(type), values, nulls));
+}
+
+static inline Argument
+tables_arg(const List *tables)
+{
+	return (Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))};
 }
 
 #define result_row(fcinfo, ...)                                                                    \

@@ -134,12 +134,6 @@ backfill_writes_within(PG_FUNCTION_ARGS)
 	return ask(writes_within, fcinfo, false);
 }
 
-static Argument
-tables_arg(const List *tables)
-{
-	return (Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))};
-}
-
 static Datum
 tables_of(Reader *reader, FunctionCallInfo fcinfo)
 {

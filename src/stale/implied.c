@@ -314,3 +314,17 @@ rows_pass(const KnownRows *rows, const TableScan *scan, const List *facts, const
 {
 	return rows->relid == scan->relid && all_hold(&(Proof){rows, scan, runs}, facts);
 }
+
+List *
+columns_mentioned(const List *mentions, const TableScan *scan)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach (cell, pull_var_clause((Node *) unconstify(List *, mentions), 0))
+	{
+		if (lfirst_node(Var, cell)->varno == scan->number)
+			columns = list_append_unique_int(columns, lfirst_node(Var, cell)->varattno);
+	}
+	return columns;
+}

@@ -28,4 +28,7 @@ extern bool value_is_steady(const Flow *flow, Node *value);
 
 extern bool value_is_never_null(const KnownRows *rows, Node *value);
 
+/* The numbers of the scan's columns that are among the mentions. */
+extern List *columns_mentioned(const List *mentions, const TableScan *scan);
+
 #endif

@@ -88,6 +88,47 @@ imagine_runs(const Slice *run)
 	return runs;
 }
 
+/* Are the rows of "write" in its run all past those of "read" in its own, in some dimension? */
+static bool
+is_past(const Access *write, const Slice *later, const Access *read, const Slice *run)
+{
+	ListCell *first;
+	ListCell *second;
+
+	foreach (first, write->dimensions)
+	{
+		foreach (second, read->dimensions)
+		{
+			const Dimension *a = lfirst(first);
+			const Dimension *b = lfirst(second);
+
+			if (strcmp(a->name, b->name) == 0 &&
+				limit_range(a->limit, later).low > limit_range(b->limit, run).high)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Writes that are behind what a run reads will get there, however long that takes. */
+bool
+access_meets_later_runs(Access *read, const Slice *run, Access *write)
+{
+	const List *runs = imagine_runs(run);
+
+	for (int i = 1; i < list_length(runs); i++)
+	{
+		const Slice *before = list_nth(runs, i - 1);
+		const Slice *later = list_nth(runs, i);
+
+		if (later->start >= run->end && !is_past(write, later, read, run))
+			return true;
+		if (later->start == before->end && !is_past(write, later, read, before))
+			return true;
+	}
+	return false;
+}
+
 static KnownRows
 rows_written(Flow *flow, const RowWrite *write)
 {
@@ -173,21 +214,6 @@ when_wiped(const Judge *judge, Flow *flow, int index)
 	return replaces_where(flow) ? Min(last, index) : last;
 }
 
-/* The numbers of the scan's columns that are among the mentions. */
-static List *
-columns_mentioned(const List *mentions, const TableScan *scan)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	foreach (cell, pull_var_clause((Node *) unconstify(List *, mentions), 0))
-	{
-		if (lfirst_node(Var, cell)->varno == scan->number)
-			columns = list_append_unique_int(columns, lfirst_node(Var, cell)->varattno);
-	}
-	return columns;
-}
-
 /* May the statement's updates change one of these columns of the table? */
 static bool
 changes_any(const Flow *flow, Oid relid, const List *columns)
@@ -267,7 +293,12 @@ check_old_rows(const Judge *judge, Flow *flow, int index)
 		if (access->kind < ACCESS_CHANGE || access->table == NULL)
 			continue;
 		if (access->kind == ACCESS_CLEAR)
-			return psprintf("it empties table %s whatever its interval", access->table);
+			return psprintf("it %s table %s whatever its interval",
+							flow->removals != NIL &&
+									((Removal *) llast(flow->removals))->scan->facts != NIL
+								? "deletes rows of"
+								: "empties",
+							access->table);
 		if (!writes_table(flow, access->table))
 		{
 			if (!script_inserts_into(judge, access->table))
@@ -453,6 +484,7 @@ check_writes(const Judge *judge, Flow *flow, int index)
 	return NULL;
 }
 
+/* "other" is the writer's run, or NULL for all those after "run". */
 static bool
 meets_writes(Access *read, const Slice *run, const Flow *writer, const Slice *other)
 {
@@ -463,7 +495,8 @@ meets_writes(Access *read, const Slice *run, const Flow *writer, const Slice *ot
 		Access *write = lfirst(cell);
 
 		if (write->kind != ACCESS_READ && writes_table(writer, write->table) &&
-			accesses_meet(read, run, write, other))
+			(other != NULL ? accesses_meet(read, run, write, other)
+						   : access_meets_later_runs(read, run, write)))
 			return true;
 	}
 	return false;
@@ -486,7 +519,7 @@ check_read(const Judge *judge, Flow *flow, int index, Access *read, const TableS
 			 !changes_any(writer, scan->relid, columns_mentioned(flow->mentions, scan))))
 			continue;
 		if (!(is_left && meets_writes(read, &judge->run, writer, &judge->run)) &&
-			!meets_writes(read, &judge->run, writer, &judge->next) &&
+			!meets_writes(read, &judge->run, writer, NULL) &&
 			!meets_writes(read, &judge->run, writer, &judge->far))
 			continue;
 		if (scan != NULL && first_to_wipe(judge, rows_scanned(flow, scan)) < index)

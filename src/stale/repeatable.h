@@ -8,21 +8,28 @@
 #ifndef BACKFILL_REPEATABLE_H
 #define BACKFILL_REPEATABLE_H
 
-#include "reach/reach.h"
+#include "reach/limits.h"
 
 /* The script has no checks, and "next" is the interval after "run". This locks its tables. */
 extern const char *script_why_unrepeatable(Script *script, const Slice *run, const Slice *next);
+
+/* May a run after "run" write rows that this one reads? */
+extern bool access_meets_later_runs(Access *read, const Slice *run, Access *write);
 
 /* Another asset of the same pipeline. */
 typedef struct Sibling
 {
 	const char *name;
-	Reach *reach;
-	bool is_later;      /* in the order in which a run executes them */
-	bool is_repeatable; /* as defined, or else by its SQL */
+	List *uses;          /* as in uses.h */
+	bool is_later;       /* in the order in which a run executes them */
+	bool is_dependant;   /* it names this asset in depends_on */
+	bool is_repeatable;  /* as defined, or else by its SQL */
+	bool is_vouched_for; /* it is defined with repeatable => true */
+	List *refilled; /* of the tables that it empties, those that are loaded before this asset */
 } Sibling;
 
 /* For an asset whose own SQL is repeatable, but that may share a table with the other. */
-extern const char *sibling_why_unrepeatable(Reach *own, const Sibling *other, const Slice *run);
+extern const char *sibling_why_unrepeatable(const List *uses, const Sibling *other,
+											const Slice *run);
 
 #endif

@@ -2,76 +2,119 @@
  * siblings.c
  *		Assets that are repeatable alone, but not beside another asset of their pipeline.
  *
- * Healing redoes one asset without the others, so it must find its input as a whole run would.
+ * Healing redoes one asset without the others, and long after them. So it must find its input as
+ * the first run did, but for corrections.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
-#include "catalog/pg_class.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/varlena.h"
+#include "miscadmin.h"
 
-#include "reach/changes.h"
-#include "reach/limits.h"
 #include "stale/repeatable.h"
-#include "statement/target.h"
+#include "stale/uses.h"
 #include "store/rows.h"
 
+/* An update of other columns than those that are read makes no difference. */
 static bool
-adds_to(const Reach *reach, const char *table)
+matters_to(const Use *write, const Use *read)
 {
-	ListCell *cell;
-
-	foreach (cell, reach->accesses)
-	{
-		if (((Access *) lfirst(cell))->kind == ACCESS_ADD &&
-			strcmp(((Access *) lfirst(cell))->table, table) == 0)
-			return true;
-	}
-	return false;
+	return read->kind == USE_READ && write->kind != USE_READ &&
+		   (!write->has_columns || !read->has_columns ||
+			list_intersection(write->columns, read->columns) != NIL);
 }
 
-/* REFRESH empties a materialized view too, but fills it with the same rows for every interval. */
 static bool
-is_materialized_view(const char *table)
+reaches_back(const Access *access, const Slice *run)
 {
-	RangeVar *name = makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(table)));
+	Access read = {ACCESS_READ, access->table, access->dimensions};
 
-	return get_rel_relkind(table_find(name)) == RELKIND_MATVIEW;
+	return extent_time_read(accesses_extent(list_make1(&read), run), list_make1(read.table)).start <
+		   run->start;
+}
+
+/* A redo also runs the assets that empty and fill a staging table, if it may. */
+static const char *
+check_emptying(const char *table, const Sibling *other)
+{
+	if (other->is_repeatable && texts_contain(other->refilled, table))
+		return NULL;
+	return psprintf("it reads table %s, which asset \"%s\" empties whatever its interval", table,
+					other->name);
+}
+
+static const char *
+check_input(const Use *read, const Use *write, const Sibling *other, const Slice *run)
+{
+	const char *table = read->access->table;
+	const char *verb = write->kind == USE_DELETE ? "deletes" : "changes";
+	bool meets = accesses_meet(read->access, run, write->access, run);
+
+	if (write->access->kind == ACCESS_CLEAR && write->kind == USE_DELETE)
+		return psprintf(
+			"it reads table %s, from which asset \"%s\" deletes rows whatever its interval", table,
+			other->name);
+	if (write->kind == USE_EMPTY)
+		return check_emptying(table, other);
+	if (meets && other->is_later)
+		return psprintf("it reads rows of table %s that asset \"%s\" then %s%s", table, other->name,
+						verb,
+						write->kind == USE_DELETE || other->is_dependant
+							? ""
+							: " (if that should come first, name it in depends_on)");
+
+	/* Loading and cleaning prepare its input. It has seen the like of such an update already. */
+	if (write->kind == USE_LOAD || (write->kind == USE_UPDATE && meets) ||
+		(!other->is_later && !reaches_back(write->access, run)))
+		return NULL;
+	if (access_meets_later_runs(read->access, run, write->access))
+		return psprintf("it reads rows of table %s that a later run of asset \"%s\" %s", table,
+						other->name, verb);
+	return NULL;
+}
+
+static const char *
+check_output(const Use *write, const Use *theirs, const Sibling *other, const Slice *run)
+{
+	const char *table = write->access->table;
+
+	if (!accesses_meet(write->access, run, theirs->access, run))
+		return NULL;
+	if (other->is_later && !other->is_repeatable && write->access->kind == ACCESS_CHANGE &&
+		theirs->kind != USE_READ)
+		return psprintf("it would undo what asset \"%s\", which is not repeatable, then writes to "
+						"table %s",
+						other->name, table);
+
+	/* This asset keeps the reader from being redone, so a late row would be used up unread. */
+	if (!other->is_later && !other->is_vouched_for && write->kind != USE_LOAD &&
+		matters_to(write, theirs))
+		return psprintf("it would %s rows of table %s before asset \"%s\" has read them",
+						write->kind == USE_UPDATE ? "change" : "delete", table, other->name);
+	return NULL;
 }
 
 const char *
-sibling_why_unrepeatable(Reach *own, const Sibling *other, const Slice *run)
+sibling_why_unrepeatable(const List *uses, const Sibling *other, const Slice *run)
 {
-	/* A redo runs the asset that fills a staging table too, if it may. */
-	const List *emptied = other->is_repeatable ? NIL : reach_tables_emptied(other->reach);
 	ListCell *mine;
 	ListCell *theirs;
 
-	foreach (mine, own->accesses)
+	foreach (mine, uses)
 	{
-		Access *a = lfirst(mine);
-
-		if (a->kind == ACCESS_READ && texts_contain(emptied, a->table) &&
-			!is_materialized_view(a->table))
-			return psprintf("it reads table %s, which asset \"%s\" empties whatever its interval",
-							a->table, other->name);
-		foreach (theirs, other->is_later ? other->reach->accesses : NIL)
+		foreach (theirs, other->uses)
 		{
-			Access *b = lfirst(theirs);
+			const Use *a = lfirst(mine);
+			const Use *b = lfirst(theirs);
+			const char *why = NULL;
 
-			if (strcmp(a->table, b->table) != 0)
+			CHECK_FOR_INTERRUPTS();
+			if (strcmp(a->access->table, b->access->table) != 0)
 				continue;
-			if (a->kind == ACCESS_READ && b->kind == ACCESS_CHANGE &&
-				!adds_to(other->reach, b->table) && accesses_meet(a, run, b, run))
-				return psprintf("it reads rows of table %s that asset \"%s\" then deletes",
-								a->table, other->name);
-			if (a->kind == ACCESS_CHANGE && b->kind != ACCESS_READ && !other->is_repeatable &&
-				accesses_meet(a, run, b, run))
-				return psprintf("it would undo what asset \"%s\", which is not repeatable, then "
-								"writes to table %s",
-								other->name, a->table);
+			if (a->kind != USE_READ)
+				why = check_output(a, b, other, run);
+			else if (matters_to(b, a))
+				why = check_input(a, b, other, run);
+			if (why != NULL)
+				return why;
 		}
 	}
 	return NULL;

@@ -75,7 +75,8 @@ def test_a_watch_warns_of_how_assets_read_the_table(watched):
     call(db, "watch", "p", "unread", "day")
     watch(db, assets=["a"])
     call(db, "watch", "p", "t")
-    unlimited, unread = map(str, db.notices)
+    unlimited, unread, left_out = map(str, db.notices)
+    assert 'asset "all" reads public.t too, but is not in assets' in left_out
     assert 'asset "all" reads public.t without a limit on column "day"' in unlimited
     assert "no asset is seen to read public.unread" in unread
 

@@ -67,7 +67,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM backfill_define_pipeline('two');
     PERFORM backfill_define_asset('two', 'first', first, allow => '{unbounded_delete}');
-    PERFORM backfill_define_asset('two', 'second', second, '{first}', repeatable => repeatable);
+    PERFORM backfill_define_asset('two', 'second', second, allow => '{unbounded_delete}', repeatable => repeatable);
     RETURN ARRAY(SELECT backfill_catalog.why_unrepeatable(a) FROM backfill_catalog.asset a
                  WHERE name IN ('first', 'second') ORDER BY position);
 END $$;
@@ -81,7 +81,14 @@ SELECT is(reasons('TRUNCATE staging; INSERT INTO staging SELECT * FROM sales WHE
           ARRAY['it empties table public.staging whatever its interval',
                 'it reads table public.staging, which asset "first" empties whatever its interval']);
 SELECT is(reasons(:'replace', 'DELETE FROM sales WHERE day = :date'),
-          ARRAY['it reads rows of table public.sales that asset "second" then deletes', NULL]);
+          ARRAY['it reads rows of table public.sales that asset "second" then deletes',
+                'it would delete rows of table public.sales before asset "first" has read them']);
+SELECT is(reasons(:'replace', 'UPDATE sales SET n = 0 WHERE day = :date'),
+          ARRAY['it reads rows of table public.sales that asset "second" then changes (if that should come first, name it in depends_on)',
+                'it would change rows of table public.sales before asset "first" has read them']);
+SELECT is((reasons(:'replace', 'TRUNCATE sales', true))[1],
+          'it reads table public.sales, which asset "second" empties whatever its interval',
+          'a table that no asset fills is no staging table');
 SELECT is(reasons(:'clear', :'append'),
           ARRAY['it would undo what asset "second", which is not repeatable, then writes to table public.daily',
                 'it appends to table public.daily']);

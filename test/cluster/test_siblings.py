@@ -7,7 +7,7 @@ db = emptied_db
 
 TABLES = """
     CREATE TABLE s AS SELECT date '2025-03-01' + i AS d, 10 AS v, false AS processed, '' AS note
-    FROM generate_series(0, 3) i;
+    FROM generate_series(0, 2) i;
     CREATE TABLE t (d date PRIMARY KEY, v bigint, label text);
     CREATE TABLE arrivals AS TABLE s"""
 SUM = """INSERT INTO t REPLACE WHERE d = :date

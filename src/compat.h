@@ -183,9 +183,9 @@ compat_find_setting(const char *name)
 	(exec_rt_fetch(1, estate)->updatedCols = (columns))
 #endif
 
-/* Before 17, only a new type rewrites a column's values. */
+/* Before 17, no subcommand is of this type. */
 #if PG_VERSION_NUM < 170000
-#define AT_SetExpression AT_AlterColumnType
+#define AT_SetExpression (AT_ReAddStatistics + 1)
 #endif
 
 #endif

@@ -44,7 +44,9 @@ CREATE TABLE backfill_catalog.source_change (
     changed_at timestamptz NOT NULL,
     changed_by bigint                   -- the dataset of the asset whose run wrote them, if one did
 );
-CREATE INDEX source_change_in_order ON backfill_catalog.source_change (source_id, high, low);
+-- Writers' scans are short, and must get past dead entries. Merged with a live one, those cannot be marked.
+CREATE INDEX source_change_in_order ON backfill_catalog.source_change (source_id, high, low)
+    WITH (deduplicate_items = off);
 -- To shorten the table, VACUUM would lock it against the writers of watched tables.
 ALTER TABLE backfill_catalog.source_change SET (vacuum_truncate = false);
 ALTER TABLE backfill_catalog.source_change REPLICA IDENTITY FULL;

@@ -99,14 +99,27 @@ def test_the_log_can_be_compacted_and_taken_while_it_is_published(db):
 
 def test_rows_that_runs_wrote_are_compacted_too(db):
     watch(db).run("""INSERT INTO backfill_catalog.source_change
-                     SELECT source_id, 2 * n, 2 * n, now(), CASE WHEN n = 0 THEN 9 ELSE 1 + n % 5 END
+                     SELECT source_id, 2 * n, 2 * n, now(),
+                            CASE WHEN n = 0 THEN 9 ELSE 1 + n % 5 END
                      FROM backfill_catalog.source, generate_series(0, 5000) n""")
     db.run("INSERT INTO t SELECT -2 * generate_series(1, 1024)")
     assert db.value("SELECT count(*) FROM backfill_catalog.source_change") <= 3072
     assert db.column("SELECT high FROM backfill_catalog.source_change WHERE changed_by = 9") == [0]
-    assert db.value("""SELECT range_agg(int8range(low, high, '[]'))
-                              @> (SELECT range_agg(int8range(2 * n, 2 * n, '[]')) FROM generate_series(-1024, 5000) n)
-                       FROM backfill_catalog.source_change""")
+    assert db.column("""SELECT generate_series(-2048, 10000, 2) EXCEPT
+                        SELECT generate_series(low, high)
+                        FROM backfill_catalog.source_change""") == []
+
+
+def test_deleted_rows_that_equal_live_ones_do_not_stop_compacting(db):
+    watch(db).run("""ALTER TABLE backfill_catalog.source_change SET (autovacuum_enabled = off);
+                     INSERT INTO backfill_catalog.source_change
+                     SELECT source_id, n, n, now(), writer
+                     FROM backfill_catalog.source, generate_series(1, 20) writer,
+                          generate_series(1, 1000) n""")
+    db.run("DELETE FROM backfill_catalog.source_change WHERE changed_by > 1")
+    for batch in range(8):
+        db.run("INSERT INTO t SELECT -10000 * %s - 2 * generate_series(1, 1024)", batch)
+    assert db.value("SELECT count(*) FROM backfill_catalog.source_change") <= 4096
 
 
 def test_steady_writes_add_one_row_between_takes_even_under_an_old_snapshot(db):

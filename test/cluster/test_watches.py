@@ -199,7 +199,8 @@ def test_ddl_that_cannot_be_followed_succeeds_and_is_made_up_for(watched):
 
 def test_ticks_leave_a_table_of_many_partitions_alone_for_a_while(watched):
     db = watched
-    db.run(";".join(f"CREATE TABLE y{year} PARTITION OF t FOR VALUES FROM ('{year}-01-01') TO ('{year}-12-31')"
+    db.run(";".join(f"CREATE TABLE y{year} PARTITION OF t "
+                    f"FOR VALUES FROM ('{year}-01-01') TO ('{year}-12-31')"
                     for year in range(1980, 2015)))
     call(db, "tick")
     db.run("ALTER EVENT TRIGGER backfill_watch_drop DISABLE; DROP TABLE t1;"
@@ -246,13 +247,15 @@ def test_a_command_that_waits_for_a_writer_holds_none_of_its_tables(watched, com
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(db.connect().run, command)
         await_blocked(db)
-        writer.run("INSERT INTO t VALUES ('2025-01-01'); INSERT INTO u VALUES ('2025-01-01'); COMMIT")
+        writer.run("INSERT INTO t VALUES ('2025-01-01');"
+                   "INSERT INTO u VALUES ('2025-01-01'); COMMIT")
         waiting.result()
     assert db.value("SELECT count(*) FROM u") > 0
 
 
 @pytest.mark.parametrize("end", [
-    "SELECT backfill_drop_pipeline('p')", "DROP EXTENSION backfill", "DO 'BEGIN DROP EXTENSION backfill; END'",
+    "SELECT backfill_drop_pipeline('p')", "DROP EXTENSION backfill",
+    "DO 'BEGIN DROP EXTENSION backfill; END'",
 ])
 def test_the_end_of_a_watch_breaks_no_writer(watched, end):
     db, writer = watched, watched.connect()

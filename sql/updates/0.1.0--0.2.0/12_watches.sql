@@ -33,6 +33,7 @@ CREATE TABLE backfill_catalog.source_change (
     changed_at timestamptz NOT NULL,
     changed_by bigint
 );
-CREATE INDEX source_change_in_order ON backfill_catalog.source_change (source_id, high, low);
+CREATE INDEX source_change_in_order ON backfill_catalog.source_change (source_id, high, low)
+    WITH (deduplicate_items = off);
 ALTER TABLE backfill_catalog.source_change SET (vacuum_truncate = false);
 ALTER TABLE backfill_catalog.source_change REPLICA IDENTITY FULL;

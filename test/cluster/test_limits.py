@@ -24,7 +24,7 @@ TOO_LARGE = {
 ARGUMENTS = """
     SELECT proname::text, name, format_type(type, NULL), proargnames[:pronargs - pronargdefaults]
     FROM pg_proc, unnest(proargtypes::oid[], proargnames) a (type, name)
-    WHERE prosrc ~ '^backfill_(delegate|dry_run|explain)$'
+    WHERE prosrc ~ '^backfill_(delegate|dry_run|explain)$' AND pg_function_is_visible(oid)
       AND (SELECT typlen FROM pg_type WHERE oid = type) = -1"""
 
 

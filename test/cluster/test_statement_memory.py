@@ -14,10 +14,10 @@ MERGE = f"""MERGE INTO dst t USING ({DAY}) s ON t.day = s.day AND t.id = s.id
 
 # Each with the memory that it may take, in work_mem. The server's hash join has buffers for each
 # of its batches.
-SCANNING = MERGE.format(""), 8
+SCANNING = MERGE.format(""), 12
 JOINING = MERGE.format("AND s.id > 0"), 24
-USING = f"INSERT INTO dst REPLACE USING (day) {DAY}", 8
-WHERE = f"INSERT INTO dst REPLACE WHERE day = :date {DAY}", 8
+USING = f"INSERT INTO dst REPLACE USING (day) {DAY}", 12
+WHERE = f"INSERT INTO dst REPLACE WHERE day = :date {DAY}", 12
 
 DRY_RUN = """SELECT rows_unchanged, rows_inserted + rows_updated
              FROM backfill_dry_run(%s, %s::text, %s::text)"""

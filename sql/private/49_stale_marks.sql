@@ -88,7 +88,8 @@ $$;
 -- it goes on all the same: the interval may then stay stale although it is not.
 CREATE FUNCTION backfill_catalog.begin_attempt(
     id bigint, name text, polls boolean,
-    OUT is_needless boolean, OUT is_marked boolean, OUT is_outdated boolean, OUT round bigint)
+    OUT is_needless boolean, OUT is_marked boolean, OUT is_outdated boolean, OUT round bigint,
+    OUT is_unmarked boolean)    -- in any interval, so the answer holds for all its runs until there is news
 LANGUAGE plpgsql AS $$
 DECLARE
     max_tries CONSTANT int := 10;
@@ -97,6 +98,7 @@ DECLARE
 BEGIN
     SELECT tstzrange(r.interval_start, r.interval_end) AS span, b.pipeline_id, b.params,
            b.request -> 'params' AS given, a.dataset_id, a.statement,
+           b.request @> '{"reprocess": "stale"}' AS redoes,
            (SELECT is_optional FROM backfill_catalog.asset_run
             WHERE (backfill_id, run_id, asset) = (r.backfill_id, id, name))
     INTO part
@@ -118,8 +120,9 @@ BEGIN
     -- One snapshot, so that a redefinition is either in this round and seen here, or neither.
     SELECT d.round, EXISTS (SELECT FROM backfill_catalog.marks_within(d.dataset_id, part.span)),
            backfill_catalog.definition_differs(part.statement, part.params, now.statement,
-                                               coalesce(now.params || part.given, part.given, now.params))
-    INTO round, is_marked, is_outdated
+                                               coalesce(now.params || part.given, part.given, now.params)),
+           NOT part.redoes AND NOT EXISTS (SELECT FROM backfill_catalog.stale_mark WHERE dataset_id = d.dataset_id)
+    INTO round, is_marked, is_outdated, is_unmarked
     FROM backfill_catalog.dataset d,
          LATERAL (SELECT statement, params FROM backfill_catalog.reader
                   WHERE dataset_id = d.dataset_id OFFSET 0) now

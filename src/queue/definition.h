@@ -44,6 +44,11 @@ typedef struct Asset
 	List *links;
 	List *finders; /* kept by turns.c */
 	HTAB *blocks;  /* kept by blocks.c */
+
+	/* Kept by runner/freshness.c: in this round of its dataset, it had no stale mark at all. */
+	bool was_unmarked;
+	int64 round;
+	bool is_outdated;
 } Asset;
 
 /* Durations are in microseconds, and 0 for none. */

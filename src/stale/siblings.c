@@ -26,7 +26,16 @@ static bool
 reaches_back(const Access *access, const Slice *run)
 {
 	Access read = {ACCESS_READ, access->table, access->dimensions};
+	ListCell *cell;
 
+	/* A timestamp that is kept in UTC starts with the run, though as a local time it may not. */
+	foreach (cell, access->dimensions)
+	{
+		RowLimit *limit = ((Dimension *) lfirst(cell))->limit;
+
+		if (line_of(limit->type) == LINE_LOCAL && limit_range(limit, run).low == run->start)
+			return false;
+	}
 	return extent_time_read(accesses_extent(list_make1(&read), run), list_make1(read.table)).start <
 		   run->start;
 }

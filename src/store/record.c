@@ -41,7 +41,7 @@
 static const char *const table_names[TABLE_COUNT] = {
 	"backfill",      "run",          "asset_run",   "attempt",     "tally",
 	"coverage",      "change_set",   "saved_table", "saved_chunk", "source",
-	"source_change", "asset_change", "news",        "renewal"};
+	"source_change", "asset_change", "news",        "renewal",     "dataset"};
 static const char *const column_names[COLUMN_COUNT] = {FOR_EACH_COLUMN(COLUMN_NAME)};
 
 /* A column keeps its number for as long as its table has the same OID. */

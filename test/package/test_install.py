@@ -25,7 +25,7 @@ CALLS_OF_C_FUNCTIONS = """
     FROM pg_proc p
     WHERE probin ~ 'backfill' AND prokind = 'f' AND NOT proretset
       AND prorettype <> 'trigger'::regtype AND 'cstring'::regtype <> ALL (proargtypes)
-      AND 'internal'::regtype <> ALL (proargtypes)"""
+      AND NOT '{internal, pg_ddl_command}'::regtype[]::oid[] && proargtypes::oid[]"""
 
 
 def run(*command, cwd=None):

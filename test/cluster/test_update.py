@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+import shop_support as shop
 from fault_support import (
     LOAD, OURS, SCHEMA, assert_finishes_once, create, held_workers, refusal, wait_until_idle,
 )
@@ -107,6 +108,24 @@ def test_after_an_update_an_old_pipeline_can_keep_undo(old):
     undo(db, id)
     assert db.column("SELECT amount FROM stock WHERE item = 1 ORDER BY day") == [1, 1, 11]
     assert "COPY backfill_catalog.saved_chunk" in old.run("pg_dump", dbname=db.name).stdout
+
+
+def test_an_update_makes_nothing_stale_and_what_was_loaded_before_can_be_mended(old):
+    db = old.create_database()
+    db.run(shop.TABLES)
+    call(db, "define_pipeline", "shop")
+    call(db, "define_asset", "shop", "daily", shop.DAILY)
+    call(db, "define_asset", "shop", "roll3", shop.ROLL3, depends_on=["daily"])
+    db.run("CALL backfill_wait(%s)", call(db, "create", "shop", *shop.RANGE, parallelism=1))
+    restart_with_new_files(old)
+    db.run(UPDATE)
+
+    call(db, "watch", "shop", "sales", "sold_at")
+    call(db, "define_asset", "shop", "daily", shop.DAILY)
+    assert shop.stale(db) == {}
+    shop.correct(db, 5)
+    assert shop.redo(db) == {"daily": [5], "roll3": [5, 6, 7]}
+    assert db.value(shop.WRONG_DAYS) == 0
 
 
 def test_an_update_takes_no_grant_of_a_users_for_the_extensions_own(old):

@@ -22,8 +22,8 @@ matters_to(const Use *write, const Use *read)
 			list_intersection(write->columns, read->columns) != NIL);
 }
 
-static bool
-reaches_back(const Access *access, const Slice *run)
+static TimestampTz
+start_of_rows(const Access *access, const Slice *run)
 {
 	Access read = {ACCESS_READ, access->table, access->dimensions};
 	ListCell *cell;
@@ -34,10 +34,22 @@ reaches_back(const Access *access, const Slice *run)
 		RowLimit *limit = ((Dimension *) lfirst(cell))->limit;
 
 		if (line_of(limit->type) == LINE_LOCAL && limit_range(limit, run).low == run->start)
-			return false;
+			return run->start;
 	}
-	return extent_time_read(accesses_extent(list_make1(&read), run), list_make1(read.table)).start <
-		   run->start;
+	return extent_time_read(accesses_extent(list_make1(&read), run), list_make1(read.table)).start;
+}
+
+/* Each hourly run that takes its whole day does not: the first of them has taken the same rows. */
+static bool
+reaches_back(const Access *access, const Slice *run)
+{
+	TimestampTz start = start_of_rows(access, run);
+	Slice first;
+
+	if (TIMESTAMP_IS_NOBEGIN(start))
+		return true;
+	first = slice_of_interval(start, start + (run->end - run->start));
+	return start_of_rows(access, &first) < start;
 }
 
 /* A redo also runs the assets that empty and fill a staging table, if it may. */

@@ -46,8 +46,8 @@ typedef struct Asset
 	HTAB *blocks;  /* kept by blocks.c */
 
 	/* Kept by runner/freshness.c: in this round of its dataset, it had no stale mark at all. */
-	bool was_unmarked;
 	int64 round;
+	bool was_unmarked;
 	bool is_outdated;
 } Asset;
 

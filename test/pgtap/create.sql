@@ -32,7 +32,7 @@ SELECT throws_ok(nine_days(options), '22023', message, message) FROM (VALUES
     ($$checks => '{NULL}'$$, 'checks must be a list without nulls'),
     ($$params => '[1]'$$, 'params must be a JSON object'),
     ($$idempotency_key => repeat('k', 1001)$$, 'idempotency_key must be at most 1000 bytes long'),
-    ($$reprocess => 'some'$$, 'reprocess must be all, missing or failed, not "some"'),
+    ($$reprocess => 'some'$$, 'reprocess must be all, missing, failed or stale, not "some"'),
     ($$reprocess => 'missing'$$, $$reprocess => 'missing' needs a pipeline$$),
     ('newest_first => true, depends_on_past => true',
      'depends_on_past cannot be combined with newest_first')

@@ -17,6 +17,9 @@ CREATE TYPE backfill_catalog.draft AS (
     needed      tstzmultirange[]
 );
 
+CREATE FUNCTION backfill_catalog.all_planned(d backfill_catalog.draft) RETURNS tstzmultirange
+    LANGUAGE sql IMMUTABLE RETURN (SELECT range_agg(spans) FROM unnest(d.planned) spans);
+
 -- An asset's definition as a backfill holds it, with the checks and "allow" that a request adds.
 CREATE FUNCTION backfill_catalog.draft_asset(
     defined backfill_catalog.asset, more_checks text[], more_allowed text[], excluded text[])
@@ -273,7 +276,7 @@ LANGUAGE sql STABLE AS $$
         WHERE NOT a.excluded AND r.reprocess IN ('missing', 'failed')
         HAVING d.planned IS NULL
         UNION ALL
-        SELECT range_agg(spans) FROM unnest(d.planned) spans HAVING d.planned IS NOT NULL)
+        SELECT backfill_catalog.all_planned(d) WHERE d.planned IS NOT NULL)
     SELECT (i).n, (i).interval_start, (i).interval_end,
            coalesce(r.reprocess, 'all') = 'all' OR coalesce(
                (SELECT to_redo FROM coverage) && tstzrange((i).interval_start, (i).interval_end), false)

@@ -166,9 +166,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION backfill_catalog.all_planned(d backfill_catalog.draft) RETURNS tstzmultirange
-    LANGUAGE sql IMMUTABLE RETURN (SELECT range_agg(spans) FROM unnest(d.planned) spans);
-
 CREATE FUNCTION backfill_catalog.has_no_range(r backfill_catalog.request) RETURNS boolean
     LANGUAGE sql IMMUTABLE RETURN num_nonnulls(r.start_at, r.end_at, r.ranges, r.dates) = 0;
 

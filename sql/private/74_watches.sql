@@ -258,7 +258,7 @@ LANGUAGE sql STABLE
 RETURN ARRAY(SELECT source_id FROM backfill_catalog.watch JOIN backfill_catalog.source USING (source_id)
              WHERE pipeline_id = pipeline AND relation = watched);
 
-CREATE FUNCTION backfill_catalog.watch_warnings(p backfill_catalog.pipeline, id bigint, named text[])
+CREATE FUNCTION backfill_catalog.new_watch_warnings(p backfill_catalog.pipeline, id bigint, named text[])
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     s         backfill_catalog.source := (SELECT t FROM backfill_catalog.source t WHERE source_id = id);
@@ -343,7 +343,7 @@ BEGIN
     INSERT INTO backfill_catalog.watch (pipeline_id, source_id, assets, created_at)
     VALUES (p.pipeline_id, id, r.assets, now())
     ON CONFLICT (pipeline_id, source_id) DO UPDATE SET assets = r.assets;
-    PERFORM backfill_catalog.warn(backfill_catalog.watch_warnings(p, id, r.assets));
+    PERFORM backfill_catalog.warn(backfill_catalog.new_watch_warnings(p, id, r.assets));
     PERFORM backfill_catalog.warn(backfill_catalog.old_session_warnings());
     PERFORM backfill_catalog.record_pipeline_action(r, p, 'watch');
 END

@@ -1,7 +1,6 @@
 /*
  * staleness.c
- *		The private SQL functions that ask an asset's reach what is stale
- *(sql/private/49_readers.sql).
+ *		Asking an asset's reach what is stale (sql/private/49_readers.sql).
  *
  * Those that take a reader begin with its owner and its settings, and act as acting.c does.
  */

@@ -13,10 +13,11 @@
 #include "commands/trigger.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 
 #include "catalog_scan.h"
 #include "stale/hidden_writes.h"
+#include "stale/log.h"
+#include "statement/obstacles.h"
 #include "statement/target.h"
 
 static bool
@@ -124,7 +125,7 @@ visit_trigger(void *arg, HeapTuple row, TupleDesc columns)
 	if (trigger->tgenabled != TRIGGER_DISABLED && (trigger->tgtype & search->events) != 0 &&
 		trigger->tgfoid >= FirstNormalObjectId &&
 		func_volatile(trigger->tgfoid) == PROVOLATILE_VOLATILE &&
-		get_func_namespace(trigger->tgfoid) != get_namespace_oid("backfill_catalog", true))
+		!is_watch_trigger(trigger->tgfoid))
 		search->found = pstrdup(NameStr(trigger->tgname));
 }
 
@@ -169,7 +170,7 @@ flow_why_unseen(const Flow *flow)
 		return "it writes in a WITH query";
 	if (!OidIsValid(flow->relid))
 		return NULL;
-	if (check_enable_rls(flow->relid, InvalidOid, true) == RLS_ENABLED)
+	if (obstacle_row_security(flow->relid))
 		return psprintf("row security may hide from it the rows that it has written to table %s",
 						flow->table);
 	if ((trigger = find_trigger(flow)) != NULL)

@@ -161,8 +161,7 @@ forget_extents(KeptReach *kept)
 								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
-/* Evaluating a limit may call the owner's functions, and neighbouring changes ask about the same
- * runs. */
+/* These are kept: a limit may call the owner's functions, and near changes ask about one run. */
 const Extent *
 reader_extent(Reader *reader, TimestampTz at)
 {

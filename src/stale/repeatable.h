@@ -13,9 +13,6 @@
 /* The script has no checks, and "next" is the interval after "run". This locks its tables. */
 extern const char *script_why_unrepeatable(Script *script, const Slice *run, const Slice *next);
 
-/* May a run after "run" write rows that this one reads? */
-extern bool access_meets_later_runs(Access *read, const Slice *run, Access *write);
-
 /* Another asset of the same pipeline. */
 typedef struct Sibling
 {

@@ -17,8 +17,7 @@
 /* Intervals that are further from a change than this stand for all that are further still. */
 #define FARTHEST (USECS_PER_DAY * 366 * 100)
 
-/* Of more intervals than this between the first and the last, the rest are taken to read the rows.
- */
+/* So many are tried between the first and the last. The rest are taken to read the rows. */
 #define MOST_TRIED 20000
 
 typedef struct Search
@@ -78,8 +77,7 @@ beyond(const Search *search, Slice run, int side, int64 distance)
 	return run_at(search, side < 0 ? run.start - distance : run.end - 1 + distance);
 }
 
-/* Where the intervals that may read the change end on one side. It is the far side's end if none
- * do. */
+/* Where the intervals that may read the change end on one side; the far side's end if none do. */
 static TimestampTz
 find_edge(const Search *search, Slice from, int side)
 {
@@ -128,8 +126,7 @@ spans_add(List *spans, TimestampTz start, TimestampTz end)
 	return lappend(spans, span);
 }
 
-/* Of the hull, those within "tried" are tried one by one, and the rest are taken to read the
- * change. */
+/* Of the hull, try those within "tried" one by one. The rest are taken to read the change. */
 static List *
 try_each(const Search *search, Span hull, Span tried)
 {
@@ -147,8 +144,7 @@ try_each(const Search *search, Span hull, Span tried)
 	return spans_add(spans, at, hull.end);
 }
 
-/* A limit that does not rise leaves the hull open. Then only time that can be stale is worth
- * trying. */
+/* A limit that does not rise leaves the hull open. Then try only the time that can be stale. */
 static Span
 worth_trying(const Search *search, Slice near)
 {

@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 
+#include "stale/later_runs.h"
 #include "stale/repeatable.h"
 #include "stale/uses.h"
 #include "store/rows.h"

@@ -184,8 +184,7 @@ uses_of_script(Script *script, const Slice *run)
 					 (use.access == flow->matched ||
 					  inserts_rows(list_copy_head(flows, i), use.access, run, false));
 
-			/* The reach has the same accesses in the same order, with the limits that others can
-			 * trust. */
+			/* The reach has the same accesses in order, with limits that others can trust. */
 			use.access = list_nth(reach->accesses, count++);
 			if (!is_own)
 				uses = add_use(uses, use);

@@ -16,9 +16,9 @@ OBJS := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c
 PG_CPPFLAGS = -I$(top)src -Isrc
 PG_CFLAGS = -MMD -MP
 
-# src/x/page.css becomes "x/page.css.inc": its bytes and a zero, for an array's initializer.
-embedded := $(foreach type,html css js,$(wildcard $(top)src/*/*.$(type) $(top)src/*/*/*.$(type)))
-embedded := $(patsubst $(top)%,%.inc,$(embedded))
+# A page's template becomes "report/PAGE.html.inc": its bytes and a zero, for an array's initializer.
+pages := $(patsubst $(top)%/body.html,%,$(wildcard $(top)src/report/*/body.html))
+embedded := $(pages:%=%.html.inc)
 
 # Each past release, oldest first, has a script that leads straight to this version.
 releases := $(shell awk '/^[0-9]/ { print $$1 }' $(top)tools/releases)
@@ -57,9 +57,15 @@ $(OBJS:.o=.bc): %.bc: %.o
 $(sort $(dir $(OBJS))):
 	@mkdir -p $@
 
-$(embedded): %.inc: $(top)%
+# In shell.html a line such as @.css@ stands for the files of that type: the shared ones, then the
+# page's own. The directories are prerequisites so that removing a file counts as a change.
+page_parts = $(foreach dir,src/report/shared $(1),$(sort $(wildcard $(top)$(dir)/*)))
+page_dirs := $(addprefix $(top),src/report/shared $(pages))
+
+$(embedded): %.html.inc: $(top)src/report/shell.html $(page_dirs) $(wildcard $(page_dirs:=/*))
 	@mkdir -p $(@D)
-	{ od -A n -v -t x1 $< | sed "s/[0-9a-f][0-9a-f]/'\\\\x&',/g"; echo 0; } > $@
+	{ sed $(foreach part,$(call page_parts,$*),-e '/^@$(suffix $(part))@$$/r $(part)') -e '/^@.*@$$/d' $< \
+		| od -A n -v -t x1 | sed "s/[0-9a-f][0-9a-f]/'\\\\x&',/g"; echo 0; } > $@
 
 src/version.inc: $(top)backfill.control
 	@mkdir -p $(@D)

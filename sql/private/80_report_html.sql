@@ -1,4 +1,4 @@
--- The HTML report: the JSON that src/report/model.js reads, kept within the page's 2 MB.
+-- The HTML report: the JSON that src/report/backfill/10_model.js reads, kept within 2 MB.
 --
 -- The overview, the buckets and the list of runs are limited by their counts and by clipping. The
 -- bytes that are left go to the runs' messages, then to their labels and then to their details,

@@ -63,5 +63,5 @@ backfill_report_bytes(PG_FUNCTION_ARGS)
 Datum
 backfill_report_page(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TEXT_P(cstring_to_text(page_assemble(text_argument(fcinfo, 0))));
+	PG_RETURN_TEXT_P(cstring_to_text(page_of_backfill(text_argument(fcinfo, 0))));
 }

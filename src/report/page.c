@@ -1,6 +1,10 @@
 /*
  * page.c
- *		Puts the HTML report together from the files beside this one and a backfill's JSON.
+ *		Makes an HTML page from its template and its JSON.
+ *
+ * The Makefile joins each template: shell.html, with the style, markup and scripts first of shared/
+ * and then of the page's own directory. Scripts go in the order of their names and become one
+ * script, in which each uses only those before it.
  *
  * Users' text enters the page in that JSON alone, and the scripts show it only as text nodes.
  */
@@ -14,46 +18,11 @@
 
 #define REPLACEMENT_CHARACTER 0xFFFD
 
-static const char page_html[] = {
-#include "report/page.html.inc"
-};
-static const char page_css[] = {
-#include "report/page.css.inc"
-};
-static const char format_js[] = {
-#include "report/format.js.inc"
-};
-static const char elements_js[] = {
-#include "report/elements.js.inc"
-};
-static const char model_js[] = {
-#include "report/model.js.inc"
-};
-static const char overview_js[] = {
-#include "report/overview.js.inc"
-};
-static const char plot_js[] = {
-#include "report/plot.js.inc"
-};
-static const char timeline_js[] = {
-#include "report/timeline.js.inc"
-};
-static const char charts_js[] = {
-#include "report/charts.js.inc"
-};
-static const char run_js[] = {
-#include "report/run.js.inc"
-};
-static const char table_js[] = {
-#include "report/table.js.inc"
-};
-static const char page_js[] = {
-#include "report/page.js.inc"
-};
+#define DATA_SLOT "@data@"
 
-/* They become one script, in which each uses only those before it. */
-static const char *const scripts[] = {format_js,   elements_js, model_js, overview_js, plot_js,
-									  timeline_js, charts_js,   run_js,   table_js,    page_js};
+static const char backfill_template[] = {
+#include "report/backfill.html.inc"
+};
 
 static void
 append_escape(StringInfo out, pg_wchar code)
@@ -93,32 +62,19 @@ page_escape_json(const char *json)
 	return out.data;
 }
 
-/* Copy the template up to a slot, and return what follows the slot. */
-static const char *
-copy_until(StringInfo page, const char *template, const char *slot)
+static char *
+fill_template(const char *template, const char *json)
 {
-	const char *found = strstr(template, slot);
+	const char *slot = strstr(template, DATA_SLOT);
 
-	if (found == NULL)
-		elog(ERROR, "page.html has no slot %s", slot);
-	appendBinaryStringInfo(page, template, (int) (found - template));
-	return found + strlen(slot);
+	if (slot == NULL)
+		elog(ERROR, "the page's template has no %s", DATA_SLOT);
+	return psprintf("%.*s%s%s", (int) (slot - template), template, page_escape_json(json),
+					slot + strlen(DATA_SLOT));
 }
 
 char *
-page_assemble(const char *json)
+page_of_backfill(const char *json)
 {
-	const char *rest = page_html;
-	StringInfoData page;
-
-	initStringInfo(&page);
-	rest = copy_until(&page, rest, "@style@");
-	appendStringInfoString(&page, page_css);
-	rest = copy_until(&page, rest, "@data@");
-	appendStringInfoString(&page, page_escape_json(json));
-	rest = copy_until(&page, rest, "@scripts@");
-	for (size_t i = 0; i < lengthof(scripts); i++)
-		appendStringInfoString(&page, scripts[i]);
-	appendStringInfoString(&page, rest);
-	return page.data;
+	return fill_template(backfill_template, json);
 }

@@ -70,4 +70,6 @@ function sqlBlock(sql, label) {
 const errorLine = ({ sqlstate, error }) =>
   html("p", { class: "error" }, sqlstate && html("code", {}, sqlstate), html("span", {}, error));
 
-const runLink = (id) => html("a", { href: `#run-${id}` }, `run ${id}`);
+const notice = (kind, heading, ...content) =>
+  html("div", { class: `notice ${kind}` }, icon(kind),
+    html("div", {}, html("b", {}, heading), " ", content));

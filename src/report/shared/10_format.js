@@ -16,6 +16,7 @@ const shortNumber = new Intl.NumberFormat("en-US", { notation: "compact" });
 const formatNumber = (n) => (n == null ? NONE : plainNumber.format(n));
 const formatCount = (n, noun) => `${formatNumber(n)} ${noun}${n === 1 ? "" : "s"}`;
 const known = (value, format) => (value == null ? null : format(value));
+const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 const twoDigits = (n) => String(n).padStart(2, "0");
 
 // Never 0% of something that exists, nor 100% of something incomplete.

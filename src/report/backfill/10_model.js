@@ -14,7 +14,6 @@ const backfill = data.backfill;
 const byTime = backfill.ranges != null;
 const LABEL_HEADING = backfill.kind === "undo" ? "What" : backfill.over == null ? "Values" : "Keys";
 
-const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 const runsWith = (status) => backfill.summary[status] ?? 0;
 
 const readInterval = ([start, offset, length, shift]) =>
@@ -99,3 +98,5 @@ const call = (name, ...rest) =>
 const query = (view, condition) =>
   `SELECT * FROM ${backfill.prefix}backfill_${view} WHERE backfill_id = ${backfill.id}` +
   `${condition ? ` AND ${condition}` : ""};`;
+
+const runLink = (id) => html("a", { href: `#run-${id}` }, `run ${id}`);

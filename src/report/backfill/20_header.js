@@ -33,10 +33,6 @@ function showHeader() {
   ]));
 }
 
-const notice = (kind, heading, ...content) =>
-  html("div", { class: `notice ${kind}` }, icon(kind),
-    html("div", {}, html("b", {}, heading), " ", content));
-
 function describeBuckets() {
   const listedFailures = runs.filter((run) => run.status === "failed").length;
   const failures = listedFailures < runsWith("failed")

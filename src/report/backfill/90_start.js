@@ -1,17 +1,5 @@
 // Starts the page.
 
-function offerThemes() {
-  const preferred = matchMedia("(prefers-color-scheme: dark)");
-  const root = document.documentElement;
-  const choose = (dark) => {
-    root.classList.toggle("dark", dark);
-    fill(byId("theme"), dark ? "Light theme" : "Dark theme");
-  };
-  preferred.addEventListener("change", () => choose(preferred.matches));
-  byId("theme").addEventListener("click", () => choose(!root.classList.contains("dark")));
-  choose(preferred.matches);
-}
-
 function showPlots() {
   byId("graphs").hidden = cells.length === 0;
   if (cells.length === 0) return;

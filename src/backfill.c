@@ -25,11 +25,12 @@ bool backfill_strict;
 /* These are read by SQL. */
 static int max_runs;
 static char *retention;
+static char *late_after;
 static bool gentle;
 
 /* interval_in would raise an error, which the postmaster must not when it reloads. */
 static bool
-check_retention(char **value, void **extra, GucSource source)
+check_interval(char **value, void **extra, GucSource source)
 {
 	char buffer[256];
 	char *fields[MAXDATEFIELDS];
@@ -58,7 +59,10 @@ define_settings(void)
 							NULL, &max_runs, 1000000, 1, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("backfill.retention",
 							   "Sets how long successful scheduled backfills are kept.", NULL,
-							   &retention, "30 days", PGC_SUSET, 0, check_retention, NULL, NULL);
+							   &retention, "30 days", PGC_SUSET, 0, check_interval, NULL, NULL);
+	DefineCustomStringVariable(
+		"backfill.late_after", "Sets how overdue a pipeline may be before backfill_health says so.",
+		NULL, &late_after, "3 minutes", PGC_USERSET, 0, check_interval, NULL, NULL);
 	DefineCustomBoolVariable("backfill.strict", "Refuses SQL that gets a warning about wrong rows.",
 							 NULL, &backfill_strict, false, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("backfill.gentle", "Sets whether new backfills are gentle by default.",

@@ -152,6 +152,7 @@ CREATE FUNCTION backfill_catalog.remove_backfill(id bigint) RETURNS bigint LANGU
 DECLARE
     runs bigint;
 BEGIN
+    PERFORM backfill_catalog.remember_success(id);
     PERFORM backfill_catalog.remove_saved_rows(id, 'infinity'::timestamptz);
     DELETE FROM backfill_catalog.change_set WHERE backfill_id = id;
     DELETE FROM backfill_catalog.attempt WHERE backfill_id = id;

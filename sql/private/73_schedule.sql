@@ -260,6 +260,17 @@ BEGIN
 END
 $$;
 
+-- For backfill_health. A row that is locked is being ticked, scheduled or unscheduled by somebody else.
+CREATE FUNCTION backfill_catalog.note_tick(caller oid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE backfill_catalog.schedule_activation SET ticked_at = clock_timestamp()
+    WHERE pipeline_id = ANY (ARRAY(
+        SELECT pipeline_id FROM backfill_catalog.schedule_activation JOIN backfill_catalog.pipeline USING (pipeline_id)
+        WHERE home = backfill_catalog.home() AND pg_has_role(caller, owner, 'USAGE')
+        FOR NO KEY UPDATE OF schedule_activation SKIP LOCKED));
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.do_tick(r backfill_catalog.request) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -284,6 +295,7 @@ BEGIN
     END LOOP;
     runs := runs + backfill_catalog.heal_pipelines(r.caller);
     PERFORM backfill_catalog.drop_old_history(r);
+    PERFORM backfill_catalog.note_tick(r.caller);
     PERFORM backfill_catalog.wake_busy_scheduler();
     PERFORM backfill_catalog.wake_for_expired();
     RETURN runs;

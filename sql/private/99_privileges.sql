@@ -32,11 +32,12 @@ BEGIN
 END
 $$;
 
--- The views call these as the user. They read no table, but for the last two.
+-- The views call these as the user. They read no table, but for the last three.
 GRANT EXECUTE ON FUNCTION backfill_catalog.may_see, backfill_catalog.home,
     backfill_catalog.scheduler_state, backfill_catalog.interval_at, backfill_catalog.local_time,
     backfill_catalog.require_library, backfill_catalog.replay_coverage, backfill_catalog.label,
-    backfill_catalog.source_problem, backfill_catalog.backfill_stale_of
+    backfill_catalog.source_problem, backfill_catalog.backfill_stale_of,
+    backfill_catalog.backfill_health_of
     TO PUBLIC;
 
 -- The reports call their parts as the user too. Those read only the public views.

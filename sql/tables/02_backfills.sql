@@ -75,6 +75,8 @@ CREATE INDEX backfill_unfinished ON backfill_catalog.backfill (backfill_id)
     WHERE state IN ('active', 'paused');
 CREATE INDEX backfill_unfinished_of_pipeline ON backfill_catalog.backfill (pipeline_id)
     WHERE state IN ('active', 'paused') AND pipeline_id IS NOT NULL;
+CREATE INDEX backfill_finished_of_pipeline ON backfill_catalog.backfill (pipeline_id, state, finished_at)
+    WHERE pipeline_id IS NOT NULL AND finished_at IS NOT NULL;
 CREATE INDEX backfill_expiring ON backfill_catalog.backfill (finished_at)
     WHERE kind IN ('scheduled', 'heal') AND state = 'success';
 CREATE INDEX backfill_scheduled_ranges ON backfill_catalog.backfill USING gist (ranges)

@@ -34,13 +34,15 @@ CREATE TABLE backfill_catalog.pipeline (
     on_success      text,
     on_failure      text,
     keep_undo       interval,
-    heal            interval
+    heal            interval,
+    removed_success_at timestamptz      -- when the latest success ended, of those that are no longer kept
 );
 
 -- As activation, for a pipeline's schedule.
 CREATE TABLE backfill_catalog.schedule_activation (
     pipeline_id bigint PRIMARY KEY,
-    home        text NOT NULL
+    home        text NOT NULL,
+    ticked_at   timestamptz
 );
 
 -- Something that has coverage: what an asset loads, or a URI published from outside.

@@ -30,6 +30,7 @@ CALLS = {
     **{f"{view} by run": f"SELECT * FROM backfill_{view} WHERE run_id = 7"
        for view in "runs asset_runs attempts".split()},
     "report": "SELECT backfill_report(7)",
+    "health": "SELECT * FROM backfill_health",
     "idle tick": "SELECT backfill_tick()",
     "tick that queues": DUE_AGAIN + "SELECT backfill_tick()",
     "create": CREATE,

@@ -1,0 +1,197 @@
+-- A pipeline's health (docs/monitoring.md). Monitoring asks every few seconds, so this reads the
+-- coverage and the unfinished backfills, and never the history.
+
+-- How many of a pipeline's intervals these spans touch.
+CREATE FUNCTION backfill_catalog.count_intervals(p backfill_catalog.pipeline, spans tstzmultirange)
+RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF spans IS NULL OR isempty(spans) THEN
+        RETURN 0;
+    END IF;
+    RETURN (backfill_catalog.survey(ranges => spans, schedule => p.schedule, timezone => p.timezone,
+                                    align => true)).runs;
+END
+$$;
+
+-- The pipeline's backfill that ended last in this state, of those that had something to load. With "="
+-- in place of BETWEEN, the planner might walk back through every pipeline's history to find it.
+CREATE FUNCTION backfill_catalog.latest_backfill(id bigint, outcome text) RETURNS backfill_catalog.backfill
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT b FROM backfill_catalog.backfill b
+            WHERE pipeline_id BETWEEN id AND id AND state = outcome AND finished_at IS NOT NULL
+              AND kind <> 'undo' AND total_runs > 0
+            ORDER BY pipeline_id DESC, finished_at DESC LIMIT 1);
+END
+$$;
+
+-- A backfill is about to be removed. Its success must outlive it: a monthly pipeline's history expires
+-- before its next run. A tick gets here, and so this waits for no lock.
+CREATE FUNCTION backfill_catalog.remember_success(id bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    b backfill_catalog.backfill := backfill_catalog.latest_backfill(
+        (SELECT pipeline_id FROM backfill_catalog.backfill WHERE backfill_id = id), 'success'::text);
+BEGIN
+    IF b.backfill_id = id THEN
+        UPDATE backfill_catalog.pipeline SET removed_success_at = greatest(removed_success_at, b.finished_at)
+        WHERE pipeline_id = (SELECT pipeline_id FROM backfill_catalog.pipeline
+                             WHERE pipeline_id = b.pipeline_id FOR NO KEY UPDATE SKIP LOCKED);
+    END IF;
+END
+$$;
+
+-- What to do about a failure that coverage does not show, unless a backfill has succeeded since.
+CREATE FUNCTION backfill_catalog.uncovered_failure(id bigint, succeeded_at timestamptz) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    b backfill_catalog.backfill := backfill_catalog.latest_backfill(id, 'failed'::text);
+BEGIN
+    RETURN format('backfill_retry(%s): ', b.backfill_id)
+        || CASE WHEN b.finished_at < succeeded_at THEN NULL
+                WHEN b.abandoned THEN 'no worker could start'
+                WHEN (SELECT status FROM backfill_catalog.run WHERE run_id = b.success_run) = 'failed'
+                    THEN 'on_success failed' END;
+END
+$$;
+
+-- Why a schedule that is on has not queued what was due by "deadline", or will not. NULL if all is well.
+CREATE FUNCTION backfill_catalog.tick_problem(
+    p backfill_catalog.pipeline, ticked_at timestamptz, deadline timestamptz)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE WHEN greatest(ticked_at, p.scheduled_at) < deadline THEN
+                    'backfill_tick(): ' || CASE WHEN ticked_at IS NULL THEN 'nothing has called it'
+                                                ELSE 'it is no longer being called' END
+                WHEN p.queued_until < backfill_catalog.due_until(p, deadline) THEN
+                    coalesce(p.tick_error, 'backfill_tick()') END;
+END
+$$;
+
+-- What holds up a pipeline's unfinished backfills: the schedule's come first, and then the oldest.
+CREATE FUNCTION backfill_catalog.first_wait(id bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT s.waiting_on
+            FROM (SELECT backfill_id FROM backfill_catalog.backfill
+                  WHERE pipeline_id = id AND state IN ('active', 'paused')
+                  ORDER BY kind <> 'scheduled', backfill_id OFFSET 0) b,
+                 LATERAL (SELECT waiting_on FROM @extschema@.backfill_status
+                          WHERE backfill_id = b.backfill_id OFFSET 0) s
+            WHERE s.waiting_on IS NOT NULL LIMIT 1);
+END
+$$;
+
+-- Whether a backfill of the pipeline is getting on with some of this time.
+CREATE FUNCTION backfill_catalog.is_loading(id bigint, spans tstzmultirange) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (SELECT backfill_id FROM backfill_catalog.backfill
+                     WHERE pipeline_id = id AND state IN ('active', 'paused') AND ranges && spans
+                     OFFSET 0) b,
+                    LATERAL (SELECT running_runs, waiting_on FROM @extschema@.backfill_status
+                             WHERE backfill_id = b.backfill_id OFFSET 0) s
+        WHERE s.running_runs > 0 OR s.waiting_on IS NULL);
+END
+$$;
+
+-- What a schedule should have loaded by the end of its interval "last", and has not, given the time that
+-- each asset has tried. Before "last", and for an asset that has never run, only what is still queued
+-- counts: the rest was cancelled, or predates the asset.
+CREATE FUNCTION backfill_catalog.arrears(p backfill_catalog.pipeline, last tstzrange, tried tstzmultirange[])
+RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    expected tstzmultirange := multirange(tstzrange(least(p.scheduled_from, upper(last)), upper(last)));
+    is_new   boolean := (SELECT bool_and(isempty(spans)) FROM unnest(tried) spans);
+    queued   tstzmultirange := (
+        SELECT coalesce(range_agg(ranges), '{}') FROM backfill_catalog.backfill
+        WHERE pipeline_id = p.pipeline_id AND state IN ('active', 'paused') AND kind || '' = 'scheduled');
+BEGIN
+    RETURN (SELECT coalesce(range_agg(
+                       CASE WHEN isempty(spans) AND NOT is_new THEN queued ELSE queued + multirange(last) END
+                       * expected - spans), '{}')
+            FROM unnest(tried) spans);
+END
+$$;
+
+CREATE TYPE backfill_catalog.health AS (
+    status           text,
+    last_success_at  timestamptz,
+    covered_until    timestamptz,
+    lag              interval,
+    failed_intervals bigint,
+    stale_intervals  bigint,
+    last_tick_at     timestamptz,
+    waiting_on       text
+);
+
+CREATE FUNCTION backfill_catalog.health_of(p backfill_catalog.pipeline, now timestamptz)
+RETURNS backfill_catalog.health LANGUAGE plpgsql STABLE SET lock_timeout = '100 ms' AS $$
+DECLARE
+    deadline     timestamptz := now - current_setting('backfill.late_after')::interval;
+    h            backfill_catalog.health;
+    is_on        boolean;
+    loads        record;
+    failure      text;
+    tick_problem text;
+    last         tstzrange;
+    arrears      tstzmultirange;
+    is_stuck     boolean;
+BEGIN
+    SELECT range_intersect_agg(covered) AS covered, range_agg(failed) AS failed,
+           array_agg(covered + failed + skipped) AS tried
+    INTO loads
+    FROM backfill_catalog.asset a,
+         LATERAL (SELECT * FROM backfill_catalog.dataset_outcomes WHERE dataset_id = a.dataset_id OFFSET 0) o
+    WHERE pipeline_id = p.pipeline_id;
+    h.covered_until := upper(loads.covered);
+    h.lag := CASE WHEN isfinite(h.covered_until) THEN date_trunc('second', now - least(h.covered_until, now)) END;
+    h.failed_intervals := backfill_catalog.count_intervals(p, loads.failed);
+    h.stale_intervals := backfill_catalog.count_intervals(p, (
+        SELECT range_agg(tstzrange(span_start, span_end))
+        FROM backfill_catalog.stale_marks(p.pipeline_id, '[-infinity, infinity)'::tstzrange, true)));
+    h.last_success_at := greatest(
+        (backfill_catalog.latest_backfill(p.pipeline_id, 'success'::text)).finished_at, p.removed_success_at);
+    failure := backfill_catalog.uncovered_failure(p.pipeline_id, h.last_success_at);
+
+    SELECT ticked_at INTO h.last_tick_at FROM backfill_catalog.schedule_activation
+    WHERE pipeline_id = p.pipeline_id AND home = backfill_catalog.home();
+    is_on := FOUND AND p.scheduled;
+    IF is_on THEN
+        tick_problem := backfill_catalog.tick_problem(p, h.last_tick_at, deadline);
+        last := backfill_catalog.interval_at(deadline - p.start_delay, p.schedule, p.timezone, -1);
+        arrears := backfill_catalog.arrears(p, last, loads.tried);
+        is_stuck := NOT isempty(arrears) AND NOT backfill_catalog.is_loading(p.pipeline_id, arrears);
+    END IF;
+
+    h.status := CASE WHEN tick_problem IS NOT NULL THEN 'late'
+                     WHEN h.failed_intervals > 0 OR failure IS NOT NULL THEN 'failing'
+                     WHEN is_stuck OR lower(arrears) < lower(last) THEN 'late'
+                     WHEN h.stale_intervals > 0 THEN 'stale'
+                     WHEN is_on THEN 'ok' ELSE 'off' END;
+    h.waiting_on := coalesce(
+        tick_problem,
+        CASE WHEN p.scheduled AND NOT is_on THEN
+            (SELECT waiting_on FROM @extschema@.backfill_pipelines WHERE name = p.name) END,
+        backfill_catalog.first_wait(p.pipeline_id), failure,
+        CASE WHEN is_stuck THEN
+                 format('backfill_create(%L, ranges => %L, reprocess => ''missing''): nothing is queued to load it',
+                        p.name, arrears)
+             WHEN h.stale_intervals > 0 AND p.heal IS NOT NULL AND NOT is_on THEN
+                 format('backfill_schedule(%L): only a scheduled pipeline heals', p.name) END);
+    RETURN h;
+END
+$$;
+
+CREATE FUNCTION backfill_catalog.do_health_of(r backfill_catalog.request) RETURNS SETOF backfill_catalog.health
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM backfill_catalog.require_library();
+    RETURN QUERY
+    SELECT h.* FROM backfill_catalog.pipeline p, backfill_catalog.health_of(p, statement_timestamp()) h
+    WHERE p.name = r.pipeline AND backfill_catalog.may_see(pg_get_userbyid(r.caller), p.owner);
+END
+$$;
+
+-- For backfill_health, as backfill_stale_of is for backfill_stale.
+CREATE FUNCTION backfill_catalog.backfill_health_of(pipeline text) RETURNS SETOF backfill_catalog.health
+    LANGUAGE c STABLE ROWS 1 AS 'MODULE_PATHNAME', 'backfill_delegate';

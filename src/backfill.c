@@ -53,8 +53,9 @@ define_settings(void)
 {
 	DefineCustomIntVariable(
 		"backfill.max_workers", "Sets the most workers that execute runs, in the whole cluster.",
-		"Each database with work also takes a slot for its scheduler.", &backfill_max_workers,
-		Max(max_worker_processes / 2, 1), 1, INT_MAX, PGC_SIGHUP, 0, NULL, NULL, NULL);
+		"With 0, no run starts. Each database with work also takes a slot for its scheduler.",
+		&backfill_max_workers, Max(max_worker_processes / 2, 1), 0, INT_MAX, PGC_SIGHUP, 0, NULL,
+		NULL, NULL);
 	DefineCustomIntVariable("backfill.max_runs", "Sets the most runs that a backfill may have.",
 							NULL, &max_runs, 1000000, 1, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("backfill.retention",

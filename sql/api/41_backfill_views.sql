@@ -8,19 +8,7 @@ CREATE OR REPLACE VIEW @extschema@.backfill_status WITH (security_barrier) AS
 SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = b.owner::oid),
                 (b.owner_name || ' (dropped)')::name) AS owner,
-       b.status,
-       CASE WHEN b.waiting_on IS NOT NULL OR t.queued + t.polling = 0 THEN b.waiting_on
-            WHEN t.running > 0 THEN
-                (SELECT waiting_on FROM backfill_catalog.run
-                 WHERE backfill_id = b.backfill_id AND parked_for IS NOT NULL
-                   AND t.running < b.parallelism AND parked_for || '' = 'turn' LIMIT 1)
-            WHEN b.state <> 'active' THEN format('backfill_retry(%s)', b.backfill_id)
-            ELSE coalesce(
-                (SELECT waiting_on FROM backfill_catalog.run
-                 WHERE backfill_id = b.backfill_id AND not_before IS NOT NULL
-                 ORDER BY not_before LIMIT 1),
-                CASE WHEN b.sleep IS NOT NULL AND b.started_at IS NOT NULL
-                     THEN 'the end of its sleep' END) END AS waiting_on,
+       b.status, waits.words AS waiting_on,
        b.warnings || b.sql_warnings AS warnings,
        CASE WHEN b.splitting IS NULL THEN b.ranges END AS ranges, b.timezone, b.parallelism, b.total_runs,
        t.queued + t.polling AS queued_runs, t.running AS running_runs, t.success AS success_runs,
@@ -39,12 +27,35 @@ SELECT b.backfill_id, b.name, b.pipeline, b.kind,
        CASE WHEN b.estimated_keys IS NOT NULL THEN
            ARRAY(SELECT jsonb_array_elements(b.splitting -> 'columns') ->> 'name') END AS key_columns,
        b.estimated_keys AS estimated_rows, b.batch_size, b.batch_time,
-       b.splitting ->> 'query' AS for_each, b.keep_undo, b.undo_expires_at
+       b.splitting ->> 'query' AS for_each, b.keep_undo, b.undo_expires_at,
+       waits.code AS waiting_code,
+       -- 0.1.0 did not keep it.
+       coalesce(t.progressed_at, b.finished_at) AS last_progress_at
 FROM backfill_catalog.backfill_state b
 CROSS JOIN LATERAL (
     SELECT queued, polling, running, success, failed, cancelled, counted,
-           rows_inserted, rows_updated, rows_deleted, rows_unchanged, work_done
+           rows_inserted, rows_updated, rows_deleted, rows_unchanged, work_done, progressed_at
     FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id OFFSET 0) t
+-- The parked run that speaks for the backfill: one that leaves a worker unused, or the one that is due first.
+LEFT JOIN LATERAL (
+    (SELECT waiting_code, waiting_on, parked_for FROM backfill_catalog.run
+     WHERE b.waiting_code IS NULL AND t.queued > 0 AND t.running > 0 AND t.running < b.parallelism
+       AND backfill_id = b.backfill_id AND parked_for IS NOT NULL AND parked_for || '' = 'turn' LIMIT 1)
+    UNION ALL
+    (SELECT waiting_code, waiting_on, parked_for FROM backfill_catalog.run
+     WHERE b.waiting_code IS NULL AND t.queued > 0 AND t.running = 0
+       AND backfill_id = b.backfill_id AND not_before IS NOT NULL ORDER BY not_before LIMIT 1)) parked ON true
+LEFT JOIN LATERAL (
+    SELECT * FROM (VALUES
+        (b.waiting_code, b.waiting_on),
+        -- 0.1.0 parked runs without a code.
+        (coalesce(parked.waiting_code,
+                  CASE parked.parked_for WHEN 'poll' THEN 'wait_for' WHEN 'uri' THEN 'upstream'
+                                         WHEN 'past' THEN 'depends_on_past' ELSE 'retry' END),
+         parked.waiting_on),
+        ('sleep', CASE WHEN t.queued + t.polling > 0 AND t.running = 0 AND b.sleep IS NOT NULL
+                            AND b.started_at IS NOT NULL THEN 'the end of its sleep' END)) reason (code, words)
+    WHERE words IS NOT NULL LIMIT 1) waits ON true
 CROSS JOIN LATERAL (
     -- In the unit of work_done. An estimate may be too low, but only the end is 100%.
     SELECT CASE WHEN b.estimated_keys IS NULL THEN b.total_runs + (
@@ -57,7 +68,7 @@ CROSS JOIN LATERAL (
     -- Capped at a century, which keeps a very slow start from overflowing "eta".
     SELECT CASE WHEN b.status = 'running' AND t.work_done > b.runs_done_before THEN
         make_interval(secs => least(3.2e9, greatest(0, round(
-            extract(epoch FROM clock_timestamp() - greatest(b.activated_at, b.started_at))
+            extract(epoch FROM coalesce(b.held_since, clock_timestamp()) - greatest(b.activated_at, b.started_at))
             * (whole.work - t.work_done) / (t.work_done - b.runs_done_before), 1)))) END
 ) pace (time_left)
 -- A query's ORDER BY and LIMIT do not pass a security barrier, but the planner does use an order that
@@ -70,6 +81,7 @@ CREATE OR REPLACE VIEW @extschema@.backfill_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, r.interval_start, r.interval_end,
        CASE r.status WHEN 'polling' THEN 'queued' ELSE r.status END AS status,
        CASE WHEN r.status NOT IN ('queued', 'polling') THEN NULL
+            WHEN b.waiting_code IN ('owner_dropped', 'owner_login', 'workers_off') THEN b.waiting_on
             WHEN b.status IN ('failed', 'cancelled') THEN format('backfill_retry(%s)', b.backfill_id)
             WHEN b.status IN ('paused', 'unknown') THEN b.waiting_on
             ELSE coalesce(r.waiting_on, b.waiting_on,
@@ -106,21 +118,30 @@ COMMENT ON VIEW @extschema@.backfill_runs IS 'A row per run: one interval, batch
 CREATE OR REPLACE VIEW @extschema@.backfill_asset_runs WITH (security_barrier) AS
 SELECT r.backfill_id, r.run_id, a.asset, r.interval_start, r.interval_end, now.status,
        coalesce(last.attempt, 0) + (now.status = 'running')::int AS attempts,
-       CASE now.status WHEN 'running' THEN r.attempt_started_at ELSE shown.started_at END
-           AS started_at,
-       shown.finished_at,
+       began.at AS started_at, shown.finished_at,
        CASE now.status WHEN 'running' THEN
                 greatest(statement_timestamp() - r.attempt_started_at, '0')
             ELSE shown.finished_at - shown.started_at END AS duration,
        shown.rows_inserted, shown.rows_updated, shown.rows_deleted, shown.rows_unchanged,
        CASE WHEN now.status IN ('queued', 'failed') THEN s.sqlstate END AS sqlstate,
        CASE WHEN now.status IN ('queued', 'failed', 'upstream_failed') THEN s.error END AS error,
-       CASE WHEN now.status = 'queued' THEN s.waiting_on END AS waiting_on
+       CASE WHEN now.status = 'queued' THEN s.waiting_on END AS waiting_on,
+       -- It was ready once its run was queued, and its upstreams and its own last attempt had ended. A
+       -- retry of other assets queues the run again, and an upstream that was skipped has no attempt.
+       CASE WHEN began.at IS NOT NULL THEN began.at - least(began.at, greatest(
+           b.created_at, s.queued_at, CASE WHEN r.queued_at <= began.at THEN r.queued_at END,
+           coalesce((SELECT coalesce(max(finished_at), '-infinity') FROM backfill_catalog.attempt
+                     WHERE (backfill_id, run_id) = (r.backfill_id, r.run_id)
+                       AND asset = ANY (a.depends_on || a.asset) AND started_at < began.at
+                     HAVING coalesce(array_agg(asset), '{}') @> a.depends_on),
+                    (SELECT max(finished_at) FROM backfill_catalog.attempt
+                     WHERE (backfill_id, run_id) = (r.backfill_id, r.run_id) AND started_at < began.at))))
+       END AS waited
 FROM backfill_catalog.visible_backfill b
 JOIN backfill_catalog.run r USING (backfill_id)
 JOIN backfill_catalog.backfill_asset a USING (backfill_id)
 LEFT JOIN LATERAL (
-    SELECT status, sqlstate, error, waiting_on FROM backfill_catalog.asset_run
+    SELECT status, sqlstate, error, waiting_on, queued_at FROM backfill_catalog.asset_run
     WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset) OFFSET 0) s ON true
 CROSS JOIN LATERAL (
     SELECT CASE WHEN r.status = 'running' AND r.asset = a.asset THEN 'running'
@@ -137,6 +158,8 @@ LEFT JOIN LATERAL (
     WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, a.asset)
     ORDER BY attempt DESC LIMIT 1) last ON true
 LEFT JOIN LATERAL (SELECT last.* WHERE last.status = now.status) shown ON true
+CROSS JOIN LATERAL (
+    SELECT CASE now.status WHEN 'running' THEN r.attempt_started_at ELSE shown.started_at END) began (at)
 WHERE r.closes IS NULL;
 COMMENT ON VIEW @extschema@.backfill_asset_runs IS 'A row per asset of a run';
 

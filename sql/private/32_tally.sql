@@ -16,7 +16,7 @@ CROSS JOIN LATERAL (
            sum(counted)::bigint AS counted,
            sum(rows_inserted)::bigint AS rows_inserted, sum(rows_updated)::bigint AS rows_updated,
            sum(rows_deleted)::bigint AS rows_deleted, sum(rows_unchanged)::bigint AS rows_unchanged,
-           sum(key_count)::bigint AS key_count
+           sum(key_count)::bigint AS key_count, max(progressed_at) AS progressed_at
     FROM backfill_catalog.tally
     WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch) t;
 
@@ -45,9 +45,9 @@ DECLARE
 BEGIN
     INSERT INTO backfill_catalog.tally
         (backfill_id, epoch, queued, polling, running, success, failed, cancelled,
-         counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged, key_count)
+         counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged, key_count, progressed_at)
     SELECT backfill_id, b.tally_epoch + 1, queued, polling, running, success, failed, cancelled,
-           counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged, key_count
+           counted, rows_inserted, rows_updated, rows_deleted, rows_unchanged, key_count, progressed_at
     FROM backfill_catalog.totals JOIN backfill_catalog.backfill b USING (backfill_id)
     WHERE backfill_id = id
     RETURNING epoch INTO new_epoch;

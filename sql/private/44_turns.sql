@@ -38,20 +38,20 @@ $$;
 
 -- Note that an asset waits for its turn, for as long as it takes. Returns where it then stands.
 CREATE FUNCTION backfill_catalog.await_turn(
-    r backfill_catalog.run, name text, t backfill_catalog.turn, why text)
+    r backfill_catalog.run, name text, t backfill_catalog.turn, code text, why text)
 RETURNS backfill_catalog.asset_run LANGUAGE plpgsql AS $$
 DECLARE
     what text := concat('its turn after ', backfill_catalog.describe_run(t.run_id, t.asset), why);
     s    backfill_catalog.asset_run;
 BEGIN
     INSERT INTO backfill_catalog.asset_run
-        (backfill_id, run_id, asset, status, not_before, waiting_on, awaited_run, awaited_asset,
-         awaits_attempt)
-    VALUES (r.backfill_id, r.run_id, name, 'queued', 'infinity', what, t.run_id, t.asset,
+        (backfill_id, run_id, asset, status, not_before, waiting_code, waiting_on, awaited_run,
+         awaited_asset, awaits_attempt)
+    VALUES (r.backfill_id, r.run_id, name, 'queued', 'infinity', code, what, t.run_id, t.asset,
             t.verdict = 'after attempt')
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-    SET not_before = 'infinity', waiting_on = what, waiting_since = NULL, awaited_uri = NULL,
-        watched = false, awaited_run = t.run_id, awaited_asset = t.asset,
+    SET not_before = 'infinity', waiting_code = code, waiting_on = what, waiting_since = NULL,
+        awaited_uri = NULL, watched = false, awaited_run = t.run_id, awaited_asset = t.asset,
         awaits_attempt = excluded.awaits_attempt
     RETURNING * INTO s;
     RETURN s;
@@ -71,7 +71,8 @@ BEGIN
             format('the upstream %s, in %s', t.uri, backfill_catalog.describe_run(t.run_id, NULL::text)),
             t.uri, t.run_id, t.asset);
     ELSE
-        PERFORM backfill_catalog.await_turn(r, name, t, ', which it meets in table ' || t.meets_in);
+        PERFORM backfill_catalog.await_turn(r, name, t, 'turn'::text,
+                                            ', which it meets in table ' || t.meets_in);
     END IF;
 END
 $$;
@@ -279,7 +280,7 @@ BEGIN
     IF progress = 'unfinished' THEN
         RETURN backfill_catalog.await_turn(r, a.asset,
             ROW('after', before, a.asset, NULL, NULL)::backfill_catalog.turn,
-            ', for depends_on_past'::text);
+            'depends_on_past'::text, ', for depends_on_past'::text);
     ELSIF progress = 'broken' THEN
         s.status := 'upstream_failed';
         PERFORM backfill_catalog.settle_asset(r, a.asset, s.status, NULL::text,

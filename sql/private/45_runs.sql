@@ -79,6 +79,7 @@ DECLARE
          WHERE (backfill_id, run_id, asset) = (r.backfill_id, r.run_id, name)), now);
     -- No worker need look before then: whoever sees the wait end wakes the run (46_waits.sql).
     deadline timestamptz := coalesce(since + patience, 'infinity');
+    code     text := CASE WHEN uri IS NULL THEN 'wait_for' ELSE 'upstream' END;
     s        backfill_catalog.asset_run;
 BEGIN
     IF now >= deadline THEN
@@ -89,13 +90,13 @@ BEGIN
     END IF;
 
     INSERT INTO backfill_catalog.asset_run
-        (backfill_id, run_id, asset, status, not_before, waiting_on, waiting_since, awaited_uri,
-         awaited_run, awaited_asset)
-    VALUES (r.backfill_id, r.run_id, name, 'queued', deadline, what, since, uri, upstream_run,
+        (backfill_id, run_id, asset, status, not_before, waiting_code, waiting_on, waiting_since,
+         awaited_uri, awaited_run, awaited_asset)
+    VALUES (r.backfill_id, r.run_id, name, 'queued', deadline, code, what, since, uri, upstream_run,
             upstream_asset)
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-    SET not_before = deadline, waiting_on = what, waiting_since = since, awaited_uri = uri,
-        awaited_run = upstream_run, awaited_asset = upstream_asset, awaits_attempt = false
+    SET not_before = deadline, waiting_code = code, waiting_on = what, waiting_since = since,
+        awaited_uri = uri, awaited_run = upstream_run, awaited_asset = upstream_asset, awaits_attempt = false
     RETURNING * INTO s;
     RETURN s;
 END
@@ -139,12 +140,12 @@ END
 $$;
 
 CREATE FUNCTION backfill_catalog.park_run(
-    r backfill_catalog.run, until timestamptz, kind text, why text)
+    r backfill_catalog.run, until timestamptz, kind text, code text, why text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE backfill_catalog.run
     SET status = 'queued', pid = NULL, asset = NULL, attempt_started_at = NULL,
-        not_before = until, parked_for = kind, waiting_on = why
+        not_before = until, parked_for = kind, waiting_code = code, waiting_on = why
     WHERE run_id = r.run_id;
 END
 $$;
@@ -184,10 +185,10 @@ DECLARE
     now      timestamptz := clock_timestamp();
     executes boolean := verdict = 'execute';
 BEGIN
-    INSERT INTO backfill_catalog.asset_run AS s (backfill_id, run_id, asset, status)
-    VALUES (r.backfill_id, r.run_id, name, 'queued')
+    INSERT INTO backfill_catalog.asset_run AS s (backfill_id, run_id, asset, status, queued_at)
+    VALUES (r.backfill_id, r.run_id, name, 'queued', r.queued_at)
     ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-    SET not_before = NULL, awaited_uri = NULL, awaited_run = NULL,
+    SET not_before = NULL, awaited_uri = NULL, awaited_run = NULL, queued_at = r.queued_at,
         waiting_on = CASE WHEN NOT executes THEN s.waiting_on END,
         waiting_since = CASE WHEN NOT executes THEN s.waiting_since END;
 
@@ -247,6 +248,7 @@ CREATE TYPE backfill_catalog.prospect AS (
     pending    int,         -- how many are still queued; with one that can start, counted up to 2
     is_broken  boolean,     -- one of them has failed or was cancelled
     not_before timestamptz, -- of the one whose wait may end soonest
+    waiting_code text,
     waiting_on text,
     parked_for text
 );
@@ -304,6 +306,7 @@ BEGIN
             ELSIF s.status = 'queued' THEN
                 IF p.not_before IS NULL OR s.not_before < p.not_before THEN
                     p.not_before := s.not_before;
+                    p.waiting_code := s.waiting_code;
                     p.waiting_on := s.waiting_on;
                 END IF;
                 -- Of several kinds of wait, the run is parked for the one that costs most to watch.
@@ -371,9 +374,9 @@ BEGIN
         nothing.verdict := t.verdict;
         RETURN nothing;
     ELSIF p.asset IS NOT NULL THEN
-        PERFORM backfill_catalog.park_run(r, clock_timestamp(), NULL::text, NULL::text);
+        PERFORM backfill_catalog.park_run(r, clock_timestamp(), NULL::text, NULL::text, NULL::text);
     ELSIF p.pending > 0 THEN
-        PERFORM backfill_catalog.park_run(r, p.not_before, p.parked_for, p.waiting_on);
+        PERFORM backfill_catalog.park_run(r, p.not_before, p.parked_for, p.waiting_code, p.waiting_on);
     ELSE
         PERFORM backfill_catalog.end_run(r);
     END IF;
@@ -406,7 +409,7 @@ BEGIN
     ELSIF b.depends_on_past AND b.kind = 'scheduled' AND r.started_at IS NULL
           AND (backfill_catalog.run_before(r.backfill_id, id)).run_id IS NULL
           AND backfill_catalog.past_is_missing(r.backfill_id, r.interval_start, NULL::text) THEN
-        PERFORM backfill_catalog.park_run(r, 'infinity'::timestamptz, 'past'::text,
+        PERFORM backfill_catalog.park_run(r, 'infinity'::timestamptz, 'past'::text, 'depends_on_past'::text,
             'the interval before it, which has not succeeded (depends_on_past)'::text);
     ELSE
         RETURN backfill_catalog.advance(r, true);

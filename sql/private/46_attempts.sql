@@ -55,6 +55,7 @@ DECLARE
     b        backfill_catalog.backfill;
     halved   boolean;
     delay    interval;
+    code     text := CASE f.kind WHEN 'yield' THEN 'yield' ELSE 'retry' END;
     why      text;
 BEGIN
     SELECT * INTO b FROM backfill_catalog.backfill WHERE backfill_id = r.backfill_id;
@@ -93,10 +94,10 @@ BEGIN
         PERFORM backfill_catalog.settle_asset(r, r.asset, 'failed'::text, f.sqlstate, f.message);
     ELSE
         INSERT INTO backfill_catalog.asset_run
-            (backfill_id, run_id, asset, status, failures, not_before, waiting_on, sqlstate, error)
-        VALUES (r.backfill_id, r.run_id, r.asset, 'queued', used, now + delay, why, f.sqlstate, f.message)
+            (backfill_id, run_id, asset, status, failures, not_before, waiting_code, waiting_on, sqlstate, error)
+        VALUES (r.backfill_id, r.run_id, r.asset, 'queued', used, now + delay, code, why, f.sqlstate, f.message)
         ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
-        SET failures = used, watched = false, not_before = now + delay, waiting_on = why,
+        SET failures = used, watched = false, not_before = now + delay, waiting_code = code, waiting_on = why,
             sqlstate = f.sqlstate, error = f.message;
     END IF;
     PERFORM backfill_catalog.advance(r, false);

@@ -50,7 +50,7 @@ BEGIN
         PERFORM backfill_catalog.end_run(r);
     ELSIF s.not_before > clock_timestamp() OR NOT may_claim THEN
         PERFORM backfill_catalog.park_run(r, coalesce(s.not_before, clock_timestamp()), NULL::text,
-                                          s.waiting_on);
+                                          s.waiting_code, s.waiting_on);
     ELSE
         RETURN backfill_catalog.claim_asset(r, r.closes, NULL::int, 'execute'::text, true);
     END IF;

@@ -31,6 +31,10 @@ BEGIN
         reach = CASE WHEN old.home = excluded.home THEN old.reach END,
         server_started_at = CASE WHEN old.home = excluded.home THEN old.server_started_at
                                  ELSE excluded.server_started_at END;
+
+    IF current_setting('backfill.max_workers') = '0' AND backfill_catalog.queued_runs(id) > 0 THEN
+        RAISE WARNING 'backfill % starts no run while backfill.max_workers is 0', id;
+    END IF;
 END
 $$;
 
@@ -139,8 +143,8 @@ BEGIN
     INSERT INTO backfill_catalog.tally (backfill_id, epoch, queued) VALUES (id, epoch, 1);
 
     -- A closing run is parked, since it has no place in the order of the others.
-    INSERT INTO backfill_catalog.run (backfill_id, run_id, piece, closes, not_before)
-    VALUES (id, nextval('backfill_catalog.run_id_seq'), piece, closes,
+    INSERT INTO backfill_catalog.run (backfill_id, run_id, piece, closes, queued_at, not_before)
+    VALUES (id, nextval('backfill_catalog.run_id_seq'), piece, closes, clock_timestamp(),
             CASE WHEN closes IS NOT NULL THEN clock_timestamp() END)
     RETURNING run_id INTO added;
     RETURN added;

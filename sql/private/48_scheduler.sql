@@ -1,9 +1,5 @@
 -- What the scheduler (src/runner/scheduler.c) reads and does. It runs no SQL of users'.
 
--- Why no worker can connect as this role, or NULL if one can.
-CREATE FUNCTION backfill_catalog.owner_problem(owner oid, name name) RETURNS text
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_owner_problem';
-
 -- The most runs that may be in flight. Runs that may be what kills workers go one at a time.
 CREATE FUNCTION backfill_catalog.width(
     b backfill_catalog.backfill, act backfill_catalog.activation) RETURNS int
@@ -34,7 +30,7 @@ SELECT b.backfill_id, b.version, b.owner::oid, t.running + t.polling AS in_fligh
        act.server_started_at <> pg_postmaster_start_time() AS restarted,
        EXISTS (SELECT FROM backfill_catalog.tally
                WHERE backfill_id = b.backfill_id AND epoch = b.tally_epoch OFFSET 1) AS has_moved,
-       act.waiting_on,
+       act.waiting_on, act.held_since IS NOT NULL AS is_held,
        backfill_catalog.owner_problem(b.owner::oid, b.owner_name) AS owner_problem
 FROM backfill_catalog.backfill b
 -- The OFFSET makes the plan start from the unfinished backfills: failed ones keep their activation.
@@ -86,6 +82,24 @@ BEGIN
     IF FOUND THEN
         UPDATE backfill_catalog.backfill SET version = version + 1 WHERE backfill_id = id;
     END IF;
+END
+$$;
+
+-- Note why its workers start no run, and whether it is at a standstill. When one ends, the time from
+-- which the pace is measured moves on by as much of it as came after that time.
+CREATE FUNCTION backfill_catalog.note_wait(id bigint, code text, why text, is_held boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    now timestamptz := clock_timestamp();
+BEGIN
+    UPDATE backfill_catalog.activation
+    SET waiting_code = code, waiting_on = why,
+        held_since = CASE WHEN is_held THEN coalesce(held_since, now) END,
+        activated_at = CASE WHEN is_held OR held_since IS NULL THEN activated_at ELSE (
+            SELECT to_timestamp(extract(epoch FROM now)
+                                - greatest(0, extract(epoch FROM held_since - greatest(activated_at, started_at))))
+            FROM backfill_catalog.backfill WHERE backfill_id = id) END
+    WHERE backfill_id = id;
 END
 $$;
 

@@ -317,7 +317,7 @@ BEGIN
         CASE WHEN backfill_catalog.drifts(b) THEN
             'a step in hours leaves midnight when the clock changes, so a :date can come twice or '
             'not at all; a step in days does not' END,
-        CASE WHEN b.parallelism > max_workers AND max_workers <= slots
+        CASE WHEN b.parallelism > max_workers AND max_workers BETWEEN 1 AND slots
                   AND (b.request ? 'parallelism' OR wanted > max_workers) THEN
                  format('parallelism is %s, but backfill.max_workers allows %s at a time',
                         b.parallelism, max_workers)

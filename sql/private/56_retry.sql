@@ -140,7 +140,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE backfill_catalog.run r
     SET status = 'queued', pid = NULL, started_at = NULL, finished_at = NULL, wal_bytes = NULL,
-        requeues = NULL, yields = NULL, sqlstate = NULL, error = NULL,
+        requeues = NULL, yields = NULL, sqlstate = NULL, error = NULL, queued_at = clock_timestamp(),
         (rows_inserted, rows_updated, rows_deleted, rows_unchanged) = (
             SELECT sum(last.rows_inserted), sum(last.rows_updated), sum(last.rows_deleted),
                    sum(last.rows_unchanged)

@@ -40,6 +40,8 @@ CREATE TABLE backfill_catalog.run (
     piece              jsonb,                   -- its keys or its values (src/split/piece.h)
     key_count          bigint,                  -- the rows of a batch; NULL until it is drawn
     closes             text,                    -- 'on_success' or 'on_failure', if it executes that
+    waiting_code       text,                    -- of waiting_on, and meaningless without it
+    queued_at          timestamptz,             -- if that was later than the backfill's creation
     PRIMARY KEY (backfill_id, run_id)
 ) WITH (fillfactor = 50);
 CREATE INDEX run_parked ON backfill_catalog.run (backfill_id, not_before)
@@ -68,6 +70,8 @@ CREATE TABLE backfill_catalog.asset_run (
     awaits_attempt boolean NOT NULL DEFAULT false,  -- but only while that asset is executing
     -- It is executed only if it is stale when its turn comes. If it is skipped, it has been passed over.
     is_optional   boolean NOT NULL DEFAULT false,
+    waiting_code  text,                 -- of waiting_on, and meaningless without it
+    queued_at     timestamptz,          -- the run's, when this asset was last claimed
     PRIMARY KEY (backfill_id, run_id, asset)
 );
 CREATE INDEX asset_run_awaiting ON backfill_catalog.asset_run (awaited_run)
@@ -112,7 +116,8 @@ CREATE TABLE backfill_catalog.tally (
     rows_deleted   bigint NOT NULL DEFAULT 0,
     rows_unchanged bigint NOT NULL DEFAULT 0,
     pid            int,                         -- the worker that keeps adding to this row, if any
-    key_count      bigint NOT NULL DEFAULT 0    -- of the batches that have ended
+    key_count      bigint NOT NULL DEFAULT 0,   -- of the batches that have ended
+    progressed_at  timestamptz                  -- not a difference: the latest of the rows counts
 ) WITH (fillfactor = 50);
 CREATE INDEX tally_of_backfill ON backfill_catalog.tally (backfill_id, epoch);
 ALTER TABLE backfill_catalog.tally REPLICA IDENTITY FULL;
@@ -123,7 +128,7 @@ CREATE TABLE backfill_catalog.activation (
     backfill_id       bigint PRIMARY KEY,
     home              text NOT NULL,
     server_started_at timestamptz NOT NULL,     -- of the server under which runs were claimed
-    activated_at      timestamptz NOT NULL,
+    activated_at      timestamptz NOT NULL,     -- for the pace; moved on by the time spent held
     runs_done_before  bigint NOT NULL,          -- work_done of "totals" then, for the pace
     waiting_on        text,
     worker_lost_at    timestamptz,
@@ -132,5 +137,7 @@ CREATE TABLE backfill_catalog.activation (
     held_by           text,                     -- set while hold_while holds, in words
     -- Each asset's reach by its name, as text (src/reach/reach.h). It is a cache that holds only in
     -- this database and for this version, for a worker that finds a table locked.
-    reach             jsonb
+    reach             jsonb,
+    waiting_code      text,                     -- of waiting_on, and meaningless without it
+    held_since        timestamptz               -- set while no run is in flight and none can start
 );

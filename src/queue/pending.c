@@ -28,6 +28,7 @@ read_item(const Row *row)
 		.is_over = row_bool(row, "is_over"),
 		.restarted = row_bool(row, "restarted"),
 		.has_moved = row_bool(row, "has_moved"),
+		.is_held = row_bool(row, "is_held"),
 		.waiting_on = row_text(row, "waiting_on"),
 		.owner_problem = row_text(row, "owner_problem"),
 	};
@@ -114,10 +115,10 @@ pending_abandon(int64 backfill_id, const char *sqlstate, const char *message)
 }
 
 void
-pending_note_wait(int64 backfill_id, const char *waiting_on)
+pending_note_wait(int64 backfill_id, const char *code, const char *words, bool is_held)
 {
-	store_rows("UPDATE backfill_catalog.activation SET waiting_on = $2 WHERE backfill_id = $1",
-			   INT64_ARG(backfill_id), text_arg(waiting_on));
+	store_rows("SELECT backfill_catalog.note_wait($1, $2, $3, $4)", INT64_ARG(backfill_id),
+			   text_arg(code), text_arg(code != NULL ? words : NULL), BOOL_ARG(is_held));
 }
 
 void

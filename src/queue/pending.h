@@ -25,6 +25,7 @@ typedef struct PendingBackfill
 	bool is_over;
 	bool restarted; /* its claims were made under another server */
 	bool has_moved; /* since it was last compacted */
+	bool is_held;   /* this and the next: as last noted */
 	char *waiting_on;
 	char *owner_problem;
 } PendingBackfill;
@@ -43,7 +44,7 @@ extern void pending_compact(int64 backfill_id);
 extern bool pending_wake_waiters(int64 backfill_id);
 extern void pending_unwatch(int64 backfill_id);
 extern void pending_abandon(int64 backfill_id, const char *sqlstate, const char *message);
-extern void pending_note_wait(int64 backfill_id, const char *waiting_on);
+extern void pending_note_wait(int64 backfill_id, const char *code, const char *words, bool is_held);
 extern void pending_compact_coverage(void);
 
 /* Remove some of the saved rows that have expired. Returns whether there may be more. */

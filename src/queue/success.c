@@ -180,6 +180,7 @@ queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal
 	tally_count(&queue->tally, &queue->run, -1);
 	update_run(&queue->run, claim, rows, wal_bytes, now);
 	tally_count(&queue->tally, &queue->run, 1);
+	queue->tally.progressed_at = now;
 
 	insert_attempt(queue->cursor.backfill_id, claim, rows, now);
 	if (claim->has_asset_run)

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/timestamp.h"
 
 #include "queue/tally.h"
 
@@ -36,7 +37,10 @@ tally_count(Tally *tally, const Record *run, int sign)
 	}
 
 	if (!record_is_null(run, COLUMN_finished_at))
+	{
 		tally->changes[KEYS] += sign * record_int64(run, COLUMN_key_count);
+		tally->progressed_at = Max(tally->progressed_at, record_int64(run, COLUMN_finished_at));
+	}
 
 	/* A run's four row counts are known together, or not at all. */
 	if (record_is_null(run, COLUMN_rows_inserted))
@@ -79,6 +83,8 @@ tally_write(const Tally *tally, int64 backfill_id, int64 epoch, ItemPointer own_
 		if (tally->changes[i] != 0 || !exists)
 			record_add(&row, columns[i], tally->changes[i]);
 	}
+	if (tally->progressed_at != 0)
+		record_set(&row, COLUMN_progressed_at, TimestampTzGetDatum(tally->progressed_at));
 	if (exists)
 		record_update(&row);
 	else

@@ -13,6 +13,7 @@
 typedef struct Tally
 {
 	int64 changes[TALLY_COLUMNS];
+	TimestampTz progressed_at; /* when a run last ended or an asset succeeded, or 0 */
 } Tally;
 
 /* To count a change to a run, count it with -1 as it was and with 1 as it is. */

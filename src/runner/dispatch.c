@@ -13,6 +13,7 @@
 #include "runner/fairness.h"
 #include "runner/gates.h"
 #include "runner/service.h"
+#include "settings.h"
 
 #define RETRY_AFTER (100 * MILLISECOND)
 #define LAG_NAP (200 * MILLISECOND)
@@ -133,6 +134,14 @@ enter(const PendingBackfill *item, bool is_first_look)
 	if (entry->has_changed)
 		entry->stint = (Stint){0};
 	keep_item(entry, *item);
+
+	/* It then only waits, like any that is held. The scheduler reads it again when the setting
+	 * changes. */
+	if (backfill_max_workers == 0)
+	{
+		entry->item.workers_wanted = 0;
+		entry->item.needs_watcher = false;
+	}
 	entry->was_read = true;
 	entry->must_read = false;
 	entry->controller = lock_controller(item->backfill_id);
@@ -224,8 +233,8 @@ note_exit(const List *entries, BackfillEntry *entry, const WorkerView *worker)
 	if (!worker->left_cleanly && worker->lacked_resources)
 	{
 		not_before = now + 5 * RETRY_AFTER;
-		strlcpy(entry->waiting_on, "disk space or memory; the server log says which",
-				MAX_REASON_BYTES);
+		entry->waiting_on =
+			reason_make(WAIT_RESOURCES, "disk space or memory; the server log says which");
 	}
 	else if (worker->has_worked || worker->left_cleanly)
 		entry->failed_starts = 0;
@@ -313,7 +322,7 @@ dispatch_count_workers(const List *entries, const List *workers)
 		entry->workers = 0;
 		entry->has_held_worker = false;
 		if (now >= entry->not_before)
-			entry->waiting_on[0] = '\0';
+			entry->waiting_on = (Reason){0};
 	}
 	foreach (cell, workers)
 	{
@@ -324,14 +333,14 @@ dispatch_count_workers(const List *entries, const List *workers)
 			note_watcher(entries, worker);
 		if (entry == NULL)
 			continue;
-		if (worker->held_by[0] != '\0')
-			strlcpy(entry->waiting_on, worker->held_by, MAX_REASON_BYTES);
+		if (worker->held_by.kind != WAIT_NONE)
+			entry->waiting_on = worker->held_by;
 		if (worker->has_exited)
 			note_exit(entries, entry, worker);
 		else
 		{
 			entry->workers++;
-			entry->has_held_worker |= worker->held_by[0] != '\0';
+			entry->has_held_worker |= worker->held_by.kind != WAIT_NONE;
 		}
 	}
 	release_overlapped(entries, workers);
@@ -344,9 +353,9 @@ apply_pace(BackfillEntry *entry, TimestampTz now)
 	const Pace *pace = &gentle.pace;
 	TimestampTz rest_end = gentle_rest_end(*pace, entry->stint);
 
-	if (entry->waiting_on[0] == '\0' && pace->is_for_load &&
+	if (entry->waiting_on.kind == WAIT_NONE && pace->is_for_load &&
 		(pace->rest_factor > 0 || pace->workers < entry->item.workers_wanted))
-		strlcpy(entry->waiting_on, "other connections to be idle (gentle)", MAX_REASON_BYTES);
+		entry->waiting_on = reason_make(WAIT_GENTLE, "other connections to be idle (gentle)");
 	entry->most_workers = now < rest_end ? 0 : Min(entry->most_workers, pace->workers);
 	return now < rest_end ? rest_end : DT_NOEND;
 }
@@ -453,6 +462,14 @@ start_watcher(const List *entries, TimestampTz now, TimestampTz *try_again)
 	return refusal;
 }
 
+static Reason
+describe_refusal(Refusal refusal)
+{
+	if (refusal == REFUSAL_MAX_WORKERS)
+		return reason_make(WAIT_MAX_WORKERS, "a free worker (backfill.max_workers)");
+	return reason_make(WAIT_MAX_WORKER_PROCESSES, "a free worker slot (max_worker_processes)");
+}
+
 TimestampTz
 dispatch_start_workers(const List *entries)
 {
@@ -483,23 +500,26 @@ dispatch_start_workers(const List *entries)
 
 	foreach (cell, entries)
 	{
-		const char *reason = NULL;
-
 		entry = lfirst(cell);
 		if (!lacks_worker(entry))
 			continue;
 		if (entry->replica_lags)
-			reason = "replica lag to fall below max_replica_lag";
+			entry->waiting_on =
+				reason_make(WAIT_REPLICA_LAG, "replica lag to fall below max_replica_lag");
 		else if (entry->workers == 0 && now >= entry->not_before)
-			reason = refusal == REFUSAL_MAX_WORKERS ? "a free worker (backfill.max_workers)"
-													: "a free worker slot (max_worker_processes)";
-		if (reason != NULL)
-			strlcpy(entry->waiting_on, reason, MAX_REASON_BYTES);
+			entry->waiting_on = describe_refusal(refusal);
 		try_again = Min(try_again, entry->not_before > now
 									   ? entry->not_before
 									   : now + (entry->replica_lags ? LAG_NAP : RETRY_AFTER));
 	}
 	return try_again;
+}
+
+bool
+dispatch_is_held(const BackfillEntry *entry)
+{
+	return entry->item.in_flight == 0 &&
+		   (entry->item.workers_wanted == 0 || reason_is_standstill(&entry->waiting_on));
 }
 
 void

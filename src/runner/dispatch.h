@@ -33,7 +33,7 @@ typedef struct BackfillEntry
 	TimestampTz compacted_at;
 	TimestampTz wake_at; /* while it has workers, its parked runs are not looked at before then */
 	int64 wake_cost;
-	char waiting_on[MAX_REASON_BYTES];
+	Reason waiting_on;
 } BackfillEntry;
 
 /* Forget every backfill. */
@@ -52,6 +52,9 @@ extern void dispatch_count_workers(const List *entries, const List *workers);
 
 /* Start the workers and the watcher that can be had. Returns when to try for more, or DT_NOEND. */
 extern TimestampTz dispatch_start_workers(const List *entries);
+
+/* Whether no run is in flight and none can start, so that the time says nothing of its pace. */
+extern bool dispatch_is_held(const BackfillEntry *entry);
 
 /* Like process_nap. While a gentle backfill has runs to do, it measures the load meanwhile. */
 extern void dispatch_nap(int64 duration);

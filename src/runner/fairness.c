@@ -195,7 +195,7 @@ fairness_has_held_sibling(void)
 
 	for (int i = 0; i < mine->worker.slot; i++)
 		found |= works_for(&registry->slots[i], mine->worker.backfill_id) &&
-				 registry->slots[i].worker.held_by[0] != '\0';
+				 registry->slots[i].worker.held_by.kind != WAIT_NONE;
 	registry_unlock();
 	return found;
 }

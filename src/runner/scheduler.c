@@ -23,6 +23,7 @@
 #include "runner/dispatch.h"
 #include "runner/process.h"
 #include "runner/service.h"
+#include "settings.h"
 #include "store/store.h"
 #include "store/version.h"
 
@@ -256,7 +257,8 @@ static void
 note_wait(Pass *pass, BackfillEntry *entry)
 {
 	entry->must_read = true;
-	pending_note_wait(entry->backfill_id, entry->waiting_on[0] ? entry->waiting_on : NULL);
+	pending_note_wait(entry->backfill_id, reason_code(&entry->waiting_on), entry->waiting_on.words,
+					  dispatch_is_held(entry));
 }
 
 static void
@@ -349,7 +351,8 @@ look_after(Pass *pass, BackfillEntry *entry)
 		return;
 	if (item->has_moved && now - entry->compacted_at >= COMPACT_EVERY)
 		take_step(compact, pass, entry, false);
-	if (strcmp(entry->waiting_on, item->waiting_on ? item->waiting_on : "") != 0)
+	if (strcmp(entry->waiting_on.words, item->waiting_on ? item->waiting_on : "") != 0 ||
+		dispatch_is_held(entry) != item->is_held)
 		take_step(note_wait, pass, entry, false);
 }
 
@@ -419,6 +422,7 @@ backfill_scheduler_main(Datum database)
 		AllocSetContextCreate(TopMemoryContext, "backfill pass", ALLOCSET_DEFAULT_SIZES);
 	TimestampTz busy_at = GetCurrentTimestamp();
 	uint64 wakeups = 0;
+	int max_workers = backfill_max_workers;
 
 	process_accept_signals();
 	if (!service_take_up(DatumGetObjectId(database)))
@@ -432,8 +436,9 @@ backfill_scheduler_main(Datum database)
 		Pass pass = {.context = context, .started_at = now, .next_at = now + LONGEST_NAP};
 
 		wakeups = service_wakeups();
-		if (wakeups != wakeups_before)
+		if (wakeups != wakeups_before || max_workers != backfill_max_workers)
 			full_pass_at = 0;
+		max_workers = backfill_max_workers;
 		pass.is_full = now >= full_pass_at;
 		MemoryContextReset(context);
 		MemoryContextSwitchTo(context);

@@ -10,7 +10,6 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
-#include "clip.h"
 #include "runner/process.h"
 #include "runner/registry.h"
 
@@ -215,10 +214,10 @@ slot_set_claim(int64 run_id, int32 token)
 }
 
 void
-slot_set_held(const char *reason, int64 by_run)
+slot_set_held(const Reason *reason, int64 by_run)
 {
 	registry_lock();
-	clip_copy(mine->worker.held_by, reason, MAX_REASON_BYTES);
+	mine->worker.held_by = *reason;
 	mine->worker.held_by_run = by_run;
 	registry_unlock();
 }

@@ -9,8 +9,7 @@
 #include "nodes/pg_list.h"
 
 #include "runner/gentle.h"
-
-#define MAX_REASON_BYTES 256
+#include "runner/reason.h"
 
 /* What a scheduler can see of a worker. */
 typedef struct WorkerView
@@ -22,9 +21,9 @@ typedef struct WorkerView
 	int pid;       /* 0 until it has started */
 	int64 run_id;  /* 0 if it has no claim */
 	int32 token;
-	char held_by[MAX_REASON_BYTES]; /* why it starts no run, or empty */
-	int64 held_by_run;              /* the run that is in its way, or 0 */
-	bool has_worked;                /* it has got as far as looking for a run */
+	Reason held_by;    /* why it starts no run */
+	int64 held_by_run; /* the run that is in its way, or 0 */
+	bool has_worked;   /* it has got as far as looking for a run */
 	bool has_claimed;
 	Stint stint; /* if its backfill is gentle */
 
@@ -54,7 +53,7 @@ extern bool slot_attach(Datum argument, Oid *database, WorkerView *self);
 extern void slot_set_extension(Oid extension);
 extern void slot_note_working(void);
 extern void slot_set_claim(int64 run_id, int32 token);
-extern void slot_set_held(const char *reason, int64 by_run);
+extern void slot_set_held(const Reason *reason, int64 by_run);
 extern void slot_set_stint(Stint stint);
 
 /* Safe in a signal handler. */

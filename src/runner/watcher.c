@@ -26,6 +26,7 @@
 #include "runner/gates.h"
 #include "runner/service.h"
 #include "runner/worker_state.h"
+#include "settings.h"
 #include "store/store.h"
 
 PGDLLEXPORT void backfill_watcher_main(Datum argument);
@@ -338,7 +339,7 @@ backfill_watcher_main(Datum argument)
 
 		if (GetCurrentTimestamp() >= watcher.read_again_at)
 			read_waits(&watcher);
-		if (watcher.reading.waits == NIL)
+		if (watcher.reading.waits == NIL || backfill_max_workers == 0)
 			leave(NAP);
 
 		make_round(&watcher, must_leave);

@@ -58,7 +58,7 @@ PGDLLEXPORT void backfill_worker_main(Datum argument);
 /* Why the worker starts no run, and since when. */
 typedef struct Hold
 {
-	char reason[MAX_REASON_BYTES];
+	Reason reason;
 	TimestampTz since;
 } Hold;
 
@@ -141,20 +141,19 @@ keep_pace(WorkerState *worker, Stint *stint)
 }
 
 static void
-set_hold(Hold *hold, const char *reason, int64 by_run)
+set_hold(Hold *hold, WaitKind kind, const char *words, int64 by_run)
 {
-	bool is_new = strcmp(hold->reason, reason) != 0;
+	bool is_new = strcmp(hold->reason.words, words) != 0;
 
+	if (is_new && hold->reason.kind == WAIT_NONE)
+		hold->since = GetCurrentTimestamp();
+	if (is_new)
+		hold->reason = reason_make(kind, words);
 	overlap_note_waiting(by_run != 0);
 	if (is_new || by_run != 0)
-		slot_set_held(reason, by_run);
-	if (!is_new)
-		return;
-	if (hold->reason[0] == '\0')
-		hold->since = GetCurrentTimestamp();
-	Assert(strlen(reason) < MAX_REASON_BYTES);
-	strlcpy(hold->reason, reason, MAX_REASON_BYTES);
-	service_nudge();
+		slot_set_held(&hold->reason, by_run);
+	if (is_new)
+		service_nudge();
 }
 
 /*
@@ -212,7 +211,7 @@ pass_gates(WorkerState *worker, Hold *hold)
 		leave_to_watcher(worker, reason);
 	else
 	{
-		set_hold(hold, reason, 0);
+		set_hold(hold, WAIT_HOLD_WHILE, reason, 0);
 		wait_out(worker, hold, IDLE_NAP,
 				 Min(SLOW_HOLD_FACTOR * (GetCurrentTimestamp() - asked_at), DEFAULT_TIMEOUT));
 	}
@@ -226,8 +225,8 @@ has_reaches(WorkerState *worker, Hold *hold)
 {
 	if (worker->reaches.missing == NULL)
 		return true;
-	set_hold(hold, psprintf("a lock on a table of asset \"%.64s\"", worker->reaches.missing->name),
-			 0);
+	set_hold(hold, WAIT_LOCK,
+			 psprintf("a lock on a table of asset \"%.64s\"", worker->reaches.missing->name), 0);
 	wait_out(worker, hold, IDLE_NAP, HELD_PATIENCE);
 	refresh(worker);
 	return false;
@@ -250,12 +249,17 @@ try_claim(WorkerState *worker, Claim *claim)
 	return outcome;
 }
 
-static const char *
-describe_obstacle(Obstacle obstacle)
+static void
+hold_for_obstacle(Hold *hold, Obstacle obstacle)
 {
 	if (obstacle.backfill_id == 0)
-		return "its turn: runs that were in flight at repeated crashes go one at a time";
-	return psprintf("an overlapping run of backfill %lld", (long long) obstacle.backfill_id);
+		set_hold(hold, WAIT_CRASHES,
+				 "its turn: runs that were in flight at repeated crashes go one at a time",
+				 obstacle.run_id);
+	else
+		set_hold(hold, WAIT_OVERLAP,
+				 psprintf("an overlapping run of backfill %lld", (long long) obstacle.backfill_id),
+				 obstacle.run_id);
 }
 
 /* Returns with a claim, and the time at which the try that got it began, or exits. */
@@ -280,11 +284,11 @@ get_claim(WorkerState *worker, Claim *claim)
 		slot_note_working();
 		if (outcome == CLAIM_OVERLAPS)
 		{
-			set_hold(&hold, describe_obstacle(worker->obstacle), worker->obstacle.run_id);
+			hold_for_obstacle(&hold, worker->obstacle);
 			wait_out(worker, &hold, OVERLAP_NAP, HELD_PATIENCE);
 		}
 		else
-			set_hold(&hold, "", 0);
+			set_hold(&hold, WAIT_NONE, "", 0);
 		if (outcome == CLAIM_SOON && ++drawing_naps <= DRAWING_NAPS)
 			worker_nap_until(GetCurrentTimestamp() + DRAWING_NAP);
 		else if (outcome == CLAIM_SOON || outcome == CLAIM_NOTHING)

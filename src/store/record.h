@@ -41,7 +41,8 @@ typedef enum Table
 	X(running) X(span_end) X(span_start) X(sqlstate) X(started_at) X(status) X(success) \
 	X(tally_epoch) X(version) X(wal_bytes) X(closes) X(key_count) X(piece) \
 	X(bytes) X(change_set_id) X(chunk) X(column_names) X(column_types) X(columns) X(encoding) \
-	X(position) X(target) X(target_name) X(changed_at) X(origin) X(round) X(writes)
+	X(position) X(target) X(target_name) X(changed_at) X(origin) X(round) X(writes) \
+	X(progressed_at)
 /* clang-format on */
 
 #define COLUMN_ENUM(name) COLUMN_##name,

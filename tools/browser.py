@@ -8,7 +8,7 @@ from selenium.webdriver import Chrome, ChromeOptions
 from selenium.webdriver.chrome.service import Service
 
 DESKTOP = (1280, 900)
-PHONE = (375, 740)
+PHONE = (390, 740)
 
 _visits = itertools.count()
 

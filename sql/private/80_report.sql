@@ -62,11 +62,20 @@ CREATE FUNCTION backfill_catalog.report_label(id bigint, run bigint) RETURNS tex
     LANGUAGE sql STABLE
     RETURN (SELECT label FROM @extschema@.backfill_runs WHERE backfill_id = id AND run_id = run);
 
--- The runs in order, so many to a bucket.
-CREATE FUNCTION backfill_catalog.report_buckets(id bigint, size bigint)
+-- The runs that have succeeded and been taken back, to which the reports give the status 'undone'.
+-- Reading that column costs a lookup for each run, which only a backfill with keep_undo is to pay.
+CREATE FUNCTION backfill_catalog.report_undone(b @extschema@.backfill_status) RETURNS SETOF bigint
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT run_id FROM @extschema@.backfill_runs
+    WHERE b.keep_undo IS NOT NULL AND backfill_id = b.backfill_id AND status = 'success' AND undone;
+END;
+
+-- The runs in order, so many to a bucket. Those that are undone also count under "success".
+CREATE FUNCTION backfill_catalog.report_buckets(b @extschema@.backfill_status, size bigint)
     RETURNS TABLE (
         n bigint, interval_start timestamptz, interval_end timestamptz, runs bigint,
-        queued bigint, running bigint, success bigint, failed bigint, cancelled bigint,
+        queued bigint, running bigint, success bigint, failed bigint, cancelled bigint, undone bigint,
         rows_inserted numeric, rows_updated numeric, rows_deleted numeric,
         longest interval, slowest_run bigint, failed_run bigint, first_run bigint, last_run bigint)
     LANGUAGE sql STABLE
@@ -75,40 +84,108 @@ BEGIN ATOMIC
            count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status = 'running'),
            count(*) FILTER (WHERE status = 'success'), count(*) FILTER (WHERE status = 'failed'),
            count(*) FILTER (WHERE status = 'cancelled'),
+           count(*) FILTER (WHERE run_id IN (SELECT backfill_catalog.report_undone(b))),
            sum(r.rows_inserted), sum(r.rows_updated), sum(r.rows_deleted), max(duration),
            -(max(ARRAY[coalesce(date_part('epoch', duration), -1), -run_id]))[2]::bigint,
            min(run_id) FILTER (WHERE status = 'failed'), min(run_id), max(run_id)
     FROM (SELECT (row_number() OVER (ORDER BY run_id) - 1) / size AS n, *
-          FROM @extschema@.backfill_runs WHERE backfill_id = id) r
+          FROM @extschema@.backfill_runs WHERE backfill_id = b.backfill_id) r
     GROUP BY r.n;
 END;
 
--- The failed runs grouped by error, most frequent first, each with lines of SQL that retry it.
--- Those with no SQLSTATE, which failed for want of others, come last.
--- For several runs that SQL finds them by their error, which needs no quoting and no long list.
-CREATE FUNCTION backfill_catalog.report_failures(b @extschema@.backfill_status, most int)
-    RETURNS TABLE (
-        n bigint, sqlstate text, error text, runs bigint, first_run bigint,
-        first_start timestamptz, retry text[])
+-- Lines of SQL that retry these failed runs and no others. "too_many" is the condition that stands
+-- in for a long list. A run that has succeeded by the time it is pasted is left alone.
+CREATE FUNCTION backfill_catalog.report_retry(
+    b @extschema@.backfill_status, runs bigint[], too_many text[]) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT row_number() OVER (ORDER BY f.sqlstate IS NULL, f.runs DESC, f.first_run), f.*,
-           CASE WHEN f.runs = 1 THEN
-                    ARRAY[format('SELECT %sbackfill_retry(%s, %s);', prefix, b.backfill_id,
-                                 f.first_run)]
-                WHEN f.runs = b.failed_runs AND b.cancelled_runs = 0 THEN
-                    ARRAY[format('SELECT %sbackfill_retry(%s);', prefix, b.backfill_id)]
-                ELSE ARRAY[
-                    format('SELECT sum(%sbackfill_retry(%s, run_id))', prefix, b.backfill_id),
-                    format('FROM %sbackfill_runs WHERE backfill_id = %s AND status = ''failed''',
-                           prefix, b.backfill_id),
-                    format('AND error = (SELECT error FROM %sbackfill_runs WHERE run_id = %s);',
-                           prefix, f.first_run)] END
-    FROM (SELECT min(r.sqlstate) AS sqlstate, r.error, count(*) AS runs, min(run_id) AS first_run,
-                 min(interval_start)
-          FROM @extschema@.backfill_runs r
-          WHERE backfill_id = b.backfill_id AND status = 'failed' AND b.failed_runs > 0
-          GROUP BY r.error
-          ORDER BY min(r.sqlstate) IS NULL, runs DESC, first_run LIMIT most) f,
+    SELECT CASE
+        WHEN cardinality(runs) = 1 THEN
+            ARRAY[format('SELECT %sbackfill_retry(%s, %s);', prefix, b.backfill_id, runs[1])]
+        -- Without run_id it would also take runs that are cancelled or undone, or have yet to fail.
+        WHEN cardinality(runs) = b.failed_runs AND b.cancelled_runs = 0 AND b.keep_undo IS NULL
+             AND b.finished_at IS NOT NULL THEN
+            ARRAY[format('SELECT %sbackfill_retry(%s);', prefix, b.backfill_id)]
+        ELSE ARRAY[format('SELECT sum(%sbackfill_retry(%s, run_id))', prefix, b.backfill_id),
+                   format('FROM %sbackfill_runs r WHERE backfill_id = %s AND status = ''failed''',
+                          prefix, b.backfill_id)]
+             || CASE WHEN cardinality(runs) > 20 THEN too_many
+                     ELSE ARRAY[format('AND run_id IN (%s);', array_to_string(runs, ', '))] END END
+    FROM backfill_catalog.report_prefix() prefix;
+END;
+
+-- Which assets of a pipeline have failed in these runs, as 'asset a' or 'assets a, b'.
+-- A NULL message stands for any.
+CREATE FUNCTION backfill_catalog.report_failed_assets(id bigint, runs bigint[], message text)
+    RETURNS text
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT CASE count(DISTINCT asset) WHEN 1 THEN 'asset ' ELSE 'assets ' END
+           || string_agg(DISTINCT asset, ', ' ORDER BY asset)
+    FROM unnest(runs) run, LATERAL (
+        SELECT asset FROM @extschema@.backfill_asset_runs
+        WHERE backfill_id = id AND run_id = run AND status = 'failed'
+          AND (message IS NULL OR error = message) OFFSET 0) failed;
+END;
+
+-- The failed runs grouped by error, most frequent first. Errors with no SQLSTATE, which are for want
+-- of other runs, come last. Beyond the first five, all are one group whose error is NULL.
+-- A group names its first runs and its last.
+CREATE FUNCTION backfill_catalog.report_failures(b @extschema@.backfill_status)
+    RETURNS TABLE (
+        n bigint, sqlstate text, error text, runs bigint, first_runs bigint[], last_run bigint,
+        assets text, retry text[])
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH by_error AS (
+        SELECT row_number() OVER (ORDER BY min(r.sqlstate) IS NULL, count(*) DESC, min(run_id)) AS place,
+               min(r.sqlstate) AS sqlstate, r.error, min(run_id) AS first_run, array_agg(run_id) AS ids
+        FROM @extschema@.backfill_runs r
+        WHERE backfill_id = b.backfill_id AND status = 'failed' AND b.failed_runs > 0
+        GROUP BY r.error
+    ), failure AS (
+        SELECT least(place, 6) AS n, array_agg(id ORDER BY id) AS ids
+        FROM by_error, unnest(ids) id GROUP BY 1
+    )
+    -- Many runs are found by the error of one, which needs no quoting.
+    SELECT f.n, e.sqlstate, e.error, cardinality(f.ids), f.ids[:8], f.ids[cardinality(f.ids)],
+           CASE WHEN b.pipeline IS NOT NULL
+                THEN backfill_catalog.report_failed_assets(b.backfill_id, f.ids, e.error) END,
+           backfill_catalog.report_retry(b, f.ids, CASE WHEN e.place IS NOT NULL
+               THEN ARRAY[format('AND error = (SELECT error FROM %sbackfill_runs WHERE run_id = %s);',
+                                 prefix, e.first_run)]
+               ELSE ARRAY[format('AND NOT EXISTS (SELECT FROM %sbackfill_runs', prefix),
+                          format('WHERE error = r.error AND run_id IN (%s));',
+                                 (SELECT string_agg(first_run::text, ', ' ORDER BY place)
+                                  FROM by_error WHERE place < f.n))] END)
+    FROM failure f LEFT JOIN by_error e ON e.place = f.n AND f.n < 6,
          backfill_catalog.report_prefix() prefix;
+END;
+
+-- The undos of a backfill that still exist, and the arguments that they were given.
+CREATE FUNCTION backfill_catalog.report_undos(id bigint)
+    RETURNS TABLE (undo_id bigint, status text, is_finished boolean, run bigint, on_conflict text)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT u.backfill_id, u.status, u.finished_at IS NOT NULL, a.run_id, a.detail ->> 'on_conflict'
+    FROM @extschema@.backfill_audit a, LATERAL (
+        SELECT backfill_id, status, finished_at FROM @extschema@.backfill_status
+        WHERE backfill_id = (a.detail ->> 'undo')::bigint OFFSET 0) u
+    WHERE a.backfill_id = id AND a.action = 'undo';
+END;
+
+-- How many runs are undone and how many could yet be, and whether backfill_undo would start now:
+-- the state is 'possible', 'unfinished', 'undoing' or 'expired'. Without keep_undo there is no row.
+CREATE FUNCTION backfill_catalog.report_undo(b @extschema@.backfill_status)
+    RETURNS TABLE (state text, undone bigint, remaining bigint)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT CASE WHEN EXISTS (SELECT FROM backfill_catalog.report_undos(b.backfill_id)
+                             WHERE NOT is_finished) THEN 'undoing'
+                WHEN b.undo_expires_at <= statement_timestamp() THEN 'expired'
+                WHEN b.finished_at IS NULL THEN 'unfinished' ELSE 'possible' END, runs.*
+    FROM (SELECT count(*) FILTER (WHERE undone AND status = 'success'), count(*) FILTER (WHERE NOT undone)
+          FROM @extschema@.backfill_runs
+          WHERE backfill_id = b.backfill_id AND b.keep_undo IS NOT NULL) runs
+    WHERE b.keep_undo IS NOT NULL;
 END;

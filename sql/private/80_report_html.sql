@@ -57,13 +57,30 @@ BEGIN ATOMIC
           FROM asset) sized;
 END;
 
+-- Undos are listed with the latest first.
+CREATE FUNCTION backfill_catalog.report_undo_data(b @extschema@.backfill_status) RETURNS jsonb
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT jsonb_build_object(
+        'id', b.backfill_id, 'state', state, 'undone', undone, 'remaining', remaining,
+        'keptFor', backfill_catalog.report_seconds(b.keep_undo),
+        'expiresAt', backfill_catalog.report_clock(b.undo_expires_at, b.timezone),
+        'undos', ARRAY(SELECT jsonb_build_object('id', undo_id, 'status', status, 'run', run,
+                                                 'onConflict', on_conflict)
+                       FROM backfill_catalog.report_undos(b.backfill_id)
+                       ORDER BY undo_id DESC LIMIT 100))
+    FROM backfill_catalog.report_undo(b);
+END;
+
 CREATE FUNCTION backfill_catalog.report_overview(b @extschema@.backfill_status) RETURNS jsonb
     LANGUAGE sql STABLE
     RETURN jsonb_build_object(
         'id', b.backfill_id, 'prefix', backfill_catalog.report_prefix(),
         'name', backfill_catalog.report_clip(b.name, 200), 'owner', b.owner, 'kind', b.kind,
         'pipeline', backfill_catalog.report_clip(b.pipeline), 'status', b.status,
-        'waitingOn', backfill_catalog.report_clip(b.waiting_on),
+        'waitingOn', backfill_catalog.report_clip(b.waiting_on), 'waitingCode', b.waiting_code,
+        'progressAt', backfill_catalog.report_clock(b.last_progress_at, b.timezone),
+        'sinceProgress', backfill_catalog.report_seconds(statement_timestamp() - b.last_progress_at),
         'warnings', ARRAY(SELECT backfill_catalog.report_clip(unnest(b.warnings[:10]))),
         'warningCount', cardinality(b.warnings),
         'ranges', backfill_catalog.report_ranges(b.ranges, b.timezone), 'timezone', b.timezone,
@@ -95,11 +112,16 @@ CREATE FUNCTION backfill_catalog.report_overview(b @extschema@.backfill_status) 
             'yieldAfter', backfill_catalog.report_seconds(b.yield_after),
             'holdWhile', backfill_catalog.report_clip(b.hold_while, 200)),
         'statements', backfill_catalog.report_statements(b.backfill_id),
+        'undo', backfill_catalog.report_undo_data(b),
+        'original', (SELECT backfill_catalog.report_undo_data(original)
+                     FROM @extschema@.backfill_status original
+                     WHERE b.kind = 'undo' AND backfill_id = substring(b.split, '[0-9]+$')::bigint),
         'failures', (SELECT coalesce(jsonb_agg(jsonb_build_object(
                                 'sqlstate', sqlstate, 'error', backfill_catalog.report_clip(error),
-                                'runs', runs, 'firstRun', first_run,
+                                'runs', runs, 'firstRuns', first_runs, 'lastRun', last_run,
+                                'assets', backfill_catalog.report_clip(assets),
                                 'retry', array_to_string(retry, E'\n')) ORDER BY n), '[]')
-                     FROM backfill_catalog.report_failures(b, 5)));
+                     FROM backfill_catalog.report_failures(b)));
 
 -- A run's assets, and the last ten attempts of each.
 CREATE FUNCTION backfill_catalog.report_detail(id bigint, run bigint, timezone text) RETURNS text
@@ -110,6 +132,7 @@ BEGIN ATOMIC
             SELECT json_agg(json_build_object(
                        'asset', asset, 'status', status, 'attempts', attempts,
                        'duration', backfill_catalog.report_seconds(duration),
+                       'waited', backfill_catalog.report_seconds(waited),
                        'inserted', rows_inserted, 'updated', rows_updated, 'deleted', rows_deleted,
                        'unchanged', rows_unchanged,
                        'waitingOn', backfill_catalog.report_clip(waiting_on)))
@@ -157,7 +180,9 @@ CREATE FUNCTION backfill_catalog.report_listed(
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH run AS (
-        SELECT *, array_position('{failed,running,cancelled,queued,success}', status) AS urgency
+        SELECT *, array_position('{failed,running,cancelled,queued,undone,success}',
+                                 CASE WHEN run_id IN (SELECT backfill_catalog.report_undone(b))
+                                      THEN 'undone' ELSE status END) AS urgency
         FROM (SELECT *, run_id IN (SELECT unnest(standing_for_buckets)) AS stands
               FROM @extschema@.backfill_runs WHERE backfill_id = b.backfill_id) r
         WHERE b.total_runs <= most OR stands OR status IN ('failed', 'running') OR attempts > 1
@@ -171,7 +196,16 @@ BEGIN ATOMIC
                || backfill_catalog.report_interval(interval_start, interval_end, b.timezone)
                || ARRAY[attempts, backfill_catalog.report_clock(started_at, b.timezone),
                         backfill_catalog.report_seconds(duration), rows_inserted, rows_updated,
-                        rows_deleted, rows_unchanged, wal_bytes], ',', 'null'),
+                        rows_deleted, rows_unchanged, wal_bytes,
+                        CASE WHEN b.keep_undo IS NOT NULL THEN (
+                            SELECT (NOT undone)::int FROM @extschema@.backfill_runs u
+                            WHERE u.backfill_id = b.backfill_id AND u.run_id = run.run_id) END,
+                        -- A pipeline's runs have this for each asset, in their details.
+                        CASE WHEN b.pipeline IS NULL AND attempts > 0 THEN (
+                            SELECT backfill_catalog.report_seconds(max(waited))
+                            FROM @extschema@.backfill_asset_runs a
+                            WHERE a.backfill_id = b.backfill_id AND a.run_id = run.run_id) END],
+               ',', 'null'),
            CASE WHEN num_nonnulls(error, waiting_on) > 0 THEN
                to_json(ARRAY[sqlstate, backfill_catalog.report_clip(error),
                              backfill_catalog.report_clip(waiting_on)])::text END,
@@ -234,7 +268,7 @@ BEGIN ATOMIC
     ), bucketed AS (
         SELECT concat('[', string_agg(to_json(
                    backfill_catalog.report_interval(interval_start, interval_end, b.timezone)
-                   || ARRAY[failed, running, cancelled, queued, success,
+                   || ARRAY[failed, running, cancelled, queued, undone, success - undone,
                             backfill_catalog.report_seconds(longest), rows_inserted, rows_updated,
                             rows_deleted, slowest_run, first_run, last_run])::text,
                    ',' ORDER BY n), ']') AS buckets,
@@ -242,7 +276,7 @@ BEGIN ATOMIC
                || array_agg(first_run) FILTER (WHERE interval_start IS NULL)
                || max(last_run) AS standing
         FROM backfill_catalog.report_buckets(
-                 b.backfill_id, (SELECT (b.total_runs - 1) / most_buckets + 1 FROM limits))
+                 b, (SELECT (b.total_runs - 1) / most_buckets + 1 FROM limits))
         WHERE b.total_runs > (SELECT most_runs FROM limits)
     ), head AS MATERIALIZED (
         SELECT format('"backfill":%s,"buckets":%s', backfill_catalog.report_overview(b), buckets)

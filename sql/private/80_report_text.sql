@@ -44,10 +44,24 @@ BEGIN ATOMIC
     FROM unnest(instants) at, backfill_catalog.local_time(at, timezone) t;
 END;
 
+-- As ' (UTC-4)' or ' (UTC+5:30)'. A bare '-04:00' after a time would read as the end of a span.
+CREATE FUNCTION backfill_catalog.report_utc(minutes int) RETURNS text
+    LANGUAGE sql STABLE STRICT
+    RETURN format(' (UTC%s%s%s)', CASE WHEN minutes < 0 THEN '-' ELSE '+' END, abs(minutes) / 60,
+                  to_char(nullif(abs(minutes) % 60, 0), 'FM":"00'));
+
+-- Whether the clock changes within an hour of these times. Only offsets tell a repeated hour's passes apart.
+CREATE FUNCTION backfill_catalog.report_clock_changes(
+    first_at timestamptz, last_at timestamptz, timezone text) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN backfill_catalog.report_offset(first_at - interval '1 hour', timezone)
+           <> backfill_catalog.report_offset(last_at + interval '1 hour', timezone);
+
 CREATE FUNCTION backfill_catalog.report_symbol(status text) RETURNS text
     LANGUAGE sql IMMUTABLE
     RETURN CASE status WHEN 'success' THEN '#' WHEN 'failed' THEN 'X' WHEN 'running' THEN '>'
-                       WHEN 'queued' THEN '.' WHEN 'cancelled' THEN '-' END;
+                       WHEN 'queued' THEN '.' WHEN 'cancelled' THEN '-'
+                       WHEN 'undone' THEN '<' END;
 
 -- A line of the header for each way to split. Those that do not apply have a NULL body.
 CREATE FUNCTION backfill_catalog.report_split(b @extschema@.backfill_status)
@@ -64,6 +78,30 @@ BEGIN ATOMIC
                          'about ' || backfill_catalog.report_duration(b.batch_time)))),
            ('For each', b.for_each),
            ('Undoes', CASE b.kind WHEN 'undo' THEN replace(b.split, 'undo of ', '') END);
+END;
+
+-- The header's lines about keep_undo.
+CREATE FUNCTION backfill_catalog.report_undo_facts(b @extschema@.backfill_status)
+    RETURNS TABLE (label text, body text)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT fact.*
+    FROM backfill_catalog.report_undo(b), backfill_catalog.report_time(b.undo_expires_at, b.timezone) expiry,
+         LATERAL (VALUES
+             ('Undone', backfill_catalog.report_count(nullif(undone, 0), 'run')),
+             ('Undo', CASE state
+                 WHEN 'undoing' THEN 'under way in backfill '
+                     || (SELECT max(undo_id) FROM backfill_catalog.report_undos(b.backfill_id)
+                         WHERE NOT is_finished)
+                 WHEN 'expired' THEN 'expired at ' || expiry
+                 WHEN 'unfinished' THEN
+                     format('possible for %s after it finishes', backfill_catalog.report_duration(b.keep_undo))
+                 ELSE 'possible until ' || expiry
+                     || CASE remaining WHEN 0 THEN ', but no run is left to undo'
+                             ELSE format(' (%s)', backfill_catalog.report_count(remaining, 'run')) END END),
+             ('', CASE WHEN state = 'possible' AND remaining > 0 THEN
+                 format('SELECT %sbackfill_undo(%s);', backfill_catalog.report_prefix(), b.backfill_id) END)
+         ) fact;
 END;
 
 CREATE FUNCTION backfill_catalog.report_header(b @extschema@.backfill_status) RETURNS text[]
@@ -91,25 +129,22 @@ BEGIN ATOMIC
                             || backfill_catalog.report_duration(b.finished_at - b.started_at))),
               (9, 'Time left', backfill_catalog.report_duration(b.time_left) || ', until about '
                                || backfill_catalog.report_time(b.eta, b.timezone)),
-              (10, 'Waiting on', b.waiting_on),
-              (11, 'Rows', backfill_catalog.report_number(b.rows_inserted) || ' inserted, '
+              (10, 'Progress at', CASE WHEN b.finished_at IS NULL THEN
+                  backfill_catalog.report_time(b.last_progress_at, b.timezone) || ', '
+                  || backfill_catalog.report_duration(greatest(statement_timestamp() - b.last_progress_at, '0'))
+                  || ' ago' END),
+              (11, 'Waiting on', b.waiting_on),
+              (12, 'Rows', backfill_catalog.report_number(b.rows_inserted) || ' inserted, '
                            || backfill_catalog.report_number(b.rows_updated) || ' updated, '
                            || backfill_catalog.report_number(b.rows_deleted) || ' deleted, '
-                           || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged'),
-              (12, 'Undone', (SELECT backfill_catalog.report_count(nullif(count(*), 0), 'run')
-                              FROM @extschema@.backfill_runs
-                              WHERE b.keep_undo IS NOT NULL AND backfill_id = b.backfill_id AND undone)),
-              (13, 'Undo', CASE
-                  WHEN b.undo_expires_at IS NOT NULL THEN
-                      CASE WHEN b.undo_expires_at > statement_timestamp() THEN 'possible until '
-                           ELSE 'expired at ' END
-                      || backfill_catalog.report_time(b.undo_expires_at, b.timezone)
-                  ELSE 'possible for ' || backfill_catalog.report_duration(b.keep_undo)
-                       || ' after it finishes' END)
+                           || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged')
           UNION ALL
           SELECT 3, * FROM backfill_catalog.report_split(b)
           UNION ALL
-          SELECT 13 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
+          SELECT 12 + n, label, body
+          FROM backfill_catalog.report_undo_facts(b) WITH ORDINALITY u (label, body, n)
+          UNION ALL
+          SELECT 20 + n, 'Warning', warning FROM unnest(b.warnings) WITH ORDINALITY w (warning, n)
          ) fact (n, label, body),
          unnest(backfill_catalog.report_wrap(format('  %-13s', label), body, 5))
              WITH ORDINALITY wrapped (line, n);
@@ -127,8 +162,8 @@ BEGIN ATOMIC
         SELECT n, interval_start, first_run, backfill_catalog.report_symbol(
                    CASE WHEN failed > 0 THEN 'failed' WHEN running > 0 THEN 'running'
                         WHEN queued > 0 THEN 'queued' WHEN cancelled > 0 THEN 'cancelled'
-                        ELSE 'success' END) AS symbol
-        FROM backfill_catalog.report_buckets(b.backfill_id, (SELECT size FROM scale))
+                        WHEN undone > 0 THEN 'undone' ELSE 'success' END) AS symbol
+        FROM backfill_catalog.report_buckets(b, (SELECT size FROM scale))
     ), dates AS (
         -- Where cells are a day apart or more, the time of day would only take up room.
         SELECT CASE WHEN (max(interval_start) - min(interval_start))
@@ -154,59 +189,68 @@ BEGIN ATOMIC
         '  ' || labels, '  ' || ticks,
         '  ' || (SELECT string_agg(symbol, repeat(' ', pitch - 1) ORDER BY n) FROM cell), '',
         '  ' || (SELECT string_agg(backfill_catalog.report_symbol(status) || ' ' || status, '   ')
-                 FROM unnest('{success,failed,running,queued,cancelled}'::text[]) status)], NULL)
+                 FROM unnest('{success,failed,running,queued,cancelled,undone}'::text[]) status
+                 WHERE status <> 'undone' OR b.keep_undo IS NOT NULL)], NULL)
     FROM scale, axis WHERE b.total_runs > 0;
 END;
 
+-- Until all is done, the header's figure is the only percentage: it is rounded down and may go by rows.
 CREATE FUNCTION backfill_catalog.report_summary(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT ARRAY['', concat('Summary', CASE WHEN may_grow THEN
                                            ' (keys not yet in a batch count as one run)' END)]
            || array_agg(
-               format('  %-9s %11s', status, backfill_catalog.report_number(runs))
-               || CASE WHEN may_grow THEN '' ELSE
-                      format(' %6s%%  %s', coalesce(nullif(percent, 0)::text, '<0.1'),
-                             repeat(backfill_catalog.report_symbol(status),
-                                    greatest(round(percent * 0.4), 1)::int)) END
+               concat(format('  %-9s %11s', status, backfill_catalog.report_number(runs)),
+                      CASE WHEN b.percent_done = 100 THEN
+                          format(' %6s%%', coalesce(nullif(percent, 0)::text, '<0.1')) END,
+                      CASE WHEN NOT may_grow THEN
+                          '  ' || repeat(backfill_catalog.report_symbol(status),
+                                         greatest(round(percent * 0.4), 1)::int) END)
                ORDER BY runs DESC, status)
-    FROM @extschema@.backfill_summary, backfill_catalog.report_may_grow(b) may_grow
-    WHERE backfill_id = b.backfill_id GROUP BY may_grow;
+    FROM (SELECT count(*) FROM backfill_catalog.report_undone(b)) taken_back (undone),
+         LATERAL (VALUES ('queued', b.queued_runs), ('running', b.running_runs),
+                         ('success', b.success_runs - undone), ('undone', undone),
+                         ('failed', b.failed_runs), ('cancelled', b.cancelled_runs)) s (status, runs),
+         round(100.0 * runs / nullif(b.total_runs, 0), 1) percent,
+         backfill_catalog.report_may_grow(b) may_grow
+    WHERE runs > 0 GROUP BY may_grow;
 END;
 
 -- 'run 6 at 2025-03-13' or 'run 6: id 1 to 100'. For a role that only monitors, the label is 'run 6'.
-CREATE FUNCTION backfill_catalog.report_run_name(
-    b @extschema@.backfill_status, run bigint, start_at timestamptz) RETURNS text
+CREATE FUNCTION backfill_catalog.report_run_name(b @extschema@.backfill_status, run bigint) RETURNS text
     LANGUAGE sql STABLE
-    RETURN 'run ' || run || coalesce(
+BEGIN ATOMIC
+    SELECT 'run ' || run || coalesce(
         ' at ' || backfill_catalog.report_time(
-            start_at, b.timezone, backfill_catalog.report_pattern(ARRAY[start_at], b.timezone)),
-        ': ' || nullif(backfill_catalog.report_label(b.backfill_id, run), 'run ' || run), '');
+                      at, b.timezone, backfill_catalog.report_pattern(ARRAY[at], b.timezone))
+               || CASE WHEN backfill_catalog.report_clock_changes(at, at, b.timezone)
+                       THEN backfill_catalog.report_utc(backfill_catalog.report_offset(at, b.timezone))
+                       ELSE '' END,
+        ': ' || nullif(label, 'run ' || run), '')
+    FROM (SELECT interval_start, label FROM @extschema@.backfill_runs
+          WHERE backfill_id = b.backfill_id AND run_id = run) r (at, label);
+END;
 
 CREATE FUNCTION backfill_catalog.report_errors(b @extschema@.backfill_status) RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    WITH failure AS (SELECT * FROM backfill_catalog.report_failures(b, 5))
-    SELECT ARRAY['', 'Failures'] || ARRAY(
-               SELECT line
-               FROM failure, unnest(
-                   CASE WHEN n > 1 THEN ARRAY[''] END
-                   || backfill_catalog.report_wrap('  ', concat(
-                          backfill_catalog.report_number(nullif(runs, 1)) || ' runs, starting with ',
-                          backfill_catalog.report_run_name(b, first_run, first_start)))
-                   || backfill_catalog.report_wrap(format('    %s ', sqlstate), error)
-                   || ARRAY(SELECT unnest(backfill_catalog.report_wrap('    ', sql, 9))
-                            FROM unnest(retry) sql)
-               ) WITH ORDINALITY lines (line, position)
-               ORDER BY n, position)
-           || CASE WHEN others > 0 THEN ARRAY[
-                  '', format('  %s with other errors. To retry everything that did not succeed:',
-                             backfill_catalog.report_count(others, 'run'))]
-                  || backfill_catalog.report_wrap('    ', format(
-                         'SELECT %sbackfill_retry(%s);', backfill_catalog.report_prefix(),
-                         b.backfill_id)) END
-    FROM (SELECT b.failed_runs - sum(runs)::bigint FROM failure) rest (others)
-    WHERE b.failed_runs > 0;
+    SELECT ARRAY['', 'Failures'] || array_agg(line ORDER BY n, position)
+    FROM backfill_catalog.report_failures(b), unnest(
+        CASE WHEN n > 1 THEN ARRAY[''] END
+        || ARRAY(SELECT unnest(backfill_catalog.report_wrap('  ', backfill_catalog.report_run_name(b, run)))
+                 FROM unnest(first_runs) run)
+        || backfill_catalog.report_wrap('  ', format('and %s more, up to ',
+               backfill_catalog.report_number(runs - cardinality(first_runs)))
+               || CASE WHEN runs > cardinality(first_runs)
+                       THEN backfill_catalog.report_run_name(b, last_run) END)
+        || backfill_catalog.report_wrap('    ', 'in ' || assets)
+        || backfill_catalog.report_wrap(concat('    ', sqlstate || ' '), coalesce(error, 'other errors'))
+        || CASE WHEN runs > 1 THEN
+               ARRAY[format('    To retry these %s runs:', backfill_catalog.report_number(runs))] END
+        || ARRAY(SELECT unnest(backfill_catalog.report_wrap('    ', sql, 9)) FROM unnest(retry) sql)
+    ) WITH ORDINALITY lines (line, position)
+    HAVING count(*) > 0;
 END;
 
 -- Some runs as the cells of a table, under a row of headings. A run without an interval has its
@@ -227,24 +271,27 @@ BEGIN ATOMIC
         SELECT backfill_catalog.report_pattern(
                    array_agg(interval_start) || array_agg(interval_end), b.timezone) AS pattern,
                max(interval_end - interval_start) <= '12 hours' AS short,
-               min(minutes) < max(minutes) AS clock_changes
+               min(minutes) < max(minutes) OR backfill_catalog.report_clock_changes(
+                   min(interval_start), max(interval_start), b.timezone) AS clock_changes
         FROM run
     )
     SELECT 0, ARRAY['run', 'start', 'end', 'status', 'duration',
-                    CASE WHEN b.ranges IS NULL THEN 'changed' ELSE 'rows changed' END],
+                    CASE WHEN b.ranges IS NULL OR short AND clock_changes THEN 'changed'
+                         ELSE 'rows changed' END],
            CASE WHEN b.kind = 'undo' THEN 'what' WHEN b.over IS NULL THEN 'values' ELSE 'keys' END
+    FROM style
     UNION ALL
     SELECT row_number() OVER (ORDER BY run_id), ARRAY[
         run_id::text,
         coalesce(backfill_catalog.report_time(interval_start, b.timezone, pattern)
-                     -- Only offsets tell the two passes of a repeated hour apart.
-                     || CASE WHEN short AND clock_changes
-                             THEN to_char(minutes / 60 * 100 + minutes % 60, 'SG0000') ELSE '' END,
+                     || CASE WHEN short AND clock_changes THEN backfill_catalog.report_utc(minutes)
+                             ELSE '' END,
                  label),
         backfill_catalog.report_time(
             interval_end, b.timezone,
             CASE WHEN short THEN coalesce(substring(pattern, 'HH.*'), pattern) ELSE pattern END),
-        status, backfill_catalog.report_duration(duration),
+        CASE WHEN run_id IN (SELECT backfill_catalog.report_undone(b)) THEN 'undone' ELSE status END,
+        backfill_catalog.report_duration(duration),
         backfill_catalog.report_number(rows_inserted::numeric + rows_updated + rows_deleted)],
         label
     FROM run, style;

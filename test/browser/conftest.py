@@ -4,6 +4,7 @@ import json
 
 import pytest
 from report_page import ReportPage
+from report_scenes import play
 
 from tools.browser import DESKTOP, open_file, prefer_theme, set_screen, start_browser
 
@@ -26,6 +27,18 @@ def save(tmp_path):
         return file
 
     return save_page
+
+
+@pytest.fixture(scope="session")
+def year(server, tmp_path_factory):
+    """The page of 2023, in which run n is day n, and days 45, 200 and 201 failed."""
+    db = server.create_database()
+    faults = {"2023-02-14": "till is offline", "2023-07-19": "no prices", "2023-07-20": "no prices"}
+    id = play(db, "2023-01-01", "2023-12-31", faults, name="Reload 2023")
+    file = tmp_path_factory.mktemp("year") / "report.html"
+    file.write_text(db.value("SELECT backfill_report_html(%s)", id))
+    db.drop()
+    return file
 
 
 def requests_made(browser):

@@ -1,6 +1,6 @@
 """What a person does with the HTML report, and what they then see."""
 
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 
 
 class ReportPage:
@@ -57,10 +57,49 @@ class ReportPage:
             "return top >= 0 && bottom <= innerHeight", self.one(".run.open"))
         return int(self.text(".run.open button"))
 
+    def offered(self, within):
+        """The SQL that a part of the page offers, by its label, exactly as it would be copied."""
+        return dict(self.browser.execute_script(
+            "return [...document.querySelectorAll(`${arguments[0]} .sql`)].map((block) =>"
+            " [block.querySelector('span')?.textContent, block.querySelector('code').textContent])",
+            within))
+
     def action(self, label):
         """The SQL that the open run offers under a label."""
-        actions = zip(self.texts(".actions span"), self.texts(".actions code"))
-        return dict(actions)[label]
+        return self.offered(".actions")[label]
+
+    def box(self, selector):
+        """Where the first match is in the window."""
+        return self.browser.execute_script(
+            "return arguments[0].getBoundingClientRect().toJSON()", self.one(selector))
+
+    def shows(self, selector):
+        """Whether the middle of the first match is in the window, with nothing over it."""
+        return self.browser.execute_script(
+            "const { x, y, width, height } = arguments[0].getBoundingClientRect();"
+            "return arguments[0].contains(document.elementFromPoint(x + width / 2, y + height / 2))",
+            self.one(selector))
+
+    def click_in_place(self, selector):
+        """Click without scrolling first."""
+        assert self.shows(selector)
+        box = self.box(selector)
+        actions = ActionChains(self.browser, duration=0)
+        actions.w3c_actions.pointer_action.move_to_location(
+            int(box["x"] + box["width"] / 2), int(box["y"] + box["height"] / 2)).click()
+        actions.perform()
+
+    def find(self, text):
+        self.one("#find").clear()
+        self.one("#find").send_keys(text, Keys.ENTER)
+
+    def visit(self, fragment):
+        """Type another fragment in the address."""
+        self.browser.get(self.browser.current_url.partition("#")[0] + fragment)
+
+    @property
+    def address(self):
+        return self.browser.execute_script("return location.hash")
 
     @property
     def scrolls_sideways(self):

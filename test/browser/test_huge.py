@@ -27,6 +27,17 @@ def test_many_runs_are_bucketed_and_every_failure_is_kept(db, save, show):
     page.click("#filter-failed")
     assert page.run_ids == [4, 5, 10080]
 
+    absent = db.value("SELECT min(run_id) FROM backfill_runs WHERE run_id BETWEEN 12 AND 22"
+                      " AND duration < (SELECT max(duration) FROM backfill_runs"
+                      "                 WHERE run_id BETWEEN 12 AND 22)")
+    page.visit(f"#run-{absent}")
+    assert page.shows("#run-notice") and page.texts(".run.open") == []
+    assert page.text("#run-notice").startswith(f"Run {absent} is not listed.")
+    assert [row[1] for row in db.rows(page.text("#run-notice code"))] == [absent]
+    page.find(f"2025-03-01 00:{absent - 1}")
+    assert page.text("#run-notice").startswith("No listed run covers")
+    assert [row[1] for row in db.rows(page.text("#run-notice code"))] == [absent]
+
     page.click("#timeline")
     assert page.open_run in db.column(
         "SELECT run_id FROM (SELECT *, max(duration) OVER (PARTITION BY (run_id - 1) / 11)"
@@ -41,7 +52,7 @@ def test_more_failures_than_fit_are_counted(db, save, show):
     assert file.stat().st_size < LIMIT
     page = show(file)
     assert "10,000 of the 14,400 that failed, and leaves out 4,400" in page.text("#notices")
-    assert page.text("#failures li .caption").startswith("14,400 runs")
+    assert page.texts("#failures .named li")[-2:] == ["14,391 more", "run 14400 at 2025-03-10 23:59"]
 
 
 def test_long_errors_give_way_before_the_page_outgrows_its_limit(db, save, show):
@@ -83,5 +94,5 @@ def test_long_labels_give_way_to_ids(db, save, show):
     page = show(file, "#run-3000")
     unnamed, failed = page.texts(".run .label")[-2:]
     assert unnamed == "run 2999" and failed.startswith("n = 3000, word = <🧾")
-    assert re.search(r"The labels of [\d,]+ runs are left out", page.text(".notice:has(.sql)"))
-    assert len(db.rows(page.text(".notice code"))) == 3000
+    assert re.search(r"The labels of [\d,]+ runs are left out", page.text(".notice.skipped"))
+    assert len(db.rows(page.text(".notice.skipped code"))) == 3000

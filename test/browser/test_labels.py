@@ -34,6 +34,11 @@ def test_batches_show_their_keys_and_progress_goes_by_rows(db, save, show):
 
     page.one("#find").send_keys("ID 7002")
     assert page.run_ids == [3]
+    page.browser.refresh()
+    assert (page.run_ids, page.one("#find").get_attribute("value")) == ([3], "ID 7002")
+    page.browser.back()
+    assert page.run_ids == [1, 2, 3, 4]
+    page.browser.forward()
     page.click(page.all("#timeline .cell")[0])
     assert (page.open_run, page.run_ids) == (1, [1, 2, 3, 4])
 
@@ -74,6 +79,10 @@ def test_values_stay_text_and_a_monitor_gets_ids(db, save, show):
     assert (len(page.all("img")), len(page.all("script"))) == (0, 2)
     assert not page.scrolls_sideways and not pretends_times(page)
 
+    page.find('<img src=x onerror="alert(1)">&amp;')
+    page.browser.refresh()
+    assert (page.run_ids, page.all("img")) == ([2], [])
+
     file.write_text(db.connect("watcher").value("SELECT backfill_report_html(%s)", id))
     page = show(file)
     assert page.texts(".run .label") == ["run 1", "run 2", "run 3"]
@@ -106,14 +115,3 @@ def test_no_runs_leave_no_empty_frames(db, save, show):
     id = create_split(db, "SELECT :date", allow="{empty}", on_success="SELECT 1")
     page = show(save(db, finish(db, id)))
     assert page.hover(page.one(".cell")).startswith("on_success success")
-
-
-def test_an_undo_says_what_it_undoes(db, save, show):
-    db.run("CREATE TABLE t (day date)")
-    db.run("""CALL backfill_wait(backfill_create(
-                  'INSERT INTO t VALUES (:date)', '2025-03-08', '2025-03-09', parallelism => 1,
-                  keep_undo => '1 day'))""")
-    db.run("CALL backfill_wait(backfill_undo(1))")
-    page = show(save(db, 2))
-    assert page.texts("#facts > div")[0] == "Undoes backfill 1 the latest run first"
-    assert page.texts(".run .label") == ["undo of 2025-03-09 (run 2)", "undo of 2025-03-08 (run 1)"]

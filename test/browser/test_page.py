@@ -1,5 +1,7 @@
 """The HTML report of backfills that fit in it whole."""
 
+import re
+
 import pytest
 from report_scenes import WORK, create, finish, play, set_faults
 from selenium.webdriver import Keys
@@ -10,18 +12,6 @@ from tools.client import wait_until
 NINE_DAYS = ("2025-03-08", "2025-03-16")
 
 
-@pytest.fixture(scope="module")
-def year(server, tmp_path_factory):
-    """The page of 2023, in which run n is day n, and days 45, 200 and 201 failed."""
-    db = server.create_database()
-    faults = {"2023-02-14": "till is offline", "2023-07-19": "no prices", "2023-07-20": "no prices"}
-    id = play(db, "2023-01-01", "2023-12-31", faults, name="Reload 2023")
-    file = tmp_path_factory.mktemp("year") / "report.html"
-    file.write_text(db.value("SELECT backfill_report_html(%s)", id))
-    db.drop()
-    return file
-
-
 def test_the_header_summary_and_failures_describe_the_backfill(show, year):
     page = show(year)
     assert page.text("#title") == "Reload 2023 failed"
@@ -29,9 +19,9 @@ def test_the_header_summary_and_failures_describe_the_backfill(show, year):
         "Ranges 2023-01-01 to 2023-12-31 1 day · UTC", "Runs 365 3 failed"]
     assert page.texts(".counts li")[:3] == ["success 362 99.2%", "failed 3 0.8%", "running 0 0%"]
     assert "Inserted 5,685" in page.text("#summary")
-    assert page.texts("#failures p") == [
-        "P0001 no prices", "2 runs, starting with run 200 at 2023-07-19",
-        "P0001 till is offline", "run 45 at 2023-02-14"]
+    assert page.texts("#failures :is(p, .named li)") == [
+        "P0001 no prices", "2 runs", "run 200 at 2023-07-19", "run 201 at 2023-07-20",
+        "P0001 till is offline", "1 run", "run 45 at 2023-02-14"]
     assert page.texts("#failures .sql code")[1] == "SELECT backfill_retry(1, 45);"
     assert page.text("#statements code") == " ".join(WORK.split())
     assert page.texts(".notice") == []
@@ -58,7 +48,7 @@ def test_the_table_pages_and_filters(show, year):
     page = show(year)
     assert page.run_ids == list(range(1, 31))
     row = page.texts(".run:nth-child(17) td")
-    assert row[:5] + row[6:] == ["17", "2023-01-17", "2023-01-18", "success", "1", "17"]
+    assert row[:5] + row[7:] == ["17", "2023-01-17", "2023-01-18", "success", "1", "17"]
     for button, first, last in [("previous", 1, 30), ("next", 31, 60), ("last", 361, 365),
                                 ("next", 361, 365), ("previous", 331, 360)]:
         page.click(f"#page-{button}")
@@ -83,7 +73,7 @@ def test_the_keyboard_reaches_everything(show, year):
 
     page.press(Keys.SPACE)
     assert page.texts(".detail") == []
-    page.press(Keys.TAB * 13, Keys.ENTER, Keys.ENTER)
+    page.one("#find").send_keys(Keys.TAB * 6, Keys.ENTER, Keys.ENTER)
     assert (page.focused, page.run_ids[0]) == ("page-next", 241)
 
 
@@ -137,18 +127,44 @@ def test_the_charts_lead_to_the_slow_day_and_the_mended_day(db, save, show):
     assert page.open_run == slowest
 
 
-def test_the_sql_of_a_run_retries_marks_and_cancels_it(db, save, show):
-    id = play(db, *NINE_DAYS, {"2025-03-09": "oh", "2025-03-10": "oh"})
-    for run, label, status in [(2, "Mark success", "success"), (1, "Mark failed", "failed"),
-                               (3, "Retry", "success")]:
-        set_faults(db, {})
-        db.run(show(save(db, id), f"#run-{run}").action(label))
-        db.wait_until("SELECT status = %s FROM backfill_runs WHERE run_id = %s", status, run)
+@pytest.mark.parametrize("chart", ["#duration", "#rows"])
+def test_f_and_enter_open_each_failure_in_a_bar_of_several_runs(show, year, chart):
+    page = show(year, screen=PHONE)
+    assert page.text(f"{chart}-caption").endswith("of 3 runs")
+    page.one(chart).send_keys(Keys.HOME)
+    for run in (45, 200, 201, 45):
+        page.press("f")
+        assert f"failed run {run} " in page.text("#tooltip")
+        page.press(Keys.ENTER)
+        assert page.open_run == run
+        page.browser.back()
 
-    page = show(save(db, create(db, *NINE_DAYS, paused=True)), "#run-12")
-    assert page.texts(".notice") == ["Waiting on backfill_resume(2)"]
-    db.run(page.action("Cancel"))
-    assert db.column("SELECT run_id FROM backfill_runs WHERE status = 'cancelled'") == [12]
+
+def test_an_unfinished_backfill_has_one_percentage_and_no_empty_chart(db, save, show):
+    db.run("SELECT pg_advisory_lock(12)")
+    id = create(db, "2025-03-01", "2025-04-17", "SELECT pg_advisory_xact_lock(:day)", parallelism=1)
+    db.wait_until("SELECT status = 'running' FROM backfill_runs WHERE run_id = 12")
+    page = show(save(db, id))
+    assert re.findall(r"[\d.]+%", page.text("body")) == ["22.9%"]
+    assert page.texts("#graphs h2") == ["Timeline", "Duration"]
+    progress = db.value("SELECT to_char(last_progress_at, 'YYYY-MM-DD HH24:MI:SS')"
+                        " FROM backfill_status")
+    assert f"Last progress {progress}" in page.text("#facts")
+
+    page = show(save(db, create(db, *NINE_DAYS, "SELECT :date", paused=True)))
+    assert page.texts("#graphs h2") == ["Timeline"]
+    assert "Last progress none yet" in page.text("#facts")
+
+
+def test_the_time_that_a_run_waited_is_apart_from_its_duration(db, save, show):
+    id = finish(db, create(db, "2025-03-01", "2025-03-03", "SELECT :date, pg_sleep(0.02)",
+                           parallelism=1))
+    waited = db.value("SELECT extract(epoch FROM waited) FROM backfill_asset_runs WHERE run_id = 3")
+    page = show(save(db, id), "#run-3")
+    assert page.texts(".runs > thead th")[5] == page.texts(".assets th")[2] == "Waited"
+    shown = page.texts(".run.open td")[5]
+    assert shown == page.texts(".assets td")[2]
+    assert shown == (f"{int(waited * 1000)} ms" if waited < 1 else f"{int(waited * 10) / 10:g} s")
 
 
 def test_a_run_of_a_pipeline_opens_to_its_assets_and_attempts(db, save, show):
@@ -163,6 +179,8 @@ def test_a_run_of_a_pipeline_opens_to_its_assets_and_attempts(db, save, show):
         "stage", "success", "merge", "failed", "daily", "upstream_failed"]
     assert page.texts(".attempts .name")[1:] == ["stage #1", "merge #1", "merge #2"]
     assert page.texts(".attempts .error") == ["P0001 no prices"] * 2
+    waits = page.texts(".assets td:nth-child(3)")
+    assert waits[2] == "–" and page.texts(".run.open td")[5] in waits[:2]
 
     page = show(save(db, finish(db, create(db, "2025-03-08", "2025-03-08", "shop",
                                            reprocess="missing"))))
@@ -193,4 +211,5 @@ def test_times_are_the_backfills_own_through_a_repeated_hour(db, save, show):
                 step="1 hour", timezone="Europe/Berlin", paused=True)
     starts = show(save(db, id)).texts(".run td:nth-child(2)")
     assert [start.removeprefix("2024-10-27 ") for start in starts] == [
-        "01:00+02:00", "02:00+02:00", "02:00+01:00", "03:00+01:00", "04:00", "05:00", "06:00"]
+        "01:00 (UTC+2)", "02:00 (UTC+2)", "02:00 (UTC+1)", "03:00 (UTC+1)", "04:00", "05:00",
+        "06:00"]

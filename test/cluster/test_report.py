@@ -34,11 +34,13 @@ Summary
   failed              3   33.3%  XXXXXXXXXXXXX
 
 Failures
-  2 runs, starting with run 6 at 2025-03-13
+  run 6 at 2025-03-13
+  run 7 at 2025-03-14
     P0001 no prices
+    To retry these 2 runs:
     SELECT sum(backfill_retry(1, run_id))
-    FROM backfill_runs WHERE backfill_id = 1 AND status = 'failed'
-    AND error = (SELECT error FROM backfill_runs WHERE run_id = 6);
+    FROM backfill_runs r WHERE backfill_id = 1 AND status = 'failed'
+    AND run_id IN (6, 7);
 
   run 3 at 2025-03-10
     P0001 till is offline
@@ -79,8 +81,8 @@ def test_only_the_most_frequent_errors_are_listed(db):
     faults = {f"2025-03-{day:02}": f"error {min(day, 15)}" for day in range(8, 17)}
     text = report(db, play(db, *NINE_DAYS, faults))
     assert re.findall(r"P0001 error (\d+)", text) == ["15", "8", "9", "10", "11"]
-    assert "  3 runs with other errors." in text
-    assert retries(text)[-1] == "SELECT backfill_retry(1);"
+    assert "  run 7 at 2025-03-14\n    other errors\n    To retry these 3 runs:\n" in text
+    assert db.value(retries(text)[-1]) == 3
 
 
 def test_a_year_is_bucketed_without_losing_a_failure_and_comes_thirty_runs_a_page(db):
@@ -104,7 +106,8 @@ def test_an_unfinished_backfill_shows_time_left_and_what_it_waits_on(db):
     text = report(db, id)
     assert section(text, "Timeline")[2].split() == list("##>.....-")
     assert re.search(r"^  Time left +\S.*, until about \d{4}", text, re.M)
-    assert "Failures" not in text
+    assert re.search(r"^  Progress at +\d{4}.*, .* ago$", text, re.M)
+    assert "Failures" not in text and text.count("%") == 1
 
     db.run("SELECT backfill_pause(%s)", id)
     assert "  Waiting on   backfill_resume(1)\n" in report(db, id)
@@ -119,8 +122,10 @@ def test_warnings_are_shown(db):
 def test_a_repeated_hour_is_told_apart_in_a_zone_that_is_also_an_abbreviation(db):
     id = create(db, "2024-10-27 01:00", "2024-10-27 04:00", "SELECT :interval_start",
                 step="1 hour", timezone="CET", paused=True)
-    starts = [line.split()[2] for line in section(report(db, id), "Runs ")[1:]]
-    assert starts == ["01:00+0200", "02:00+0200", "02:00+0100", "03:00+0100"]
+    starts = [" ".join(line.split()[2:4]) for line in section(report(db, id), "Runs ")[1:]]
+    assert starts == ["01:00 (UTC+2)", "02:00 (UTC+2)", "02:00 (UTC+1)", "03:00 (UTC+1)"]
+    db.run("SELECT backfill_mark(%s, 'failed', 3)", id)
+    assert section(report(db, id), "Failures")[0] == "  run 3 at 2024-10-27 02:00 (UTC+1)"
 
 
 def test_psql_prints_no_more_than_80_columns_of_any_text(db):

@@ -76,7 +76,7 @@ def test_values_are_shown_within_80_columns_and_the_sql_retries_those_that_faile
 
     text = report(db, id)
     assert "  For each     SELECT slug FROM tenants ORDER BY n\n" in text
-    assert section(text, "Failures")[0].startswith("  2 runs, starting with run 2: slug = 売上")
+    assert section(text, "Failures")[0].startswith("  run 2: slug = 売上")
     table = section(text, "Runs ")
     assert table[0].split() == ["run", "status", "duration", "changed", "values"]
     assert table[1].endswith("  slug = acme") and table[-1].endswith("  slug = a b c?[2Jd?")

@@ -48,7 +48,10 @@ def test_runs_are_undone_in_reverse_order_of_their_commits(db):
         (id, "wrong")]
     report = "\n".join(db.column("SELECT backfill_report(%s)", undo_id))
     assert f"Undoes       backfill {id}" in report and "undo of 2025-01-03" in report
-    assert "  Undone       3 runs" in db.column("SELECT backfill_report(%s)", id)
+    report = db.column("SELECT backfill_report(%s)", id)
+    assert "  Undone       3 runs" in report and "  <     <     <" in report
+    assert [line.split()[:2] for line in report if "100.0%" in line] == [["undone", "3"]]
+    assert report[-1].split()[3] == "undone"
 
     assert of_runs(db, undo(db, id), "label") == []
     call(db, "retry", undo_id, of_runs(db, undo_id, "run_id")[-1])

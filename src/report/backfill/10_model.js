@@ -4,17 +4,27 @@
 // A run by key or by value has a label in place of an interval, and so has a closing run: that of
 // on_success or on_failure, which may follow runs that have intervals.
 
-// In the order of the JSON's numbers, which is the order in which they need attention.
-const BY_URGENCY = ["failed", "running", "cancelled", "queued", "success"];
-const STATUSES = ["success", "failed", "running", "queued", "cancelled"];
+// In the order of the JSON's numbers, which is the order in which they need attention. A run that
+// has succeeded and been taken back is "undone" here, though the views still say "success".
+const BY_URGENCY = ["failed", "running", "cancelled", "queued", "undone", "success"];
+const STATUSES = ["success", "undone", "failed", "running", "queued", "cancelled"];
 const ROW_COUNTS = ["Inserted", "Updated", "Deleted", "Unchanged"];
 
 const data = JSON.parse(byId("data").textContent);
 const backfill = data.backfill;
 const byTime = backfill.ranges != null;
-const LABEL_HEADING = backfill.kind === "undo" ? "What" : backfill.over == null ? "Values" : "Keys";
+const isUndo = backfill.kind === "undo";
+const ownUndo = backfill.original?.undos.find(({ id }) => id === backfill.id);
+// Of a backfill and its undos only one may be unfinished, and an undo needs the saved rows.
+const mayRestart = !isUndo ? backfill.undo?.state !== "undoing"
+  : backfill.finishedAt == null || backfill.original?.state === "possible";
+const LABEL_HEADING = isUndo ? "What" : backfill.over == null ? "Values" : "Keys";
 
-const runsWith = (status) => backfill.summary[status] ?? 0;
+const undoneRuns = backfill.undo?.undone ?? 0;
+const totals = {
+  ...backfill.summary, undone: undoneRuns, success: (backfill.summary.success ?? 0) - undoneRuns,
+};
+const runsWith = (status) => totals[status] ?? 0;
 
 const readInterval = ([start, offset, length, shift]) =>
   (start == null ? {} : { start, offset, end: start + length, endOffset: offset + shift });
@@ -25,17 +35,25 @@ function readRows([inserted, updated, deleted]) {
   return { inserted, updated, deleted, changed };
 }
 
+// Assets that are ready together wait at the same time, so their waits do not add up.
+function longestWait(assets) {
+  const waits = assets.map(({ waited }) => waited).filter(isPresent);
+  return waits.length > 0 ? Math.max(...waits) : null;
+}
+
 function readRun([id, urgency, ...fields], index) {
   const interval = readInterval(fields.splice(0, 4));
   const [attempts, startedAt, duration] = fields.splice(0, 3);
   const rows = readRows(fields.splice(0, 3));
-  const [unchanged, walBytes, messageId, plain] = fields;
+  const [unchanged, walBytes, canBeUndone, ownWait, messageId, plain] = fields;
+  const detail = data.details[id];
   const [sqlstate, error, waitingOn] = data.messages[messageId] ?? [];
   const status = BY_URGENCY[urgency];
   const label = data.labels[id];
   return {
     id, index, status, ...interval, attempts, startedAt, duration, ...rows, unchanged, walBytes,
-    sqlstate, error, waitingOn, plain, detail: data.details[id],
+    canBeUndone: canBeUndone === 1, sqlstate, error, waitingOn, plain, detail,
+    waited: ownWait ?? longestWait(detail?.assets ?? []),
     lacksMessage: messageId > 0 && !data.messages[messageId],
     label, closes: label === "on_success" || label === "on_failure",
     firstId: id, lastId: id, size: 1, counts: { [status]: 1 },
@@ -47,7 +65,7 @@ const runsById = new Map(runs.map((run) => [run.id, run]));
 
 function readBucket(fields, index) {
   const interval = readInterval(fields.splice(0, 4));
-  const counts = Object.fromEntries(fields.splice(0, 5).map((n, i) => [BY_URGENCY[i], n]));
+  const counts = Object.fromEntries(fields.splice(0, 6).map((n, i) => [BY_URGENCY[i], n]));
   const [duration, inserted, updated, deleted, slowestId, firstId, lastId] = fields;
   return {
     index, status: BY_URGENCY.find((status) => counts[status] > 0), ...interval, duration,
@@ -93,8 +111,10 @@ function placeOf(run) {
   return nameOf(run) === plainName(run) ? "" : `: ${run.label}`;
 }
 
-const call = (name, ...rest) =>
-  `SELECT ${backfill.prefix}backfill_${name}(${[backfill.id, ...rest].join(", ")});`;
+const callOn = (id, name, ...rest) =>
+  `${backfill.prefix}backfill_${name}(${[id, ...rest.filter(isPresent)].join(", ")})`;
+const call = (name, ...rest) => `SELECT ${callOn(backfill.id, name, ...rest)};`;
+const changesOf = (run) => `SELECT * FROM ${callOn(backfill.id, "changes", run)};`;
 const query = (view, condition) =>
   `SELECT * FROM ${backfill.prefix}backfill_${view} WHERE backfill_id = ${backfill.id}` +
   `${condition ? ` AND ${condition}` : ""};`;

@@ -1,9 +1,12 @@
-// What is said of the backfill as a whole: header, notices, summary, failures and SQL.
+// What is said of the backfill as a whole: header, notices, summary and SQL.
 
 function splitFact() {
   const { ranges, split, timezone, over, keyColumns, estimatedRows, mayGrow } = backfill;
   if (byTime) return ["Ranges", ranges || "none", `${split}${DOT}${timezone}`];
-  if (backfill.kind === "undo") return ["Undoes", split.replace("undo of ", ""), "the latest run first"];
+  if (isUndo) {
+    const run = known(ownUndo?.run, (id) => `run ${id} of `);
+    return ["Undoes", [run, split.replace("undo of ", "")], "the latest run first"];
+  }
   if (over == null) return ["For each", split.replace("for each ", ""), "a run for each row"];
   const size = mayGrow ? `${DOT}about ${formatCount(estimatedRows, "row")}` : "";
   return ["Over", over, `by ${keyColumns.join(", ")}${size}`];
@@ -11,7 +14,9 @@ function splitFact() {
 
 function showHeader() {
   const { id, name, pipeline, status, totalRuns, timeLeft, finishedAt, duration } = backfill;
-  const title = name ?? pipeline ?? `Backfill ${id}`;
+  const { progressAt, sinceProgress } = backfill;
+  const title = name ?? pipeline ??
+    (isUndo ? backfill.split.replace("undo", "Undo") : `Backfill ${id}`);
   const aside = (text) => html("small", {}, text);
   const failed = html("small", { class: runsWith("failed") ? "alarm" : null },
     `${formatNumber(runsWith("failed"))} failed`);
@@ -21,13 +26,16 @@ function showHeader() {
   fill(byId("crumbs"), html("b", {}, `Backfill ${id}`), `${DOT}${backfill.kind}`,
     pipeline && `${DOT}pipeline ${pipeline}`);
   fill(byId("saved"), `As of ${formatTime(backfill.savedAt)}`, !byTime && ` ${backfill.timezone}`);
-  fill(byId("title"), html("h1", {}, title), badge(status));
+  fill(byId("title"), html("h1", {}, title), badge(status),
+    undoneRuns > 0 && badge("undone", backfill.undo.remaining > 0 ? "partly undone" : "undone"));
   fill(byId("facts"), definitions([
     [splitTerm, [splitValue, aside(splitAside)]],
     ["Runs", totalRuns > 0 ? [formatNumber(totalRuns), backfill.mayGrow && " so far", failed] : "none"],
     ["Created at", [formatTime(backfill.createdAt), aside(`by ${backfill.owner}`)]],
     ["Time left", finishedAt == null && [formatDuration(timeLeft),
       aside(timeLeft == null ? "no estimate" : `until about ${formatTime(backfill.eta)}`)]],
+    ["Last progress", finishedAt == null && (progressAt == null ? "none yet"
+      : [formatTime(progressAt), aside(`${formatDuration(Math.max(sinceProgress, 0))} earlier`)])],
     ["Finished at", finishedAt != null &&
       [formatTime(finishedAt), duration != null && aside(`after ${formatDuration(duration)}`)]],
   ]));
@@ -57,10 +65,20 @@ function leftOutNotice() {
     sqlBlock(query(view)));
 }
 
+// The values of waiting_code that last until somebody acts, and those of them that a resume ends.
+const NEEDS_RESUME = ["paused", "restored", "restarted"];
+const NEEDS_SOMEBODY =
+  [...NEEDS_RESUME, "max_failures", "stopped", "owner_dropped", "owner_login", "workers_off"];
+
+const waitingNotice = ({ waitingOn, waitingCode }) =>
+  notice(NEEDS_SOMEBODY.includes(waitingCode) ? "paused" : "queued", "Waiting on",
+    html("code", { class: "tag", title: "waiting_code" }, waitingCode), waitingOn,
+    NEEDS_RESUME.includes(waitingCode) && sqlBlock(call("resume")));
+
 function showNotices() {
   const more = backfill.warningCount - backfill.warnings.length;
   fill(byId("notices"),
-    backfill.waitingOn && notice("paused", "Waiting on", backfill.waitingOn),
+    backfill.waitingOn && waitingNotice(backfill),
     backfill.warnings.map((warning) => notice("warning", "Warning:", warning)),
     more > 0 && notice("warning", formatCount(more, "more warning"), "in backfill_status.warnings"),
     leftOutNotice());
@@ -71,10 +89,11 @@ function showNotices() {
 function progressParts() {
   const parts = (statuses, scale) =>
     statuses.filter(runsWith).map((status) => [status, scale * runsWith(status)]);
-  if (backfill.over == null) return parts(["success", "failed", "cancelled", "running", "queued"], 1);
+  const ended = ["success", "undone", "failed"];
+  if (backfill.over == null) return parts([...ended, "cancelled", "running", "queued"], 1);
   const done = backfill.percentDone;
   const rest = ["queued", "cancelled", "running"].find(runsWith) ?? "queued";
-  return [...parts(["success", "failed"], done / (runsWith("success") + runsWith("failed"))),
+  return [...parts(ended, done / sum(ended.map(runsWith))),
     ...(done < 100 ? [[rest, 100 - done]] : [])];
 }
 
@@ -95,6 +114,8 @@ function optionList() {
     ["Order", byTime && (options.newestFirst ? "newest first" : "oldest first")],
     ["Depends on past", options.dependsOnPast && "yes"],
     ["Retries", formatNumber(options.retries)],
+    ["Keep undo", duration(backfill.undo?.keptFor)],
+    ["On conflict", ownUndo?.onConflict],
     ["Timeout", duration(options.timeout)],
     ["Max failures", options.maxFailures],
     ["Sleep", duration(options.sleep)],
@@ -104,48 +125,31 @@ function optionList() {
   ]);
 }
 
+// Until all is done there is one percentage. It is rounded down, and may go by rows or count
+// on_success, so a share of the runs beside it would seem to contradict it.
 function showSummary() {
   const group = (title, list) => html("div", {}, html("h3", {}, title), html("dl", {}, list));
   const count = (status) =>
     html("li", { class: runsWith(status) ? null : "zero" }, icon(status), html("span", {}, status),
       html("b", {}, formatNumber(runsWith(status))),
-      !backfill.mayGrow && html("small", {}, formatPercent(runsWith(status), backfill.totalRuns)));
+      backfill.percentDone === 100 &&
+        html("small", {}, formatPercent(runsWith(status), backfill.totalRuns)));
+  const statuses = STATUSES.filter((status) => status !== "undone" || undoneRuns > 0);
 
   fill(byId("summary"),
     html("div", {}, html("h2", {}, "Summary"),
       html("p", { class: "done" }, html("b", {}, `${backfill.percentDone}%`), " done"),
       backfill.totalRuns > 0 &&
-        [progressBar(), html("ul", { class: "counts" }, STATUSES.map(count))],
+        [progressBar(), html("ul", { class: "counts" }, statuses.map(count))],
       backfill.mayGrow && html("p", { class: "caption" }, "Keys not yet in a batch count as one run.")),
-    backfill.totalRuns > 0 && group("Rows", definitions(
+    backfill.inserted != null && group("Rows", definitions(
       ROW_COUNTS.map((name) => [name, formatNumber(backfill[name.toLowerCase()])]))),
     group("Options", optionList()));
 }
 
-function failureGroup(failure) {
-  const first = runsById.get(failure.firstRun);
-  const several = failure.runs > 1 && `${formatCount(failure.runs, "run")}, starting with `;
-  return html("li", {}, errorLine(failure),
-    html("p", { class: "caption" }, several,
-      first ? [runLink(first.id), placeOf(first)] : `run ${failure.firstRun}`),
-    sqlBlock(failure.retry));
-}
-
-function showFailures() {
-  const others = runsWith("failed") - sum(backfill.failures.map((failure) => failure.runs));
-  const section = byId("failures");
-  section.hidden = backfill.failures.length === 0;
-  fill(section,
-    html("div", { class: "card-head" }, html("h2", {}, "Failures"),
-      html("span", { class: "caption" }, "by error, with the SQL that retries them")),
-    html("ul", {}, backfill.failures.map(failureGroup), others > 0 && html("li", {},
-      html("p", {}, `${formatCount(others, "run")} with other errors`),
-      html("p", { class: "caption" }, "This retries everything that did not succeed."),
-      sqlBlock(call("retry")))));
-}
-
 function showStatements() {
   const { count, listed } = backfill.statements;
+  byId("statements").hidden = isUndo;
   const extra = (sql, label) => sql && sqlBlock(sql.trim(), label);
   const asset = ({ asset, excluded, statement, checks }) =>
     html("details", { open: count === 1 ? "" : null },

@@ -1,4 +1,4 @@
-// What the timeline and the charts share: their ticks, the pointer and the keys.
+// What the timeline and the charts share: their ticks, their tooltips, the pointer and the keys.
 
 // Room on the left for the charts' scales. The timeline leaves it too, so that all three line up.
 const GUTTER = 48;
@@ -8,7 +8,8 @@ function labelTicks(cellWidth, inColumn) {
   // In pixels, and generous. A character outside ASCII may be twice as wide.
   const widest = (name) =>
     Math.max(...cells.map((cell) => 7 * name(cell).replace(/[^ -~]/g, "xx").length + 12));
-  const name = widest(nameOf) <= Math.min(220, (cells.length * cellWidth) / 2) ? nameOf : plainName;
+  const label = (cell) => (isUndo ? nameOf(cell).replace(/^undo of | \(run \d+\)$/g, "") : nameOf(cell));
+  const name = widest(label) <= Math.min(220, (cells.length * cellWidth) / 2) ? label : plainName;
   const room = widest(name) / cellWidth;
   const stride = Math.ceil(room / inColumn) * inColumn;
   return cells.filter(({ index }) => index % stride === 0 && index + room <= cells.length)
@@ -31,22 +32,42 @@ function describeCells(first, last = first) {
     `${formatStart(first)} \u2192 ${formatEnd(hasInterval(last) ? last : timedCells.at(-1))}`);
 }
 
+function describeCell(cell) {
+  const counts = STATUSES.filter((status) => cell.counts[status] > 0).map((status) =>
+    html("span", { class: "badge" }, icon(status),
+      bucketed ? `${formatNumber(cell.counts[status])} ${status}` : status));
+  const figures = [
+    !bucketed && nameOf(cell) !== plainName(cell) && plainName(cell),
+    cell.duration != null && `${bucketed ? "up to " : ""}${formatDuration(cell.duration)}`,
+    cell.changed != null && `${formatCount(cell.changed, "row")} changed`,
+  ];
+  return [describeCells(cell), html("p", {}, counts),
+    html("p", { class: "caption" }, figures.filter(Boolean).join(DOT)),
+    cell.error && errorLine(cell)];
+}
+
 // Makes an element a plot. draw(width) returns its picture and says what is where:
 //   count, stride    how many items there are, and how many lie between two neighbouring columns
 //   at(x, y)         the item under the pointer, if any
-//   box(i), describe(i), failed(i), run(i)
+//   itemOf(cell)     the item that shows a cell
+//   box(i), describe(i), run(i)
 function makePlot(element, draw, openRun) {
   const cursor = svg("rect", { class: "cursor", rx: 2, visibility: "hidden" });
+  const failures = cells.filter((cell) => cell.status === "failed");
   let plot;
   let current = 0;
+  // The cell that F has gone to. An item may hold several, and by itself stand for another.
+  let failure = null;
 
-  function point(item) {
+  function point(item, failed = null) {
     cursor.setAttribute("visibility", item == null ? "hidden" : "visible");
     byId("tooltip").hidden = item == null;
     if (item == null) return;
     current = Math.max(0, Math.min(item, plot.count - 1));
+    failure = failed;
     build(cursor, plot.box(current), []);
-    showTooltip(plot.describe(current), plot.box(current), element.getBoundingClientRect());
+    showTooltip(failure ? describeCell(failure) : plot.describe(current), plot.box(current),
+      element.getBoundingClientRect());
   }
 
   function under(event) {
@@ -54,14 +75,15 @@ function makePlot(element, draw, openRun) {
     return plot.at(event.clientX - left, event.clientY - top);
   }
 
-  function open(item) {
+  function open(run) {
     point(null);
-    if (item != null) openRun(plot.run(item));
+    if (run) openRun(run);
   }
 
   function nextFailure() {
-    const order = Array.from({ length: plot.count }, (_, i) => (current + 1 + i) % plot.count);
-    return order.find(plot.failed) ?? current;
+    const next = failures.find((cell) =>
+      (failure ? cell.index > failure.index : plot.itemOf(cell) >= current)) ?? failures[0];
+    if (next) point(plot.itemOf(next), next);
   }
 
   const keys = {
@@ -71,9 +93,9 @@ function makePlot(element, draw, openRun) {
     ArrowDown: () => point(current + 1),
     Home: () => point(0),
     End: () => point(plot.count),
-    f: () => point(nextFailure()),
+    f: nextFailure,
     Escape: () => point(null),
-    Enter: () => open(current),
+    Enter: () => open(failure ? urgentRun(failure) : plot.run(current)),
   };
 
   function press(event) {
@@ -86,8 +108,9 @@ function makePlot(element, draw, openRun) {
   build(element, {
     tabindex: 0, role: "application", "aria-describedby": "plot-keys", keydown: press,
     pointermove: (event) => point(under(event)), pointerleave: () => point(null),
-    click: (event) => open(under(event)), blur: () => point(null),
-    focus: () => element.matches(":focus-visible") && point(current),
+    click: (event) => open(known(under(event), plot.run)), blur: () => point(null),
+    focus: () => element.matches(":focus-visible") &&
+      point(failure ? plot.itemOf(failure) : current, failure),
   }, []);
 
   return function redraw() {

@@ -55,10 +55,10 @@ function largeCell(grid, cell) {
     glyphAt(box, cell.status, Math.min(grid.size / 17, 1.5)));
 }
 
-// Too small for glyphs, cells differ in shape: queued is a dot, cancelled a dash, and failed
-// leaves no gap.
+// Too small for glyphs, cells differ in shape: queued is a dot, cancelled a dash, undone a
+// stroke, and failed leaves no gap.
 function smallCells(grid, status) {
-  const scales = { queued: [0.55, 0.55], cancelled: [1, 0.4], failed: [1.3, 1.3] };
+  const scales = { queued: [0.55, 0.55], cancelled: [1, 0.4], undone: [0.6, 1], failed: [1.3, 1.3] };
   const [across, down] = scales[status] ?? [1, 1];
   const shapes = cells.filter((cell) => cell.status === status).map((cell) => {
     const box = cellBox(grid, cell.index);
@@ -88,20 +88,6 @@ const marker = ({ x, y, cell }) =>
   svg("g", { class: `marker ${cell.status}` }, svg("circle", { cx: x, cy: y, r: 6.5 }),
     glyphAt({ x, y, width: 0, height: 0 }, cell.status, 0.75));
 
-function describeCell(cell) {
-  const counts = STATUSES.filter((status) => cell.counts[status] > 0).map((status) =>
-    html("span", { class: "badge" }, icon(status),
-      bucketed ? `${formatNumber(cell.counts[status])} ${status}` : status));
-  const figures = [
-    !bucketed && nameOf(cell) !== plainName(cell) && plainName(cell),
-    cell.duration != null && `${bucketed ? "up to " : ""}${formatDuration(cell.duration)}`,
-    cell.changed != null && `${formatCount(cell.changed, "row")} changed`,
-  ];
-  return [describeCells(cell), html("p", {}, counts),
-    html("p", { class: "caption" }, figures.filter(Boolean).join(DOT)),
-    cell.error && errorLine(cell)];
-}
-
 const weekdayLabels = ({ lead, pitchY }) =>
   lead != null && pitchY >= 7 && svg("g", { class: "scale" }, [0, 2, 4, 6].map((row) =>
     svg("text", { x: GUTTER - 8, y: (row + 0.5) * pitchY + 3 }, WEEKDAYS[(row + 1) % 7])));
@@ -127,7 +113,8 @@ function drawTimeline(width) {
   }
 
   const each = bucketed ? formatCount(cells[0].size, "run") : "a run";
-  fill(byId("timeline-caption"), `each cell is ${each}${rows > 1 ? `, ${rows} to a column` : ""}`);
+  fill(byId("timeline-caption"), `each cell is ${each}${rows > 1 ? `, ${rows} to a column` : ""}`,
+    backfill.mayGrow && ", and more batches will be drawn");
   return {
     picture: [
       large ? cells.map((cell) => largeCell(grid, cell))
@@ -137,7 +124,7 @@ function drawTimeline(width) {
     ],
     height: rows * pitchY + AXIS_HEIGHT, count: cells.length, stride: rows, at, box,
     describe: (i) => describeCell(cells[i]),
-    failed: (i) => cells[i].status === "failed", run: (i) => urgentRun(cells[i]),
+    itemOf: (cell) => cell.index, run: (i) => urgentRun(cells[i]),
   };
 }
 

@@ -25,12 +25,14 @@ function roundUp(value, unit = 1) {
 const durationChart = {
   id: "duration",
   each: "the slowest",
+  hasBars: cells.some((cell) => cell.duration > 0),
   ceiling: (most) => roundUp(Math.max(most, 0.001), [DAY, HOUR, 60].find((n) => most > n)),
   label: (seconds) => (seconds < 60 ? formatDuration(seconds)
     : seconds < 2 * HOUR ? `${seconds / 60} min` : `${seconds / HOUR} h`),
   parts(group) {
     const run = this.run(group);
-    return [[run.status === "success" ? "duration" : run.status, run.duration ?? 0]];
+    return [[["success", "undone"].includes(run.status) ? "duration" : run.status,
+      run.duration ?? 0]];
   },
   run: (group) => slowestRun(greatest(group, "duration")),
   describe(group) {
@@ -44,6 +46,7 @@ const durationChart = {
 const rowsChart = {
   id: "rows",
   each: "the total",
+  hasBars: cells.some((cell) => cell.changed > 0),
   ceiling: (most) => (most > 2 && most <= 4 ? 4 : roundUp(Math.max(most, 2))),
   label: (rows) => shortNumber.format(rows),
   parts: (group) => ACTIONS.map((action) => [action, sum(group.map((cell) => cell[action] ?? 0))]),
@@ -90,8 +93,8 @@ function drawChart(chart, width) {
   const bottom = CHART_TOP + CHART_HEIGHT;
   const runsInBar = size * cells[0].size;
 
-  fill(byId(`${chart.id}-caption`), most === 0 ? "none"
-    : runsInBar > 1 && `each bar is ${chart.each} of ${formatNumber(runsInBar)} runs`);
+  fill(byId(`${chart.id}-caption`),
+    runsInBar > 1 && `each bar is ${chart.each} of ${formatNumber(runsInBar)} runs`);
   return {
     picture: [chartScale(chart, ceiling, width), chartBars(stacks, ceiling, pitch),
       axis(findTicks(pitch / size), (index) => GUTTER + (index / size) * pitch, bottom, width)],
@@ -99,7 +102,7 @@ function drawChart(chart, width) {
     at: (x) => (x >= GUTTER && x < width ? Math.floor((x - GUTTER) / pitch) : null),
     box: (i) => ({ x: GUTTER + i * pitch, y: CHART_TOP, width: pitch, height: CHART_HEIGHT }),
     describe: (i) => [describeCells(groups[i][0], groups[i].at(-1)), chart.describe(groups[i])],
-    failed: (i) => groups[i].some((cell) => cell.status === "failed"),
+    itemOf: (cell) => Math.floor(cell.index / size),
     run: (i) => chart.run(groups[i]),
   };
 }

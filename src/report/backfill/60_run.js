@@ -9,10 +9,11 @@ function detailOf(run) {
   if (!run.plain) return run.detail;
   const excluded = backfill.statements.listed[0]?.excluded;
   const asset = run.closes ? run.label : "main";
+  const status = run.status === "undone" ? "success" : run.status;
   return {
     assets: run.closes ? null
-      : [{ ...run, asset, status: excluded ? "skipped" : run.status, waitingOn: null }],
-    attempts: run.attempts > 0 ? [{ ...run, asset, attempt: 1, error: null }] : [],
+      : [{ ...run, asset, status: excluded ? "skipped" : status, waitingOn: null }],
+    attempts: run.attempts > 0 ? [{ ...run, asset, status, attempt: 1, error: null }] : [],
   };
 }
 
@@ -35,7 +36,8 @@ function assetTable(assets) {
   const counts = ROW_COUNTS.map((name) =>
     [name, "number roomy", (asset) => formatNumber(asset[name.toLowerCase()])]);
   return smallTable("assets",
-    [["Asset", "name", (asset) => asset.asset], STATUS_COLUMN, DURATION_COLUMN, ...counts],
+    [["Asset", "name", (asset) => asset.asset], STATUS_COLUMN,
+      ["Waited", "number", (asset) => formatDuration(asset.waited)], DURATION_COLUMN, ...counts],
     [...assets].sort((a, b) => positionOf(a) - positionOf(b)),
     (asset) => asset.waitingOn && `Waiting on ${asset.waitingOn}`);
 }
@@ -49,13 +51,21 @@ function attemptTable(attempts) {
   ], attempts, explain);
 }
 
-function runActions({ id, status }) {
+// Only what would be accepted now. Marking or repeating a run of an undo would put nothing back.
+function runActions({ id, status, canBeUndone }) {
   const unfinished = status === "queued" || status === "running";
+  const succeeded = status === "success" || status === "undone";
+  const undoState = backfill.undo?.state;
+  const mayMark = mayRestart && !isUndo;
   return [
-    !unfinished && sqlBlock(call("retry", id), status === "success" ? "Run again" : "Retry"),
-    unfinished && sqlBlock(call("cancel", id), "Cancel"),
-    status !== "success" && sqlBlock(call("mark", "'success'", id), "Mark success"),
-    status !== "failed" && sqlBlock(call("mark", "'failed'", id), "Mark failed"),
+    (canBeUndone || status === "undone") && undoState !== "expired" &&
+      sqlBlock(changesOf(id), "See the rows"),
+    canBeUndone && undoState === "possible" && sqlBlock(call("undo", id), "Undo"),
+    mayRestart && !unfinished && !(isUndo && succeeded) &&
+      sqlBlock(call("retry", id), succeeded ? "Run again" : "Retry"),
+    mayRestart && unfinished && sqlBlock(call("cancel", id), "Cancel"),
+    mayMark && !succeeded && sqlBlock(call("mark", "'success'", id), "Mark success"),
+    mayMark && status !== "failed" && sqlBlock(call("mark", "'failed'", id), "Mark failed"),
   ];
 }
 
@@ -70,6 +80,7 @@ function runDetail(run) {
     html("dl", { class: "figures" }, definitions([
       hasInterval(run) ? ["Interval end", formatEnd(run)] : [LABEL_HEADING, !run.closes && run.label],
       ["Started at", known(run.startedAt, formatTime)],
+      [backfill.pipeline ? "Longest wait" : "Waited", known(run.waited, formatDuration)],
       ["Rows changed", known(run.changed, formatNumber)], ["WAL", known(run.walBytes, formatBytes)],
       ["Waiting on", run.waitingOn],
     ])),

@@ -3,9 +3,11 @@
 function showPlots() {
   byId("graphs").hidden = cells.length === 0;
   if (cells.length === 0) return;
+  const charts = [durationChart, rowsChart];
+  for (const { id, hasBars } of charts) byId(id).parentElement.hidden = !hasBars;
   const plots = [
     makePlot(byId("timeline"), drawTimeline, openRun),
-    ...[durationChart, rowsChart].map((chart) =>
+    ...charts.filter((chart) => chart.hasBars).map((chart) =>
       makePlot(byId(chart.id), (width) => drawChart(chart, width), openRun)),
   ];
   let drawnAt;
@@ -20,28 +22,13 @@ function showPlots() {
   new ResizeObserver(() => requestAnimationFrame(redraw)).observe(byId("graphs"));
 }
 
-function openRunAt(hash) {
-  const run = runsById.get(Number(hash.match(/^#run-(\d+)$/)?.[1]));
-  if (run) openRun(run);
-  return run;
-}
-
-// An address that ends in #run-42 opens that run, and so does a link to it, every time.
-function followLinks() {
-  addEventListener("hashchange", () => openRunAt(location.hash));
-  addEventListener("click", (event) => {
-    if (openRunAt(event.target.closest("a")?.hash ?? "")) event.preventDefault();
-  });
-  openRunAt(location.hash);
-}
-
 offerThemes();
 showHeader();
 showNotices();
 showSummary();
 showFailures();
-setUpTable();
-showTable();
+showUndo();
 showStatements();
 showPlots();
-followLinks();
+offerFinding();
+startTable();

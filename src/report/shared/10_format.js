@@ -55,7 +55,9 @@ function formatTime(time, unit = 1) {
   return `${date} ${clock.slice(0, unit >= 60 ? 5 : unit >= 1 ? 8 : 12)}`;
 }
 
+// What follows a time to give its zone. A bare "-04:00" would read as the end of a span.
 function formatOffset(minutes) {
   const size = Math.abs(minutes);
-  return `${minutes < 0 ? "-" : "+"}${twoDigits(Math.floor(size / 60))}:${twoDigits(size % 60)}`;
+  const rest = size % 60 ? `:${twoDigits(size % 60)}` : "";
+  return ` (UTC${minutes < 0 ? "-" : "+"}${Math.floor(size / 60)}${rest})`;
 }

@@ -35,6 +35,7 @@ const GLYPHS = {
   unknown: "m-2.2-1.8a2.2 2.2 0 1 1 2.2 2.2v0.4m0 3v0.1",
   skipped: "m-3.4-2.8l2.8 2.8l-2.8 2.8m4.4-5.6l2.8 2.8l-2.8 2.8",
   upstream_failed: "m0 3.4v-6.6m-2.8 2.8l2.8-2.8l2.8 2.8",
+  undone: "m-1.4-3.6l-2.2 2.2l2.2 2.2m-2.2-2.2h4.6a2.4 2.4 0 0 1 0 4.8h-1.6",
   warning: "m0-3.6v4.2m0 3v0.1",
 };
 
@@ -42,7 +43,8 @@ const icon = (status) =>
   svg("svg", { class: `icon ${status}`, viewBox: "-8 -8 16 16", "aria-hidden": "true" },
     svg("circle", { r: 8 }), svg("path", { class: "glyph", d: `M0 0${GLYPHS[status] ?? ""}` }));
 
-const badge = (status) => html("span", { class: `badge ${status}` }, icon(status), status);
+const badge = (status, text = status) =>
+  html("span", { class: `badge ${status}` }, icon(status), text);
 
 // Pairs without a value are left out.
 const definitions = (pairs) =>

@@ -67,7 +67,7 @@ def finished_backfills(rig: Rig) -> Iterator[Result]:
         dbs = many_db, few_db
         for db, backfills in zip(dbs, counts):
             past.schedule(db)
-            past.repeat_first_backfill(db, backfills)
+            past.repeat_backfills(db, backfills)
             db.run("VACUUM ANALYZE")
             latest = [row[0] for row in db.rows(LATEST_TEN)]
             expect(latest, [backfills - n for n in range(10)], "the latest ten")

@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Callable, Iterator
 
 from bench import (
-    gentle, healing, history, keys, neighbours, rollups, sales, scaling, tracking, turns, waiting,
-    writers,
+    gentle, healing, history, keys, monitoring, neighbours, rollups, sales, scaling, tracking,
+    turns, waiting, writers,
 )
 from bench.results import HEADER, Result
 from bench.rig import QUICK, Rig, Sizes, Unavailable
@@ -39,6 +39,7 @@ CASES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "pipeline": history.small_pipeline,
     "assets": history.many_assets,
     "history": history.finished_backfills,
+    "health": monitoring.many_pipelines,
     "coverage": history.coverage_in_pieces,
     "heal": healing.corrected_days,
     "tick": healing.idle_tick,

@@ -9,7 +9,7 @@ START = datetime(2020, 1, 1)
 HOUR = timedelta(hours=1)
 NOTHING = "SELECT :interval_start"
 
-# What a copy of the first backfill, numbered n, changes in each table that has rows of it.
+# What a copy of a backfill, numbered n, changes in each table that has rows of it.
 _COPIES = {
     "backfill": """, 'created_at', original.created_at + n * interval '1 us',
         'ranges', multirange(tstzrange(lower(ranges) - n * interval '1 day',
@@ -33,8 +33,8 @@ def schedule(db: Database) -> None:
     wait_until_idle(db)
 
 
-def repeat_first_backfill(db: Database, last_id: int) -> None:
-    """Copy the backfill that schedule() left, which is quicker than to run thousands."""
+def repeat_backfills(db: Database, last_id: int, originals: int = 1) -> None:
+    """Copy the first backfills in turn, which is quicker than to run thousands. Each has one run."""
     first_id = db.value("SELECT max(backfill_id) + 1 FROM backfill_catalog.backfill")
     for table, changes in _COPIES.items():
         db.run(f"""
@@ -43,9 +43,23 @@ def repeat_first_backfill(db: Database, last_id: int) -> None:
             FROM backfill_catalog.{table} original, generate_series({first_id}, {last_id}) n,
                  jsonb_populate_record(
                      original, jsonb_build_object('backfill_id', n {changes})) copy
-            WHERE original.backfill_id = 1""")
+            WHERE original.backfill_id = (n - 1) % {originals} + 1""")
     for sequence in "backfill_id_seq", "run_id_seq":
         db.run(f"SELECT setval('backfill_catalog.{sequence}', {last_id})")
+
+
+def scheduled_pipelines(db: Database, pipelines: int, days: int) -> None:
+    """Daily pipelines of three assets, each with a backfill for every one of its last days."""
+    for n in range(pipelines):
+        chain_of_assets(db, f"p{n}", 3, "daily")
+        db.run("SELECT backfill_schedule(%s, current_date - 1)", f"p{n}")
+    db.run("SELECT backfill_tick()")
+    wait_until_idle(db)
+    repeat_backfills(db, pipelines * days, pipelines)
+    db.run("""SELECT backfill_catalog.record_coverage(dataset_id, multirange(
+                  tstzrange(current_date - %s::int, current_date)), 'covered')
+              FROM backfill_catalog.dataset""", days)
+    db.run("SELECT backfill_catalog.compact_coverage()")
 
 
 def pieces_of_coverage(db: Database, pieces: int) -> None:
@@ -63,9 +77,9 @@ def pieces_of_coverage(db: Database, pieces: int) -> None:
     db.run("VACUUM backfill_catalog.coverage")
 
 
-def chain_of_assets(db: Database, pipeline: str, assets: int) -> None:
-    """An hourly pipeline whose assets, a1 and so on, each depend on the one before."""
-    db.run("SELECT backfill_define_pipeline(%s, schedule => 'hourly')", pipeline)
+def chain_of_assets(db: Database, pipeline: str, assets: int, every: str = "hourly") -> None:
+    """A pipeline whose assets, a1 and so on, each depend on the one before."""
+    db.run("SELECT backfill_define_pipeline(%s, schedule => %s)", pipeline, every)
     db.run(
         """SELECT backfill_define_asset(%s, 'a' || n, %s,
                       depends_on => CASE WHEN n > 1 THEN ARRAY['a' || n - 1] END)

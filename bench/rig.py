@@ -32,6 +32,8 @@ class Sizes:
     polled: int = 200
     waiting_seconds: int = 4
     finished: int = 43_200
+    pipelines: int = 200
+    monitored: int = 50_000
     pieces: int = 10_000
     assets: int = 200
     keyed_rows: int = 5_000_000
@@ -43,7 +45,7 @@ QUICK = Sizes(
     days=40, rows_a_day=1_000, hours=96, partitions=12, idle_runs=200, many_runs=2_000,
     large_interval=20_000, pgbench_seconds=1, pipeline_runs=20, held=12, polled=6,
     waiting_seconds=1, finished=200, pieces=100, assets=20, keyed_rows=300_000,
-    gentle_seconds=1, wide_rows=1_000, commits=4_000,
+    gentle_seconds=1, wide_rows=1_000, commits=4_000, pipelines=5, monitored=100,
 )
 
 

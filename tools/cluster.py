@@ -50,7 +50,7 @@ def exit_on_signals() -> None:
         signal.signal(number, signal.default_int_handler)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
@@ -70,7 +70,7 @@ class Server:
         self.logfile.touch()
         alarms.watch(self.logfile)
         self.host = str(self.directory)
-        self.port = _free_port()
+        self.port = free_port()
         self.starts = 0
         self.settings: dict[str, Setting] = {}
         self._process: subprocess.Popen[bytes] | None = None

@@ -35,8 +35,8 @@ def test_a_case_prints_rows_of_the_table_and_fails_on_wrong_rows(rig, capsys, mo
     assert "WrongResult" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("case", ["heal", "tick"])
-def test_the_cases_of_healing_pass_their_own_checks(rig, case):
+@pytest.mark.parametrize("case", ["heal", "tick", "health"])
+def test_the_cases_of_pipelines_pass_their_own_checks(rig, case):
     assert main.run_case(rig, case)
 
 

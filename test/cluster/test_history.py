@@ -86,7 +86,7 @@ def test_calls_and_views_read_as_little_after_thousands_of_backfills(db, analyse
     past.schedule(db)
     pages = []
     for backfills in FEW, MANY:
-        past.repeat_first_backfill(db, backfills)
+        past.repeat_backfills(db, backfills)
         if analysed:
             # Once old backfills have been purged, the table is in no useful order.
             db.run("""CREATE INDEX shuffled ON backfill_catalog.backfill (hashint8(backfill_id));
@@ -131,7 +131,7 @@ def test_a_backfill_that_is_newer_than_the_statistics_is_read_in_linear_time(db,
 
 def test_running_reads_neither_finished_backfills_nor_those_that_failed_part_way(db):
     past.schedule(db)
-    past.repeat_first_backfill(db, MANY)
+    past.repeat_backfills(db, MANY)
     # A backfill that stops with runs still queued keeps its row in activation.
     db.run("""UPDATE backfill_catalog.backfill SET state = 'failed' WHERE backfill_id % 2 = 0;
               INSERT INTO backfill_catalog.activation

@@ -43,6 +43,7 @@ VIEWS = """
 TICKING = {
     "eta": "eta IS NULL",
     "time_left": "time_left IS NULL",
+    "lag": "lag IS NULL",
     "duration": "CASE status WHEN 'running' THEN duration * 0 ELSE duration END",
 }
 

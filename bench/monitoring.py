@@ -31,7 +31,8 @@ def many_pipelines(rig: Rig) -> Iterator[Result]:
             expect(well, pipelines, "pipelines that are ok")
 
         for work, query in QUERIES.items():
-            many, few = map(median, sample(rig.repeat or 15, *(timer(db, query) for db in dbs)))
+            samples = sample(rig.repeat or 15, *(timer(db, query) for db in dbs))
+            many, few = (median(times) for times in samples)
             verdicts = [at_most(GROWTH, "time", many, few)]
             if query == OVERVIEW:
                 page = many_db.value(OVERVIEW)

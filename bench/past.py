@@ -34,7 +34,7 @@ def schedule(db: Database) -> None:
 
 
 def repeat_backfills(db: Database, last_id: int, originals: int = 1) -> None:
-    """Copy the first backfills in turn, which is quicker than to run thousands. Each has one run."""
+    """Copy the first backfills, of one run each, which is quicker than to run thousands."""
     first_id = db.value("SELECT max(backfill_id) + 1 FROM backfill_catalog.backfill")
     for table, changes in _COPIES.items():
         db.run(f"""

@@ -28,7 +28,7 @@ def use_everything(db):
     db.run("CREATE TABLE counted AS SELECT id, 0 AS n FROM generate_series(1, 100) id;"
            "ALTER TABLE counted ADD PRIMARY KEY (id)")
     run(db, "UPDATE counted SET n = n + 1", over="counted", batch_size=30, gentle=True)
-    run(db, "SELECT 1 / :n", for_each="SELECT generate_series(0, 2) AS n", on_failure="SELECT :error")
+    run(db, "SELECT 1 / :n", for_each="SELECT generate_series(0, 2) n", on_failure="SELECT :error")
     run(db, "SELECT :date", dates="{2025-03-01,2025-03-09}")
     call(db, "schedule", "shop")
     shop.correct(db, 3)

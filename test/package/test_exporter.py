@@ -104,8 +104,8 @@ def test_failures_and_a_stopped_tick_are_seen(db, scrape, tmp_path):
     assert_alerts(tmp_path, [well, failing], *failures)
 
     # Ten minutes pass without a tick.
-    db.run("""UPDATE backfill_catalog.schedule_activation SET ticked_at = ticked_at - '10 min'::interval;
-              UPDATE backfill_catalog.pipeline SET scheduled_at = scheduled_at - '10 min'::interval""")
+    for table, column in ("schedule_activation", "ticked_at"), ("pipeline", "scheduled_at"):
+        db.run(f"UPDATE backfill_catalog.{table} SET {column} = {column} - interval '10 min'")
     stopped = scrape()
     assert values(stopped, "pipeline_late") == {"a": 1, "b": 1, "c": 1}
     assert_alerts(tmp_path, [failing, stopped], ("TickStopped", ""), *failures)

@@ -23,3 +23,12 @@ END;
 
 COMMENT ON FUNCTION @extschema@.backfill_report_html IS
     'A backfill as one self-contained web page, which "psql -At -o report.html" saves.';
+
+CREATE OR REPLACE FUNCTION @extschema@.backfill_overview_html() RETURNS text
+    LANGUAGE sql STABLE SET jit = off
+BEGIN ATOMIC
+    SELECT backfill_catalog.overview_page(backfill_catalog.overview_data());
+END;
+
+COMMENT ON FUNCTION @extschema@.backfill_overview_html IS
+    'The pipelines and the latest backfills as one self-contained web page, which "psql -At -o overview.html" saves.';

@@ -21,6 +21,7 @@ PG_FUNCTION_INFO_V1(backfill_report_ranges);
 PG_FUNCTION_INFO_V1(backfill_report_wrap);
 PG_FUNCTION_INFO_V1(backfill_report_bytes);
 PG_FUNCTION_INFO_V1(backfill_report_page);
+PG_FUNCTION_INFO_V1(backfill_overview_page);
 
 Datum
 backfill_clip(PG_FUNCTION_ARGS)
@@ -64,4 +65,10 @@ Datum
 backfill_report_page(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(page_of_backfill(text_argument(fcinfo, 0))));
+}
+
+Datum
+backfill_overview_page(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(page_of_overview(text_argument(fcinfo, 0))));
 }

@@ -23,6 +23,9 @@
 static const char backfill_template[] = {
 #include "report/backfill.html.inc"
 };
+static const char overview_template[] = {
+#include "report/overview.html.inc"
+};
 
 static void
 append_escape(StringInfo out, pg_wchar code)
@@ -77,4 +80,10 @@ char *
 page_of_backfill(const char *json)
 {
 	return fill_template(backfill_template, json);
+}
+
+char *
+page_of_overview(const char *json)
+{
+	return fill_template(overview_template, json);
 }

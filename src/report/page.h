@@ -7,5 +7,6 @@
 
 extern char *page_escape_json(const char *json);
 extern char *page_of_backfill(const char *json);
+extern char *page_of_overview(const char *json);
 
 #endif

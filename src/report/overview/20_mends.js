@@ -1,0 +1,131 @@
+// The SQL that mends a selection: some rows and some columns of a pipeline's grid.
+
+const MOST_STATEMENTS = 3;
+const MOST_LISTED = 6;
+
+// With a backslash, only an escape string means the same under any standard_conforming_strings.
+const literal = (text) =>
+  `${text.includes("\\") ? "E" : ""}'${text.replace(/['\\]/g, "$&$&")}'`;
+
+const invoke = (name, ...list) =>
+  `${about.prefix}backfill_${name}(${list.filter(isPresent).join(", ")})`;
+
+function instant(time, offset) {
+  const clock = (seconds) => formatTime(seconds).replace(/:00$/, "");
+  const zone = clock(Math.abs(offset)).slice(11).replace(/:00$/, "");
+  return `${clock(time)}${offset < 0 ? "-" : "+"}${zone}`;
+}
+
+// Neighbouring columns are joined, and each stretch is given by its first and its last.
+function stretchesOf(columns) {
+  const stretches = [];
+  for (const column of columns) {
+    if (stretches.at(-1)?.[1].index === column.index - 1) stretches.at(-1)[1] = column;
+    else stretches.push([column, column]);
+  }
+  return stretches;
+}
+
+const instantsOf = ([first, last]) =>
+  [instant(first.start, first.offset), instant(last.end, last.endOffset)];
+
+const boundsOf = (grid, [first, last]) => (grid.timeUnit === DAY
+  ? [first.start, last.end - DAY].map((time) => formatTime(time, DAY))
+  : instantsOf([first, last])).map(literal).join(", ");
+
+const multirangeOf = (columns) =>
+  `'{${stretchesOf(columns).map((stretch) => `[${instantsOf(stretch).join(", ")})`).join(", ")}}'`;
+
+// The arguments of backfill_create that stand for just these columns.
+function timeOf(grid, columns) {
+  const stretches = stretchesOf(columns);
+  if (stretches.length === 1) return boundsOf(grid, stretches[0]);
+  if (grid.isExact && grid.timeUnit === DAY && columns.length <= MOST_LISTED) {
+    return `dates => '{${columns.map(({ start }) => formatTime(start, DAY)).join(", ")}}'`;
+  }
+  return `ranges => ${multirangeOf(columns)}`;
+}
+
+const namesOf = (pipeline, rows) =>
+  rows.length < pipeline.assets.length &&
+  `ARRAY[${rows.map((row) => literal(pipeline.assets[row].name)).join(", ")}]`;
+
+function creation({ pipeline, grid, rows, columns }, reprocess) {
+  const names = namesOf(pipeline, rows);
+  const where = `${literal(pipeline.name)}, ${timeOf(grid, columns)}`;
+  const what = [names && `assets => ${names}`, reprocess && `reprocess => '${reprocess}'`]
+    .filter(isPresent).join(", ");
+  const separator = where.length + what.length > 90 ? ",\n    " : ", ";
+  return `SELECT ${invoke("create", what ? where + separator + what : where)};`;
+}
+
+// What loadGaps() does, worked out by the server: for long lists, and for columns of several intervals.
+function gapsQuery({ pipeline, grid, rows, columns }) {
+  const name = literal(pipeline.name);
+  const names = namesOf(pipeline, rows);
+  const bounds = boundsOf(grid, [columns[0], columns.at(-1)]);
+  return [
+    `SELECT ${invoke("create", name, "ranges => range_agg(span)", "assets => assets")}`,
+    "FROM (SELECT span, array_agg(DISTINCT asset) AS assets",
+    `      FROM ${invoke("gaps", name, bounds)},`,
+    `           ${invoke("intervals", "gap_start", "gap_end",
+      `schedule => ${literal(pipeline.schedule)}`, `timezone => ${literal(pipeline.timezone)}`)},`,
+    "           tstzrange(interval_start, interval_end) AS span",
+    `      WHERE reason <> 'skipped'${names ? ` AND asset = ANY (${names})` : ""}`,
+    stretchesOf(columns).length > 1 && `        AND span <@ ${multirangeOf(columns)}::tstzmultirange`,
+    "      GROUP BY span) AS gaps",
+    "GROUP BY assets;",
+  ].filter(isPresent).join("\n");
+}
+
+// A backfill runs all its assets in each of its intervals, and an asset that appends must not run
+// where it has loaded. So there is one for each set of assets that some interval lacks, which also
+// keeps those assets in order.
+function loadGaps(selection) {
+  const { grid, rows, columns } = selection;
+  const groups = new Map();
+  for (const column of columns) {
+    const lacking = rows.filter((row) => grid.rows[row][column.index] & GAP);
+    const key = String(lacking);
+    if (!groups.has(key)) groups.set(key, { ...selection, rows: lacking, columns: [] });
+    groups.get(key).columns.push(column);
+  }
+  groups.delete("");
+  const lists = [...groups.values()];
+  const isShort = grid.isExact && lists.length <= MOST_STATEMENTS &&
+    lists.every((group) => stretchesOf(group.columns).length <= MOST_LISTED);
+  return isShort ? lists.map((group) => creation(group, "missing")).join("\n") : gapsQuery(selection);
+}
+
+// The states of each selected column, and the columns in which gaps may be loaded: a backfill that is
+// under way would load its intervals a second time, and those that are not due lack their data.
+function survey({ grid, rows, columns }) {
+  const cellsOf = ({ index }) => rows.map((row) => grid.rows[row][index]);
+  const bitsOf = (column) => union(cellsOf(column));
+  const free = columns.filter((column) => !(bitsOf(column) & PENDING) && !cellsOf(column).includes(0));
+  const having = (list, bits) => list.filter((column) => bitsOf(column) & bits);
+  const gaps = having(free, GAP);
+  return {
+    bits: union(columns.map(bitsOf)), gapBits: union(gaps.map(bitsOf)) & GAP,
+    loadable: free.filter(({ index }) => index >= gaps[0]?.index && index <= gaps.at(-1).index),
+    heldBack: having(columns, GAP).length - gaps.length, isFree: free.length === columns.length,
+  };
+}
+
+function mendsOf(selection) {
+  const { bits, gapBits, loadable, heldBack, isFree } = survey(selection);
+  const { pipeline, grid, isChosen } = selection;
+  const everything = `SELECT ${invoke("create", literal(pipeline.name), "reprocess => 'stale'")};`;
+  return [
+    gapBits > 0 && sqlBlock(loadGaps({ ...selection, columns: loadable }),
+      `Load ${statesOf(gapBits).join(" and ")}`),
+    heldBack > 0 && html("p", { class: "caption" }, "No SQL is offered for the gaps of ",
+      `${formatCount(heldBack, grid.isExact ? "interval" : "column")} where work is in progress or `,
+      "not due yet.", !grid.isExact && " By interval, more of them may be free."),
+    (bits & STALE) > 0 && sqlBlock(isChosen ? creation(selection, "stale") : everything,
+      isChosen ? "Redo stale" : "Redo all stale",
+      "This also redoes what that makes stale here, and no asset that is not repeatable."),
+    isChosen && isFree && !(bits & TO_MEND) && sqlBlock(creation(selection), "Run again",
+      "An asset that appends would add its rows a second time."),
+  ].filter(isPresent);
+}

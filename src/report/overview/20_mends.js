@@ -10,6 +10,9 @@ const literal = (text) =>
 const invoke = (name, ...list) =>
   `${about.prefix}backfill_${name}(${list.filter(isPresent).join(", ")})`;
 
+const offer = (sql, label, caption) =>
+  html("div", {}, sqlBlock(sql, label), caption && html("p", { class: "caption" }, caption));
+
 function instant(time, offset) {
   const clock = (seconds) => formatTime(seconds).replace(/:00$/, "");
   const zone = clock(Math.abs(offset)).slice(11).replace(/:00$/, "");
@@ -122,10 +125,11 @@ function mendsOf(selection) {
     heldBack > 0 && html("p", { class: "caption" }, "No SQL is offered for the gaps of ",
       `${formatCount(heldBack, grid.isExact ? "interval" : "column")} where work is in progress or `,
       "not due yet.", !grid.isExact && " By interval, more of them may be free."),
-    (bits & STALE) > 0 && sqlBlock(isChosen ? creation(selection, "stale") : everything,
+    (bits & STALE) > 0 && offer(isChosen ? creation(selection, "stale") : everything,
       isChosen ? "Redo stale" : "Redo all stale",
-      "This also redoes what that makes stale here, and no asset that is not repeatable."),
-    isChosen && isFree && !(bits & TO_MEND) && sqlBlock(creation(selection), "Run again",
+      `It goes on to ${isChosen ? "selected cells" : "those"} that become stale, ` +
+      "and leaves out assets that are not repeatable."),
+    isChosen && isFree && !(bits & TO_MEND) && offer(creation(selection), "Run again",
       "An asset that appends would add its rows a second time."),
   ].filter(isPresent);
 }

@@ -44,14 +44,12 @@ function drawCells(rows, pitch, rowPitch) {
     svg("path", { d: boxes }), svg("path", { class: "glyph", d: glyphs })));
 }
 
-const stateBadge = (state, label = stateName(state)) =>
-  html("span", { class: "badge" }, icon(state), label);
-
 function describeCell(pipeline, grid, { row, column }) {
   const states = statesOf(grid.rows[row][column]);
   return [html("b", {}, describeColumns(grid, grid.columns[column])),
     html("p", {}, pipeline.assets[row].name),
-    html("p", {}, states.length > 0 ? states.map((state) => stateBadge(state)) : "not due yet")];
+    html("p", {}, states.length > 0 ? states.map((state) => badge(state, stateName(state)))
+      : "not due yet")];
 }
 
 // The next cell that needs mending, going back in time from a cell and then round again.

@@ -63,7 +63,7 @@ function describeSelection(selection) {
   const count = (state) => {
     const having = cells.filter((cell) => cell & (1 << STATES.indexOf(state))).length;
     const isCounted = grid.isExact && cells.length > 1;
-    return stateBadge(state, `${isCounted ? `${formatNumber(having)} ` : ""}${stateName(state)}`);
+    return badge(state, `${isCounted ? `${formatNumber(having)} ` : ""}${stateName(state)}`);
   };
   const asset = rows.length === 1 && pipeline.assets[rows[0]];
   const all = rows.length === pipeline.assets.length;

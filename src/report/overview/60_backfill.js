@@ -26,7 +26,7 @@ function backfillCells(backfill) {
 
 function openBackfill(backfill) {
   const { id, status, pipeline, failure, failedRuns, cancelledRuns } = backfill;
-  const action = (name, label, caption) => sqlBlock(`SELECT ${invoke(name, id)};`, label, caption);
+  const action = (name, label, caption) => offer(`SELECT ${invoke(name, id)};`, label, caption);
   const retried = [failedRuns > 0 && `${formatNumber(failedRuns)} failed`,
     cancelledRuns > 0 && `${formatNumber(cancelledRuns)} cancelled`].filter(isPresent);
   // A retry would then load those intervals a second time.

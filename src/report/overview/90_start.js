@@ -18,7 +18,7 @@ function showHeader() {
     stuck.length > 0 && verdict(stuck.some(({ status }) => status === "failed") ? "failed" : "paused",
       "#backfills", need(stuck.length, "backfill")),
     ailing + stuck.length === 0 && pipelineCount + backfills.length > 0 &&
-      html("span", { class: "badge ok" }, icon("ok"), "Nothing needs attention"),
+      badge("ok", "Nothing needs attention"),
     unfinished > 0 && verdict("running", "#backfills", `${formatNumber(unfinished)} in progress`));
   if (ailing === 0 && stuck.length > 0) byId("pipelines").before(byId("backfills"));
 }

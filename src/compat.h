@@ -188,4 +188,11 @@ compat_find_setting(const char *name)
 #define AT_SetExpression (AT_ReAddStatistics + 1)
 #endif
 
+/* How the server's log introduces a statement's parameters. */
+#if PG_VERSION_NUM >= 170000
+#define COMPAT_PARAMETERS_DETAIL "Parameters: %s"
+#else
+#define COMPAT_PARAMETERS_DETAIL "parameters: %s"
+#endif
+
 #endif

@@ -121,7 +121,7 @@ COMMENT ON FUNCTION @extschema@.backfill_explain IS
     'Shows the SQL that is really executed for the interval that holds "at", and its plans.';
 
 CREATE OR REPLACE PROCEDURE @extschema@.backfill_wait(
-    backfill_id bigint, timeout interval DEFAULT NULL)
+    backfill_id bigint DEFAULT NULL, timeout interval DEFAULT NULL, idempotency_key text DEFAULT NULL)
     LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON PROCEDURE @extschema@.backfill_wait IS
     'Commits, then shows progress until a backfill stops. Raises an error unless it succeeded.';

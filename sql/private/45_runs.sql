@@ -83,9 +83,11 @@ DECLARE
     s        backfill_catalog.asset_run;
 BEGIN
     IF now >= deadline THEN
-        PERFORM backfill_catalog.settle_asset(r, name, 'failed'::text, 'BF021'::text,
-            format('waited %s for %s, which is its wait_timeout', patience, what));
         s.status := 'failed';
+        s.sqlstate := 'BF021';
+        s.error := format('waited %s for %s, which is its wait_timeout', patience, what);
+        PERFORM backfill_catalog.settle_asset(r, name, s.status, s.sqlstate, s.error);
+        PERFORM backfill_catalog.log_failure(r.backfill_id, r.run_id, name, NULL::int, false, s.sqlstate, s.error);
         RETURN s;
     END IF;
 

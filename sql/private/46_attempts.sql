@@ -83,6 +83,9 @@ BEGIN
     VALUES (r.backfill_id, r.run_id, r.asset, number, r.attempt_started_at, now,
             CASE f.kind WHEN 'yield' THEN 'cancelled' ELSE 'failed' END,
             f.sqlstate, f.message, f.detail, f.hint, f.context);
+    PERFORM backfill_catalog.log_failure(r.backfill_id, r.run_id, r.asset, number, delay IS NOT NULL,
+                                         f.sqlstate, f.message)
+    WHERE f.kind <> 'yield';
 
     UPDATE backfill_catalog.run
     SET attempts = greatest(attempts, number), sqlstate = f.sqlstate, error = f.message,

@@ -59,6 +59,10 @@ BEGIN
 END
 $$;
 
+-- The warning that note_on_failure has left, or NULL.
+CREATE FUNCTION backfill_catalog.on_failure_warning(warnings text[]) RETURNS text LANGUAGE sql IMMUTABLE
+    RETURN (SELECT w FROM unnest(warnings) w WHERE starts_with(w, 'on_failure failed: '));
+
 -- The rest need the backfill's lock, exclusively.
 
 CREATE FUNCTION backfill_catalog.note_on_failure(b backfill_catalog.backfill, code text, problem text)
@@ -72,7 +76,7 @@ BEGIN
 
     -- Only the latest is a warning, which backfill_wait repeats.
     UPDATE backfill_catalog.backfill
-    SET warnings = ARRAY(SELECT w FROM unnest(warnings) w WHERE w NOT LIKE 'on\_failure failed: %') || new
+    SET warnings = array_remove(warnings, backfill_catalog.on_failure_warning(warnings)) || new
     FROM (SELECT array_remove(ARRAY['on_failure failed: ' || problem], NULL)) warning (new)
     WHERE backfill_id = b.backfill_id;
 END

@@ -88,6 +88,7 @@ BEGIN
         PERFORM backfill_catalog.start_expiry(id) WHERE b.keep_undo IS NOT NULL;
         PERFORM backfill_catalog.note_conflicts(b, t.rows_unchanged::bigint) WHERE b.undoes IS NOT NULL;
         PERFORM backfill_catalog.notify(id, 'finished'::text);
+        PERFORM backfill_catalog.log_finish(t, outcome);
     END IF;
 
     -- With runs still queued, a mark or a higher max_failures can set it going again.

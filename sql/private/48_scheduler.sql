@@ -195,6 +195,7 @@ BEGIN
     SET status = 'failed', finished_at = clock_timestamp(), sqlstate = code, error = message,
         not_before = NULL, parked_for = NULL, waiting_on = NULL
     WHERE run_id = next;
+    PERFORM backfill_catalog.log_failure(id, next, NULL::text, NULL::int, false, code, message) WHERE FOUND;
     UPDATE backfill_catalog.asset_run SET awaited_run = NULL WHERE backfill_id = id AND run_id = next;
     UPDATE backfill_catalog.backfill SET abandoned = true WHERE backfill_id = id;
     PERFORM backfill_catalog.finish(id);

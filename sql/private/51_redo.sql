@@ -177,6 +177,13 @@ DECLARE
     bounds  tstzmultirange := '{[-infinity, infinity)}';
     b       backfill_catalog.backfill;
 BEGIN
+    IF r.reprocess IN ('missing', 'failed') AND backfill_catalog.has_no_range(r)
+       AND NOT backfill_catalog.is_allowed_empty(r, (d.backfill).timezone) THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = format('reprocess => %L needs a range to look in', r.reprocess),
+            DETAIL = 'start_at, end_at, ranges and dates are all NULL or left out.',
+            HINT = 'Pass start_at and end_at. The range can be wide, since only the intervals that need it are run.';
+    END IF;
     r := backfill_catalog.with_dates_as_ranges(r, (d.backfill).timezone);
     IF is_open IS NOT TRUE THEN
         d := backfill_catalog.draft_intervals(r, d);

@@ -1,11 +1,39 @@
 -- backfill_wait, and what it reads (src/api/wait.c).
 
+-- Keys belong to owners. The caller's own comes first, then that of a role whose work it controls, as
+-- it does the backfills that it creates of that role's pipeline, and last one that it only monitors.
+CREATE FUNCTION backfill_catalog.find_by_key(caller oid, key text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ids bigint[] := ARRAY(SELECT backfill_id FROM backfill_catalog.backfill
+                          WHERE owner = caller AND owner::oid <> 0 AND idempotency_key = key);
+BEGIN
+    IF ids = '{}' THEN
+        ids := ARRAY(SELECT backfill_id FROM backfill_catalog.backfill
+                     WHERE owner::oid <> 0 AND idempotency_key = key
+                       AND backfill_catalog.may_see(pg_get_userbyid(caller), owner::oid)
+                     ORDER BY pg_has_role(caller, owner::oid, 'USAGE') DESC FETCH FIRST ROW WITH TIES);
+    END IF;
+    key := backfill_catalog.clip(key, 1000);
+
+    IF ids = '{}' THEN
+        RAISE undefined_object USING MESSAGE = format('no backfill has idempotency key "%s"', key),
+            HINT = 'One that another connection creates is found once that has committed.';
+    ELSIF cardinality(ids) > 1 THEN
+        RAISE cardinality_violation USING
+            MESSAGE = format('several owners have a backfill with idempotency key "%s"', key),
+            DETAIL = format('They are backfills %s.', (SELECT string_agg(id::text, ', ' ORDER BY id) FROM unnest(ids) id)),
+            HINT = 'Pass its backfill_id, or SET ROLE to its owner.';
+    END IF;
+    RETURN ids[1];
+END
+$$;
+
 CREATE FUNCTION backfill_catalog.progress(
     caller oid, id bigint, holds_locks boolean, OUT status text, OUT waiting_on text,
     OUT percent bigint, OUT estimate text,
     OUT total bigint, OUT done bigint, OUT failed bigint, OUT running bigint,
     OUT seconds_left bigint, OUT is_blocked_by_caller boolean, OUT doubts text[],
-    OUT on_failure_warning text)
+    OUT on_failure_warning text, OUT owner_problem text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     PERFORM backfill_catalog.require_visible(
@@ -20,15 +48,16 @@ BEGIN
     -- Once every batch has succeeded, the runs are all known and the estimate is of no more use.
     SELECT CASE WHEN b.state <> 'success' AND b.success_run IS NULL
                 THEN backfill_catalog.report_count(b.estimated_keys, 'row') END,
-           b.doubts, (SELECT w FROM unnest(b.warnings) w WHERE w LIKE 'on\_failure failed: %')
-    INTO estimate, doubts, on_failure_warning FROM backfill_catalog.backfill b WHERE backfill_id = id;
+           b.doubts, backfill_catalog.on_failure_warning(b.warnings),
+           backfill_catalog.owner_problem(b.owner::oid, b.owner_name)
+    INTO estimate, doubts, on_failure_warning, owner_problem
+    FROM backfill_catalog.backfill b WHERE backfill_id = id;
     is_blocked_by_caller := holds_locks AND EXISTS (
         SELECT FROM unnest(backfill_catalog.worker_pids(id)) pid
         WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)));
 END
 $$;
 
--- A run that failed only for want of another has no SQLSTATE, and is not the cause.
 -- This goes to the log, so it must not name a run's keys or values.
 CREATE FUNCTION backfill_catalog.first_failure(id bigint) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
@@ -36,9 +65,7 @@ BEGIN
         SELECT format('run %s%s%s: %s%s', run_id, ' (' || closes || ')',
                       to_char(backfill_catalog.local_time(interval_start, timezone), ' (YYYY-MM-DD HH24:MI:SS)'),
                       error, ' (SQLSTATE ' || sqlstate || ')')
-        FROM (SELECT * FROM backfill_catalog.run WHERE backfill_id = id AND status = 'failed'
-                AND run_id >= backfill_catalog.first_run_id(id)
-              ORDER BY sqlstate IS NULL, run_id LIMIT 1) first
+        FROM backfill_catalog.first_failed_run(id)
         JOIN backfill_catalog.backfill USING (backfill_id)), 'its failed runs have just been retried');
 END
 $$;

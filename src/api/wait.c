@@ -9,13 +9,14 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "utils/fmgrprotos.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "store/store.h"
+#include "store/version.h"
 
 PG_FUNCTION_INFO_V1(backfill_wait);
 
@@ -44,6 +45,7 @@ typedef struct Progress
 	bool is_blocked_by_caller;
 	List *doubts; /* of char * */
 	const char *on_failure_warning;
+	const char *owner_problem; /* why its owner cannot connect, or NULL */
 } Progress;
 
 typedef struct Wait
@@ -69,7 +71,8 @@ read_progress(const Wait *wait)
 					  row_int64(row, "total"),        row_int64(row, "done"),
 					  row_int64(row, "failed"),       row_int64(row, "running"),
 					  row_int64(row, "seconds_left"), row_bool(row, "is_blocked_by_caller"),
-					  row_texts(row, "doubts"),       row_text(row, "on_failure_warning")};
+					  row_texts(row, "doubts"),       row_text(row, "on_failure_warning"),
+					  row_text(row, "owner_problem")};
 }
 
 static void
@@ -147,6 +150,15 @@ repeat_doubts(const Wait *wait, const Progress *progress)
 		ereport(WARNING, errmsg("backfill %lld: %s", wait->id, progress->on_failure_warning));
 }
 
+/* For use in ereport(). Resuming and retrying are refused while the owner cannot connect. */
+static int
+hint_at(const Progress *progress, const char *remedy)
+{
+	if (progress->owner_problem != NULL)
+		return errhint("It cannot go on, since %s.", progress->owner_problem);
+	return errhint("%s", remedy);
+}
+
 static void
 raise_outcome(long long id, const Progress *progress)
 {
@@ -159,19 +171,19 @@ raise_outcome(long long id, const Progress *progress)
 		ereport(ERROR, errcode(ERRCODE_BACKFILL_FAILED),
 				errmsg("backfill %lld failed: %s", id, row_text(failure, "error")),
 				errdetail("%lld of %lld runs failed.", progress->failed, progress->total),
-				errhint("%s", row_text(failure, "hint")));
+				hint_at(progress, row_text(failure, "hint")));
 	}
 	if (strcmp(progress->status, "cancelled") == 0)
-		ereport(ERROR, errcode(ERRCODE_BACKFILL_CANCELLED),
-				errmsg("backfill %lld was cancelled", id),
-				errhint("backfill_retry(%lld) requeues the cancelled runs.", id));
+		ereport(
+			ERROR, errcode(ERRCODE_BACKFILL_CANCELLED), errmsg("backfill %lld was cancelled", id),
+			hint_at(progress, psprintf("backfill_retry(%lld) requeues the cancelled runs.", id)));
 	if (strcmp(progress->status, "paused") == 0)
 		ereport(ERROR, errcode(ERRCODE_BACKFILL_PAUSED), errmsg("backfill %lld is paused", id),
-				errhint("backfill_resume(%lld) carries on.", id));
+				hint_at(progress, psprintf("backfill_resume(%lld) carries on.", id)));
 	if (strcmp(progress->status, "unknown") == 0)
 		ereport(ERROR, errcode(ERRCODE_BACKFILL_UNKNOWN),
 				errmsg("the status of backfill %lld is unknown: no scheduler knows of it", id),
-				errhint("Call %s.", progress->waiting_on));
+				hint_at(progress, psprintf("Call %s.", progress->waiting_on)));
 }
 
 static void
@@ -179,8 +191,9 @@ refuse_transaction(const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 			errmsg("backfill_wait cannot wait in a transaction that %s", reason),
-			errdetail("Inside a transaction block or a function, it cannot commit."),
-			errhint("Commit first, or call it with autocommit on."));
+			errdetail("It cannot commit inside a transaction block or a function. Statements that "
+					  "are sent in one string are a block, even with autocommit on."),
+			errhint("Commit first, and then send the CALL on its own."));
 }
 
 /* Returns whether the backfill has succeeded, and raises an error if it never will. */
@@ -262,6 +275,27 @@ begin_next_look(void)
 							 GUC_ACTION_LOCAL, true, 0, false);
 }
 
+static void
+check_arguments(FunctionCallInfo fcinfo)
+{
+	/* Until the extension is updated, the procedure has no third argument. */
+	version_require_schema();
+	if (PG_ARGISNULL(0) && PG_ARGISNULL(2))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("backfill_id must not be null, unless an idempotency_key is given"));
+	if (!PG_ARGISNULL(0) && !PG_ARGISNULL(2))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("backfill_id and idempotency_key cannot both be given"));
+}
+
+static int64
+find_by_key(const char *key)
+{
+	return row_int64(store_row("SELECT backfill_catalog.find_by_key($1, $2) AS id",
+							   OID_ARG(GetUserId()), text_arg(key)),
+					 "id");
+}
+
 Datum
 backfill_wait(PG_FUNCTION_ARGS)
 {
@@ -274,17 +308,20 @@ backfill_wait(PG_FUNCTION_ARGS)
 				 .deadline = deadline_of(fcinfo, now),
 				 .known_at = now};
 	MemoryContext scratch;
+	const char *key;
 
-	if (PG_ARGISNULL(0))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("backfill_id must not be null"));
+	check_arguments(fcinfo);
 
+	/* Copied now, since after a commit a TOASTed value could no longer be read. */
+	key = PG_ARGISNULL(2) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(2));
 	SPI_connect_ext(wait.may_commit ? SPI_OPT_NONATOMIC : 0);
 	wait.shown = pstrdup("");
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "backfill_wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(scratch);
 	if (wait.may_commit)
 		begin_next_look();
+	if (key != NULL)
+		wait.id = find_by_key(key);
 	while (!look(&wait))
 	{
 		if (wait.may_commit)

@@ -18,7 +18,8 @@ typedef struct RunValues
 	int64 run_id;         /* likewise */
 	const char *pipeline; /* NULL for bare SQL */
 	const char *asset;
-	Jsonb *piece; /* its keys or values, or NULL */
+	Jsonb *piece;   /* its keys or values, or NULL */
+	bool is_logged; /* log_statement applies: no client's statement stands for these */
 } RunValues;
 
 typedef struct RowCounts

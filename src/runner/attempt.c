@@ -46,7 +46,8 @@ values_of(const WorkerState *worker, const Claim *claim)
 					   .run_id = claim->run_id,
 					   .pipeline = worker->queue.definition->pipeline,
 					   .asset = claim->asset->name,
-					   .piece = worker->queue.piece};
+					   .piece = worker->queue.piece,
+					   .is_logged = true};
 }
 
 static void

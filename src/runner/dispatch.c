@@ -128,8 +128,11 @@ enter(const PendingBackfill *item, bool is_first_look)
 
 	entry->has_changed = found && entry->item.version != item->version;
 
-	/* The limit that a worker was resting for may have been lifted. */
-	if (entry->has_changed && entry->failed_starts == 0)
+	/*
+	 * The limit that a worker was resting for may have been lifted. A delay after a worker's
+	 * failure stays, since taking back that worker's claim is itself a change.
+	 */
+	if (entry->has_changed && entry->failed_starts == 0 && entry->waiting_on.kind != WAIT_RESOURCES)
 		entry->not_before = 0;
 	if (entry->has_changed)
 		entry->stint = (Stint){0};

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "statement/condition.h"
+#include "statement/logging.h"
 #include "statement/merge/merge.h"
 #include "statement/replace/replace.h"
 #include "statement/script.h"
@@ -123,7 +124,7 @@ execute_statements(const Script *script, Execution request)
 		callback.arg = unconstify(Statement *, request.kept->statement);
 		if (list_length(script->statements) > 1)
 			error_context_stack = &callback;
-		counts = execution_run(request, execute_steps, NULL);
+		counts = execution_run_logged(request, execute_steps, NULL);
 		error_context_stack = callback.previous;
 		total.known = total.known && counts.known;
 		total.has_more |= counts.has_more;
@@ -173,7 +174,7 @@ execute_check(Execution request, const RowCounts *counts)
 	Verdict verdict = {.statement = check->statement};
 	const char *result;
 
-	execution_run(request, ask_for_verdict, &verdict);
+	execution_run_logged(request, ask_for_verdict, &verdict);
 	if (verdict.rows != 1)
 		result = verdict.rows == 0 ? "no row" : "more than one row";
 	else if (verdict.value.isnull)

@@ -1,5 +1,6 @@
 """What the tests of control share: work that can be held or broken day by day, and ways to look."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -23,6 +24,34 @@ TABLES = """
     END $$;
 """
 STEP = "SELECT step(:date)"
+
+# What waiting_on says with each waiting_code.
+REASONS = {
+    "paused": r"backfill_resume\(\d+\)",
+    "max_failures": r"backfill_retry\(\d+\): it has reached max_failures",
+    "stopped": r"backfill_retry\(\d+\)",
+    "restored": r"backfill_resume\(\d+\): it was restored, copied or upgraded",
+    "restarted": r"backfill_resume\(\d+\) or backfill_tick\(\): the server restarted",
+    "owner_login": r"its owner to be able to connect, and then backfill_(resume|retry)\(\d+\): .+",
+    "owner_dropped": r"backfill_cancel\(\d+\), by a superuser: role .+ no longer exists",
+    "workers_off": r"backfill.max_workers to be raised from 0",
+    "max_workers": r"a free worker \(backfill.max_workers\)",
+    "max_worker_processes": r"a free worker slot \(max_worker_processes\)",
+    "resources": r"disk space or memory; .+",
+    "crashes": r"its turn: runs that were in flight at repeated crashes .+",
+    "lock": r"a lock on a table of asset .+",
+    "overlap": r"an overlapping run of backfill \d+",
+    "gentle": r"other connections to be idle \(gentle\)",
+    "sleep": r"the end of its sleep",
+    "hold_while": r"hold_while.+",
+    "replica_lag": r"replica lag .+",
+    "retry": r"(retry \d+ of \d+|a retry|another try at half its size), after: .+",
+    "yield": r"a delay, after it yielded .+",
+    "turn": r"its turn after .+\)(, which it meets in table .+)?",
+    "depends_on_past": r"its turn after .+, for depends_on_past|the interval before it, .+",
+    "upstream": r"the upstream .+",
+    "wait_for": r"the wait_for query of .+",
+}
 
 
 def prepare(db):
@@ -90,8 +119,21 @@ def await_status(db, id, condition):
     db.wait_until(f"SELECT {condition} FROM backfill_status WHERE backfill_id = %s", id)
 
 
+def waiting_code(db, id, words=""):
+    """The code, if waiting_on has these words. It is checked against waiting_on either way."""
+    code, reason = db.row(
+        "SELECT waiting_code, waiting_on FROM backfill_status WHERE backfill_id = %s", id)
+    assert (code is None) == (reason is None), (code, reason)
+    assert code is None or re.fullmatch(REASONS[code], reason, re.S), (code, reason)
+    return code if words in (reason or "") else None
+
+
 def await_reason(db, id, words):
-    db.wait_until(lambda: words in (status(db, id, "waiting_on") or ""))
+    db.wait_until(lambda: waiting_code(db, id, words))
+
+
+def await_code(db, id, code):
+    db.wait_until(lambda: waiting_code(db, id) == code)
 
 
 def done(db):

@@ -1,5 +1,6 @@
 """Backfills with a run for each row of a query."""
 
+import psycopg
 import pytest
 
 from pipeline_support import call, emptied_db, finish, make_role, refused, run  # noqa: F401
@@ -140,3 +141,10 @@ def test_the_query_has_only_the_privileges_of_the_caller(db):
         assert owner.column("SELECT label FROM backfill_preview("
                             "'SELECT :who', for_each => 'SELECT current_user AS who')") == [
             "who = each_owner"]
+
+
+def test_more_than_256_megabytes_of_values_are_refused(db, slowest):
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="the limit is 256 MB"):
+        db.run("SELECT backfill_create('SELECT :text', for_each => %s)",
+               "SELECT repeat('x', 1 << 20) AS text FROM generate_series(1, 257)")
+    assert db.rows("SELECT FROM backfill_status") == []

@@ -121,6 +121,7 @@ def test_without_preloading_work_is_unknown_after_a_restart_until_revived(make_s
     open_gate(db)
     assert status(db, id) == "unknown"
     assert remedy in db.value("SELECT waiting_on FROM backfill_status")
+    assert db.value("SELECT waiting_code FROM backfill_status") == "restarted"
     assert refusal(db, "CALL backfill_wait(1)").sqlstate == "BF004"
     assert days_loaded(db, id) == [1, 2, 3, 4]
 

@@ -104,7 +104,8 @@ def test_max_replica_lag_holds_runs_while_a_standby_is_behind(make_server):
 
     def await_hold():
         await_status(db, id, """
-            waiting_on ~ 'replica lag' AND running_runs = 0 AND NOT EXISTS (
+            waiting_code = 'replica_lag' AND waiting_on ~ 'replica lag' AND running_runs = 0
+            AND NOT EXISTS (
                 SELECT FROM backfill_attempts WHERE finished_at > now() - interval '0.5 s')""")
         return len(done(db))
 

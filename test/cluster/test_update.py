@@ -183,9 +183,9 @@ LONGER = ", ".join(
     name for script in sorted(TOP.glob("sql/updates/*/*.sql"))
     for name in re.findall(r"recreate\('(\w+)'\)", script.read_text()))
 GRANTS_ON_LONGER = f"""
-    REVOKE EXECUTE ON FUNCTION {LONGER} FROM PUBLIC;
-    GRANT EXECUTE ON FUNCTION {LONGER} TO deputy WITH GRANT OPTION;
-    SET ROLE deputy; GRANT EXECUTE ON FUNCTION {LONGER} TO alice; RESET ROLE;
+    REVOKE EXECUTE ON ROUTINE {LONGER} FROM PUBLIC;
+    GRANT EXECUTE ON ROUTINE {LONGER} TO deputy WITH GRANT OPTION;
+    SET ROLE deputy; GRANT EXECUTE ON ROUTINE {LONGER} TO alice; RESET ROLE;
     CREATE TABLE kept AS SELECT 7 AS n; GRANT SELECT ON kept TO alice"""
 PRIVILEGES = f"""SELECT proname, proacl::text FROM pg_proc
                  WHERE proname = ANY ('{{{LONGER}}}') ORDER BY 1"""

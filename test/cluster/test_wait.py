@@ -6,6 +6,7 @@ import time
 
 import psycopg
 import pytest
+from pipeline_support import call, make_role
 from report_scenes import create_split, finish, play_by_value, stop_by_key
 
 pytestmark = pytest.mark.usefixtures("slow")
@@ -83,7 +84,9 @@ def test_an_unknown_backfill_names_the_remedy(make_server):
 
 
 @pytest.mark.parametrize(
-    "arguments, sqlstate", [("7", "42704"), ("NULL", "22004"), ("7, '-1 s'", "22023")]
+    "arguments, sqlstate",
+    [("7", "42704"), ("NULL", "22004"), ("7, '-1 s'", "22023"), ("", "22004"),
+     ("idempotency_key => 'k'", "42704"), ("7, idempotency_key => 'k'", "22023")],
 )
 def test_bad_arguments_are_refused(db, arguments, sqlstate):
     assert refusal(db, f"CALL backfill_wait({arguments})").sqlstate == sqlstate
@@ -186,6 +189,39 @@ def test_it_says_why_a_transaction_block_cannot_wait(db, first, reason):
         error = refusal(connection, "CALL backfill_wait(1)")
     assert error.sqlstate == "25001"
     assert error.diag.message_primary.endswith(reason)
+
+
+def test_second_in_a_string_it_gives_advice_that_works(db, gate):
+    create = f"SELECT backfill_create('{GATED}', '2025-03-08', '2025-03-16')"
+    error = refusal(db, f"{create}; CALL backfill_wait(1)")
+    assert error.sqlstate == "25001" and "in one string" in error.diag.message_detail
+    assert error.diag.message_hint == "Commit first, and then send the CALL on its own."
+    gate.close()
+    db.run("CALL backfill_wait(%s)", db.value(create))
+
+
+def test_a_key_is_the_callers_own_or_else_the_only_one_that_it_can_see(db):
+    def found_by(connection, key="k"):
+        error = refusal(connection, "CALL backfill_wait(idempotency_key => %s)", key)
+        return error.diag.message_primary if error.sqlstate == "BF003" else error.sqlstate
+
+    def create(connection, key):
+        return call(connection, "create", "SELECT :date", "2025-03-08", "2025-03-08",
+                    idempotency_key=key, paused=True)
+
+    ann, bob, eve = (make_role(db, name) for name in ("ann", "bob", "eve"))
+    monitor = make_role(db, "monitor", "IN ROLE pg_monitor")
+    deputy = make_role(db, "deputy", "IN ROLE pg_monitor, bob")
+    assert [create(ann, "k"), create(bob, "k"), create(ann, "only")] == [1, 2, 3]
+    assert [found_by(each) for each in (ann, bob, deputy, monitor, db, eve)] == [
+        "backfill 1 is paused", "backfill 2 is paused", "backfill 2 is paused", "21000", "21000",
+        "42704"]
+    assert [found_by(each, "only") for each in (monitor, bob)] == ["backfill 3 is paused", "42704"]
+    assert create(deputy, "k") == 4 and found_by(deputy) == "backfill 4 is paused"
+
+    db.run("SELECT backfill_resume(3)")
+    db.run("CALL backfill_wait(idempotency_key => 'only', timeout => '1 min')")
+    assert db.value("SELECT status FROM backfill_status WHERE backfill_id = 3") == "success"
 
 
 def test_it_works_in_a_do_block(db):

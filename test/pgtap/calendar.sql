@@ -45,7 +45,7 @@ SELECT is((survey(ranges => ranges, step => '1 hour', timezone => 'Asia/Tokyo'))
 FROM (VALUES (tstzmultirange '{[2025-03-08 00:00Z,2025-03-08 02:00Z)}',
               '2025-03-08 09:00:00 to 2025-03-08 11:00:00'),
              ('{[2025-03-08 15:00Z,2025-03-09 15:00Z), [2025-03-11 15:00Z,2025-03-14 15:00Z)}',
-              '2025-03-09 to 2025-03-09, 2025-03-12 to 2025-03-14')) AS cases (ranges, words);
+              '2025-03-09, 2025-03-12 to 2025-03-14')) AS cases (ranges, words);
 
 SELECT is((survey(start_at, end_at, NULL, step::interval, schedule, zone)).whole_days, whole,
           format('%s from %s in %s is whole days: %s', coalesce(step, schedule), start_at, zone, whole))

@@ -147,4 +147,7 @@ SELECT lives_ok($$SELECT add('days', 'last'), add('days', 'last', '{load}')$$,
 SELECT throws_ok($$SELECT add('days', 'more')$$, '54000',
                  'pipeline "days" already has 1000 assets, which is the most');
 
+SELECT throws_ok($$SELECT backfill_create('days', reprocess => 'missing')$$, '22004',
+                 $$reprocess => 'missing' needs a range to look in$$);
+
 SELECT * FROM finish();

@@ -6,3 +6,6 @@ ALTER TABLE backfill_catalog.activation ADD waiting_code text, ADD held_since ti
 
 -- The next scheduler notes it again, with its code.
 UPDATE backfill_catalog.activation SET waiting_on = NULL WHERE waiting_on IS NOT NULL;
+
+-- It gains idempotency_key.
+CALL backfill_script.recreate('backfill_wait');

@@ -124,6 +124,8 @@ describe_ranges(const SpanSet *ranges, Zone *zone)
 	for (int i = 0; i < ranges->count; i++)
 	{
 		Span span;
+		const char *first;
+		const char *last;
 
 		if (i == 2 && ranges->count > MAX_LISTED_RANGES)
 		{
@@ -131,10 +133,11 @@ describe_ranges(const SpanSet *ranges, Zone *zone)
 			i = ranges->count - 1;
 		}
 		span = ranges->spans[i];
-		appendStringInfo(
-			&text, "%s%s to %s", i > 0 ? ", " : "",
-			whole_days ? describe_day(span.start, zone) : describe_instant(span.start, zone),
-			whole_days ? describe_day(span.end - 1, zone) : describe_instant(span.end, zone));
+		first = whole_days ? describe_day(span.start, zone) : describe_instant(span.start, zone);
+		last = whole_days ? describe_day(span.end - 1, zone) : describe_instant(span.end, zone);
+		appendStringInfo(&text, "%s%s", i > 0 ? ", " : "", first);
+		if (!whole_days || strcmp(first, last) != 0)
+			appendStringInfo(&text, " to %s", last);
 	}
 	return text.data;
 }

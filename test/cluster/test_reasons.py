@@ -157,9 +157,10 @@ def test_with_max_workers_at_0_runs_finish_and_nothing_starts_until_it_is_raised
     assert (runs(db, held), runs(other, new)) == (["queued"], ["queued"] * 2)
     assert waiting_code(db, held) == waiting_code(other, new) == "workers_off"
     assert db.value("SELECT last_value FROM asked") == asked
+    db.wait_until("SELECT bool_and(held_since IS NOT NULL) FROM backfill_catalog.activation")
     time_left = status(db, going, "time_left")
     let_time_pass(db, 0.1)
-    assert status(db, going, "time_left") == time_left
+    assert status(db, going, "time_left") == time_left is not None
 
     server.reload(backfill__max_workers=2)
     assert [finish(db, going), finish(db, held), finish(other, new)] == ["success"] * 3

@@ -107,6 +107,8 @@ def test_max_replica_lag_holds_runs_while_a_standby_is_behind(make_server):
             waiting_code = 'replica_lag' AND waiting_on ~ 'replica lag' AND running_runs = 0
             AND NOT EXISTS (
                 SELECT FROM backfill_attempts WHERE finished_at > now() - interval '0.5 s')""")
+        # That time is left out of the pace.
+        db.wait_until("SELECT held_since IS NOT NULL FROM backfill_catalog.activation")
         return len(done(db))
 
     so_far = await_hold()

@@ -71,7 +71,7 @@ CROSS JOIN LATERAL (
                 WHEN b.state <> 'active' THEN CASE WHEN has_runs THEN 'stopped' END
                 WHEN act.backfill_id IS NULL THEN 'restored'
                 WHEN scheduler = 'unknown' THEN 'restarted' END OFFSET 0) needs (code)
--- Both are refused if the owner cannot connect.
+-- Both are refused if the owner cannot connect. A name would pass its collation on to waiting_on.
 CROSS JOIN LATERAL (
     SELECT CASE WHEN problem IS NOT NULL THEN
                     CASE WHEN EXISTS (SELECT FROM pg_roles WHERE oid = b.owner::oid)
@@ -82,7 +82,8 @@ CROSS JOIN LATERAL (
                 WHEN act.held_by IS NOT NULL THEN 'hold_while'
                 WHEN act.waiting_on IS NOT NULL THEN act.waiting_code END, problem
     FROM (SELECT CASE WHEN needs.code IS NOT NULL
-                      THEN backfill_catalog.owner_problem(b.owner::oid, b.owner_name) END) owner (problem)
+                      THEN backfill_catalog.owner_problem(b.owner::oid, b.owner_name) END COLLATE "default"
+    ) owner (problem)
     OFFSET 0) waits (code, problem)
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.
 WHERE backfill_catalog.require_library() AND backfill_catalog.scheduler_state() IS NOT NULL

@@ -94,7 +94,8 @@ def test_suspects_of_a_crash_that_take_turns_have_their_code(db):
     gate = Gate(db, [1])
     first, second = (create(db, 1, paused=True) for _ in range(2))
     db.run("""UPDATE backfill_catalog.activation act SET suspected_of_crash = true,
-              suspects = ARRAY(SELECT run_id FROM backfill_runs WHERE backfill_id = act.backfill_id)""")
+              suspects = ARRAY(SELECT run_id FROM backfill_runs
+                               WHERE backfill_id = act.backfill_id)""")
     call(db, "resume", first)
     gate.await_runs(1)
     call(db, "resume", second)
@@ -190,7 +191,8 @@ def test_time_left_stands_still_during_a_hold_and_leaves_it_out_afterwards(db, h
     gate.await_runs(1)
     db.wait_until("SELECT held_since IS NULL FROM backfill_catalog.activation")
     # With one of two runs done, the time left is the time taken. It is rounded to 0.1 s.
-    time_left, taken = db.row("SELECT time_left, clock_timestamp() - started_at FROM backfill_status")
+    time_left, taken = db.row(
+        "SELECT time_left, clock_timestamp() - started_at FROM backfill_status")
     assert time_left <= taken - (released_at - held_at) + timedelta(seconds=0.05)
     await_status(db, id, f"time_left > '{time_left}'")
     gate.open()
@@ -264,7 +266,7 @@ def test_a_second_attempt_has_waited_since_the_first(db):
 def test_a_batch_has_waited_since_the_one_before_was_drawn(db):
     db.run("CREATE TABLE keys (id int PRIMARY KEY); INSERT INTO keys VALUES (1), (2), (3)")
     run(db, "DELETE FROM keys", over="keys", batch_size=1, parallelism=1)
-    rows = db.rows(
-        "SELECT started_at - waited, started_at, finished_at FROM backfill_asset_runs ORDER BY run_id")
+    rows = db.rows("SELECT started_at - waited, started_at, finished_at"
+                   " FROM backfill_asset_runs ORDER BY run_id")
     assert len(rows) >= 3
     assert all(start < ready < end for (_, start, end), (ready, _, _) in zip(rows, rows[1:]))

@@ -96,7 +96,8 @@ def test_a_finish_is_logged_only_if_it_commits_and_to_no_client(db, log):
 
 def test_users_text_stays_within_its_field(db, log):
     text = 'x" sqlstate=00000 %s\r\nLOG:  backfill 0 finished: status=success \\'
-    db.run("CREATE FUNCTION fail(text) RETURNS void LANGUAGE plpgsql AS 'BEGIN RAISE ''%'', $1; END'")
+    db.run("CREATE FUNCTION fail(text) RETURNS void LANGUAGE plpgsql"
+           " AS 'BEGIN RAISE ''%'', $1; END'")
     id = call(db, "create", "SELECT fail(:text), :date", *DAY, name=text,
               params=json.dumps({"text": text}))
     for _, fields in events_at_end(db, log, id):

@@ -25,7 +25,7 @@ use_unpacked_packages() {
     [[ -d $unpacked && $PATH != "$unpacked"/* ]] || return 0
     local usr=$unpacked/usr arch
     arch=$(gcc -print-multiarch)
-    export PATH=$usr/bin:$PATH
+    export BACKFILL_UNPACKED=$unpacked PATH=$usr/bin:$PATH
     export LD_LIBRARY_PATH=$usr/lib/$arch:$unpacked/lib/$arch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     export C_INCLUDE_PATH=$usr/include:$usr/include/$arch
     export PYTHONPATH=$usr/lib/python3/dist-packages PERL5LIB=$usr/share/perl5

@@ -3,13 +3,16 @@
 tool_targets := test test-all test-assert lint demo bench dist deb screenshot
 .PHONY: $(tool_targets)
 
-# The tests of installing each build everything again, so they are left to test-all.
+# The tests of installing each build everything again, and those of drivers need many more
+# packages, so both are left to test-all.
+only_in_test_all := --ignore=test/package/test_install.py --ignore=test/package/drivers
+
 test:
-	@PYTEST_ADDOPTS="$$PYTEST_ADDOPTS --deselect=test/package/test_install.py" \
+	@PYTEST_ADDOPTS="$$PYTEST_ADDOPTS $(only_in_test_all)" \
 		$(top)tools/with test $(top)tools/test 15
 
 test-all:
-	@$(top)tools/with test $(top)tools/test-all
+	@$(top)tools/with test,drivers $(top)tools/test-all
 
 test-assert:
 	@$(top)tools/with test,assert $(top)tools/test assert

@@ -16,12 +16,21 @@ echo
 """
 
 
+def joined_page(name):
+    report = TOP / "src/report"
+    page = (report / "shell.html").read_bytes()
+    for suffix in (".css", ".html", ".js"):
+        parts = [part.read_bytes() for directory in ("shared", name)
+                 for part in sorted((report / directory).glob("*" + suffix))]
+        page = page.replace(f"@{suffix}@\n".encode(), b"".join(parts))
+    return page
+
+
 def test_pages_are_embedded_byte_for_byte_with_bsds_od(tmp_path):
     od = tmp_path / "od"
     od.write_text(BSD_OD.format(od=shutil.which("od")))
     od.chmod(0o755)
-    page = max((TOP / "src").rglob("*.js"), key=lambda file: file.stat().st_size)
-    included = f"{page.relative_to(TOP)}.inc"
+    included = "src/report/backfill.html.inc"
     subprocess.run(
         ["make", "-s", "-f", TOP / "Makefile", included,
          f"PG_CONFIG={Installation.staged().bindir}/pg_config"],
@@ -32,7 +41,7 @@ def test_pages_are_embedded_byte_for_byte_with_bsds_od(tmp_path):
         "int main(void) { return fwrite(page, sizeof page, 1, stdout) != 1; }\n"
     )
     subprocess.run(["gcc", "-Werror", "-o", "show", "show.c"], cwd=tmp_path, check=True)
-    assert subprocess.check_output(tmp_path / "show") == page.read_bytes() + b"\0"
+    assert subprocess.check_output(tmp_path / "show") == joined_page("backfill") + b"\0"
 
 
 def test_the_library_exports_only_entry_points():

@@ -1,4 +1,4 @@
-"""Each way to install works outside the checkout, and runs the README's first example."""
+"""Each way to install works outside the checkout, and runs the README's examples."""
 
 import json
 import os
@@ -38,13 +38,16 @@ def run(*command, cwd=None):
     return result.stdout
 
 
-def assert_runs_first_example(installation, readme):
-    example = re.search(r"^```sql\n(.*?)^```", readme.read_text(), re.M | re.S)[1]
+def assert_runs_the_examples(installation, readme):
+    examples = re.findall(r"^```sql\n(.*?)^```", readme.read_text(), re.M | re.S)
     with Server(installation) as server:
         db = server.create_database(extension=False)
-        db.psql(example)
-        assert set(db.column("SELECT status FROM backfill_status")) == {"success"}
-        assert db.value("SELECT sum(rows_inserted + rows_updated) FROM backfill_runs") > 0
+        db.psql("".join(examples))
+        db.run("CALL backfill_wait(2)")
+        assert db.rows("TABLE sales ORDER BY 1, 2") == db.rows("TABLE source ORDER BY 1, 2")
+        assert db.row("SELECT count(*), count(*) FILTER (WHERE cents = amount * 100) FROM orders") \
+            == (100000, 100000)
+        assert db.value("SELECT backfill_report_html(1)").rstrip().endswith("</html>")
         assert server.crashes() == []
 
 
@@ -58,7 +61,7 @@ def test_install_from_the_tarball_through_destdir(repository, bare, version, tmp
         "with_llvm=no", cwd=source)
     assert not bare.has_extension("backfill")
     run("cp", "-R", f"{destdir}{bare.root}/usr", bare.root)
-    assert_runs_first_example(bare, source / "README.md")
+    assert_runs_the_examples(bare, source / "README.md")
 
 
 def assert_jit_compiles_our_functions(installation):
@@ -85,7 +88,7 @@ def test_install_from_a_clone_and_uninstall(repository, bare, tmp_path):
     run(*make, "-j2", cwd=clone)
     run(*make, "install", cwd=clone)
     assert run("git", "status", "--porcelain", cwd=clone) == ""
-    assert_runs_first_example(bare, clone / "README.md")
+    assert_runs_the_examples(bare, clone / "README.md")
     if "with_llvm=no" not in make:
         assert_jit_compiles_our_functions(bare)
 
@@ -104,7 +107,7 @@ def test_install_from_the_debian_package_which_lintian_passes(repository, bare, 
     run("dpkg-deb", "--extract", deb, bare.root)
     deb = shutil.move(deb, tmp_path)
     shutil.rmtree(repository)
-    assert_runs_first_example(bare, bare.root / "usr/share/doc/postgresql-15-backfill/README.md")
+    assert_runs_the_examples(bare, bare.root / "usr/share/doc/postgresql-15-backfill/README.md")
 
     if not shutil.which("lintian"):
         pytest.skip("the last check needs the package lintian")

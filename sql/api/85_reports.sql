@@ -5,10 +5,11 @@ CREATE OR REPLACE FUNCTION @extschema@.backfill_report(backfill_id bigint, page 
     RETURNS SETOF text
     LANGUAGE sql STABLE ROWS 60 SET jit = off
 BEGIN ATOMIC
-    SELECT unnest(backfill_catalog.report_header(b) || backfill_catalog.report_timeline(b)
-                  || backfill_catalog.report_summary(b)
+    SELECT unnest(backfill_catalog.report_header(b, may_grow) || backfill_catalog.report_timeline(b)
+                  || backfill_catalog.report_summary(b, may_grow)
                   || backfill_catalog.report_errors(b) || backfill_catalog.report_runs(b, page))
-    FROM backfill_catalog.report_status(backfill_report.backfill_id, page) b;
+    FROM backfill_catalog.report_status(backfill_report.backfill_id, page) b,
+         backfill_catalog.report_may_grow(b) may_grow;
 END;
 
 COMMENT ON FUNCTION @extschema@.backfill_report IS

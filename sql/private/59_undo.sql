@@ -65,16 +65,18 @@ BEGIN
 END
 $$;
 
--- Only a key tells which of the present rows a saved one is to overwrite (src/undo/unique_keys.h).
+-- NULL if the table has been dropped.
+CREATE FUNCTION backfill_catalog.has_unique_key(relation oid) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_has_unique_key';
+
+-- Only a key tells which of the present rows a saved one is to overwrite.
 CREATE FUNCTION backfill_catalog.require_keys(id bigint, run bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     keyless regclass;
 BEGIN
     SELECT written INTO keyless FROM backfill_catalog.tables_to_undo(id, run) written
-    WHERE NOT EXISTS (SELECT FROM pg_index
-                      WHERE indrelid = written AND indisunique AND indisvalid AND NOT indisexclusion
-                        AND indpred IS NULL AND indexprs IS NULL);
+    WHERE NOT backfill_catalog.has_unique_key(written);
     IF FOUND THEN
         RAISE invalid_column_reference USING
             MESSAGE = format('on_conflict => ''overwrite'' needs a unique key, and table %s has none',

@@ -191,8 +191,9 @@ BEGIN
         RAISE undefined_column USING MESSAGE = format('table %s has no column "%s"', source, typed),
             HINT = coalesce((
                 SELECT 'These can be its time column: '
-                       || backfill_catalog.clip(string_agg(quote_ident(attname), ', ' ORDER BY attnum), 500) || '.'
-                FROM pg_attribute
+                       || backfill_catalog.clip(
+                           string_agg(quote_ident(attname), ', ' ORDER BY typcategory <> 'D', attnum), 500) || '.'
+                FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
                 WHERE attrelid = source AND attnum > 0 AND backfill_catalog.has_positions(atttypid)),
                 'Leave time_column out, and a change makes every interval stale.');
     ELSIF NOT backfill_catalog.has_positions(a.atttypid) THEN

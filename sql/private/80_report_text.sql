@@ -64,7 +64,7 @@ CREATE FUNCTION backfill_catalog.report_symbol(status text) RETURNS text
                        WHEN 'undone' THEN '<' END;
 
 -- A line of the header for each way to split. Those that do not apply have a NULL body.
-CREATE FUNCTION backfill_catalog.report_split(b @extschema@.backfill_status)
+CREATE FUNCTION backfill_catalog.report_split(b @extschema@.backfill_status, may_grow boolean)
     RETURNS TABLE (label text, body text)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -72,7 +72,7 @@ BEGIN ATOMIC
                       || CASE WHEN b.ranges IS NOT NULL THEN format(' (%s)', b.timezone) END),
            ('Over', b.over || format(
                 ' by %s%s, in batches of %s', array_to_string(b.key_columns, ', '),
-                CASE WHEN backfill_catalog.report_may_grow(b)
+                CASE WHEN may_grow
                      THEN ', about ' || backfill_catalog.report_count(b.estimated_rows, 'row') END,
                 coalesce(backfill_catalog.report_number(b.batch_size),
                          'about ' || backfill_catalog.report_duration(b.batch_time)))),
@@ -104,7 +104,8 @@ BEGIN ATOMIC
          ) fact;
 END;
 
-CREATE FUNCTION backfill_catalog.report_header(b @extschema@.backfill_status) RETURNS text[]
+CREATE FUNCTION backfill_catalog.report_header(b @extschema@.backfill_status, may_grow boolean)
+    RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT backfill_catalog.report_wrap('', concat('Backfill ', b.backfill_id, ': ' || b.name), 2)
@@ -114,7 +115,7 @@ BEGIN ATOMIC
               (2, 'Runs', CASE b.total_runs WHEN 0 THEN 'none' ELSE format(
                   '%s%s (%s failed)%s, up to %s at a time%s',
                   backfill_catalog.report_number(b.total_runs),
-                  CASE WHEN backfill_catalog.report_may_grow(b) THEN ' so far' END,
+                  CASE WHEN may_grow THEN ' so far' END,
                   backfill_catalog.report_number(b.failed_runs),
                   CASE WHEN b.ranges IS NOT NULL THEN ', split by ' || b.split END,
                   b.parallelism, CASE WHEN b.gentle THEN ', gently' END) END),
@@ -139,7 +140,7 @@ BEGIN ATOMIC
                            || backfill_catalog.report_number(b.rows_deleted) || ' deleted, '
                            || backfill_catalog.report_number(b.rows_unchanged) || ' unchanged')
           UNION ALL
-          SELECT 3, * FROM backfill_catalog.report_split(b)
+          SELECT 3, * FROM backfill_catalog.report_split(b, may_grow)
           UNION ALL
           SELECT 12 + n, label, body
           FROM backfill_catalog.report_undo_facts(b) WITH ORDINALITY u (label, body, n)
@@ -195,7 +196,8 @@ BEGIN ATOMIC
 END;
 
 -- Until all is done, the header's figure is the only percentage: it is rounded down and may go by rows.
-CREATE FUNCTION backfill_catalog.report_summary(b @extschema@.backfill_status) RETURNS text[]
+CREATE FUNCTION backfill_catalog.report_summary(b @extschema@.backfill_status, may_grow boolean)
+    RETURNS text[]
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT ARRAY['', concat('Summary', CASE WHEN may_grow THEN
@@ -212,9 +214,8 @@ BEGIN ATOMIC
          LATERAL (VALUES ('queued', b.queued_runs), ('running', b.running_runs),
                          ('success', b.success_runs - undone), ('undone', undone),
                          ('failed', b.failed_runs), ('cancelled', b.cancelled_runs)) s (status, runs),
-         round(100.0 * runs / nullif(b.total_runs, 0), 1) percent,
-         backfill_catalog.report_may_grow(b) may_grow
-    WHERE runs > 0 GROUP BY may_grow;
+         round(100.0 * runs / nullif(b.total_runs, 0), 1) percent
+    WHERE runs > 0 HAVING count(*) > 0;
 END;
 
 -- 'run 6 at 2025-03-13' or 'run 6: id 1 to 100'. For a role that only monitors, the label is 'run 6'.

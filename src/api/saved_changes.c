@@ -1,12 +1,13 @@
 /*
  * saved_changes.c
- *		backfill_changes: the rows that keep_undo has saved.
+ *		backfill_changes: the rows that keep_undo has saved; and whether a key can find them.
  *
  * Private SQL decides whether the caller controls the backfill, and lists its change sets. They are
  * read as the caller, who may be a superuser, so no code of users runs meanwhile.
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -17,8 +18,10 @@
 #include "store/rows.h"
 #include "undo/change_rows.h"
 #include "undo/saved.h"
+#include "undo/unique_keys.h"
 
 PG_FUNCTION_INFO_V1(backfill_changes);
+PG_FUNCTION_INFO_V1(backfill_has_unique_key);
 
 /* The result of do_changes. */
 static TupleDesc
@@ -68,4 +71,17 @@ backfill_changes(PG_FUNCTION_ARGS)
 	tuplestore_end(listing);
 	MemoryContextDelete(scratch);
 	return (Datum) 0;
+}
+
+Datum
+backfill_has_unique_key(PG_FUNCTION_ARGS)
+{
+	Relation table = try_table_open(PG_GETARG_OID(0), AccessShareLock);
+	bool has_key;
+
+	if (table == NULL)
+		PG_RETURN_NULL();
+	has_key = unique_keys_in(table) != NIL;
+	table_close(table, NoLock);
+	PG_RETURN_BOOL(has_key);
 }

@@ -1,14 +1,14 @@
 /*
  * renumbering.c
- *		A MERGE that matches rows by a column which it lets the table number anew.
+ *		A statement that matches rows by a column which it lets the table number anew.
  *
  * INSERT * leaves an always-identity column out, so a new row gets the sequence's next value and
  * not the source's. If ON equates that column with the source, a later run takes the row for
  * another that happens to have its number, and overwrites it. The same goes for any column with a
  * volatile default that the INSERT does not list.
  *
- * REPLACE needs no such doubt. USING refuses a key that is not filled, and WHERE fails if a row's
- * new number is outside its condition.
+ * REPLACE ON has the same fault. The other forms do not: USING refuses a key that is not filled,
+ * and WHERE fails if a row's new number is outside its condition.
  */
 #include "postgres.h"
 
@@ -144,6 +144,32 @@ key_in_analysis(const AnalyzedStatement *analysis)
 	return NULL;
 }
 
+/* The same for REPLACE ON. */
+static const char *
+key_of_replace(const AnalyzedStatement *analysis)
+{
+	const Query *join = analysis->match;
+	KeySearch search = {.target = join->resultRelation};
+	ListCell *cell;
+	ListCell *filled;
+
+	if (selects_from((Node *) analysis->source, &analysis->target))
+		return NULL;
+	find_keys(join->jointree->quals, &search);
+	foreach (cell, search.columns)
+	{
+		AttrNumber column = (AttrNumber) lfirst_int(cell);
+		const char *name = get_attname(analysis->target, column, false);
+		bool is_filled = false;
+
+		foreach (filled, analysis->filled_columns)
+			is_filled |= lfirst(filled) != NULL && strcmp(lfirst(filled), name) == 0;
+		if (!is_filled && is_numbered(analysis->target, column))
+			return name;
+	}
+	return NULL;
+}
+
 static bool
 is_named(const Tokens *tokens, int i, const char *name)
 {
@@ -198,7 +224,7 @@ key_in_tokens(const Statement *statement)
 	{
 		const MergeClause *clause = lfirst(cell);
 
-		has_star |= clause->command == CMD_INSERT && clause->star;
+		has_star |= clause->command == CMD_INSERT && clause->star && !clause->overrides;
 	}
 	if (!has_star || may_look_up(statement))
 		return NULL;
@@ -218,6 +244,13 @@ renumbering_doubt(const Statement *statement, const AnalyzedStatement *analysis)
 {
 	const char *key;
 
+	if (statement->kind == STATEMENT_REPLACE_ON && analysis != NULL &&
+		(key = key_of_replace(analysis)) != NULL)
+		return psprintf(
+			"REPLACE ON matches on \"%s\", but lets \"%s\" number new rows itself, so later "
+			"runs will duplicate or delete them; fill the column, and if it is "
+			"always-identity write OVERRIDING SYSTEM VALUE before REPLACE",
+			key, statement->relation->relname);
 	if (statement->kind != STATEMENT_MERGE)
 		return NULL;
 	key = analysis != NULL ? key_in_analysis(analysis) : key_in_tokens(statement);
@@ -225,7 +258,8 @@ renumbering_doubt(const Statement *statement, const AnalyzedStatement *analysis)
 		return NULL;
 	return psprintf(
 		"MERGE matches on \"%s\", but its INSERT lets \"%s\" number new rows itself, so "
-		"later runs will duplicate or overwrite them; list the column in the INSERT, "
-		"with OVERRIDING SYSTEM VALUE if it is always-identity",
+		"later runs will duplicate or overwrite them; have the INSERT fill the column, and if it "
+		"is "
+		"always-identity write INSERT OVERRIDING SYSTEM VALUE *",
 		key, statement->relation->relname);
 }

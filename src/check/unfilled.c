@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "check/unfilled.h"
+#include "markers/airflow.h"
 #include "markers/foreign_references.h"
 
 /* Other functions may well take such a string as text: a JSON key, a path or a format. */
@@ -139,10 +140,16 @@ string_doubt(const Statement *statement, int i, bool compared, bool is_lenient)
 	const char *string = token_at(statement->text->tokens, i)->value;
 	ForeignReference reference = foreign_reference_read(names, string);
 	const Marker *within;
+	Reference airflow;
 
 	/* One that is certain is still here only if the command takes no markers. */
 	if (reference.is_certain || (compared && reference.marker != NULL))
 		return object_to(statement, i, reference.marker, is_lenient);
+	if (airflow_find_within(string, &airflow))
+		return psprintf(
+			"Airflow's %s stays text inside a longer string or an expression; write :%s "
+			"outside the quotes, and join strings with ||",
+			airflow.name, airflow_alias(airflow.name));
 	if (!compared)
 		return NULL;
 	if (reference.missing != NULL)

@@ -76,38 +76,33 @@ add_ends(Node *node, void *sides)
 	return expression_tree_walker(node, add_ends, sides);
 }
 
-/* The sides on which markers may bound a scan, also in ways that give no dimension. */
-int
-sides_bounded_by_fields(const List *facts, const TableScan *scan)
+static int
+sides_of_fields(const Fact *fact, const TableScan *scan)
 {
 	int sides = 0;
-	ListCell *cell;
 
-	foreach (cell, facts)
-	{
-		const Fact *fact = lfirst(cell);
-		int own = 0;
+	if (bms_is_member(scan->number, numbers_in(fact->clause)))
+		add_ends(fact->clause, &sides);
 
-		if (bms_is_member(scan->number, numbers_in(fact->clause)))
-			add_ends(fact->clause, &own);
-
-		/* Only an inequality with a bare marker is sure to leave the other side open. */
-		if (own != 0 && (fact->operator_strategy == 0 || fact->is_equality ||
-						 (field_kind_of(fact->sides[0]) == FIELD_NONE &&
-						  field_kind_of(fact->sides[1]) == FIELD_NONE)))
-			own = BOTH_SIDES;
-		for (int i = 0; i < list_length(fact->arms); i++)
-			own &= sides_bounded_by_fields(list_nth(fact->arms, i), scan);
-		sides |= own;
-	}
+	/* Only an inequality with a bare marker is sure to leave the other side open. */
+	if (sides != 0 && (fact->operator_strategy == 0 || fact->is_equality ||
+					   (field_kind_of(fact->sides[0]) == FIELD_NONE &&
+						field_kind_of(fact->sides[1]) == FIELD_NONE)))
+		return BOTH_SIDES;
 	return sides;
+}
+
+/* The sides on which markers may bound a scan, also in ways that give no dimension. */
+int
+sides_bounded_by_fields(const TableScan *scan)
+{
+	return sides_bounded_by(sides_of_fields, scan->facts, scan);
 }
 
 bool
 scan_may_be_confined(const TableScan *scan)
 {
-	return scan->access->dimensions != NIL ||
-		   sides_bounded_by_fields(scan->facts, scan) == BOTH_SIDES;
+	return scan->access->dimensions != NIL || sides_bounded_by_fields(scan) == BOTH_SIDES;
 }
 
 /* Does it read some table only within the run's batch or values, other than for a single value? */

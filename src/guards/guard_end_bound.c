@@ -142,7 +142,7 @@ overlap_is_harmless(const Check *check, const Bound *bound, bool has_both)
 		return false;
 
 	/* By a key such as the date, the shared row would replace all of the next day. */
-	return flow->statement->kind != STATEMENT_REPLACE_USING || bound->column->vartype == DATEOID ||
+	return !statement_replaces_matches(flow->statement) || bound->column->vartype == DATEOID ||
 		   list_length(flow->keys) != 1 ||
 		   equal(value_of_key(flow, linitial_int(flow->keys)), bound->column) ||
 		   line_of(get_atttype(flow->relid, (AttrNumber) linitial_int(flow->keys))) < LINE_DATE;

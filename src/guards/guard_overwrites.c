@@ -138,7 +138,7 @@ check_buckets(Review *review, Flow *flow, Slice a, Slice b)
 	certainty = Min(certainty, limits_are_whole(flow, a));
 
 	/* A snapshot of the month's last day has this shape too, but not as a REPLACE by a time. */
-	if (statement->kind != STATEMENT_REPLACE_USING || !access_is_same(flow->matched, a, b) ||
+	if (!statement_replaces_matches(statement) || !access_is_same(flow->matched, a, b) ||
 		!shows_bucket(statement, a) ||
 		(!keys.is_guessed && line_of(bucket->limit->type) < LINE_DATE))
 		certainty = Min(certainty, LIKELY);

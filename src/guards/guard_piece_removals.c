@@ -30,12 +30,6 @@ has_exclusion(const Flow *flow, const TableScan *scan)
 	return false;
 }
 
-static bool
-is_of_table(const Access *access, const char *table)
-{
-	return access->table != NULL && strcmp(access->table, table) == 0;
-}
-
 /*
  * A removal takes the rows of later runs. Were those runs to read them, as when rows are archived?
  * A table that the script also fills is only a stage on the way.
@@ -58,14 +52,14 @@ takes_later_sources(const Review *review, const Flow *flow, const TableScan *rem
 	{
 		const Flow *other = lfirst(cell);
 
-		if (other->inserted != NULL && is_of_table(other->inserted, table))
+		if (other->inserted != NULL && access_is_of(other->inserted, table))
 			return UNFOUNDED;
 		copies |= other->inserted != NULL;
 		for (int i = 0; i < list_length(other->scans); i++)
 		{
 			const Access *read = ((const TableScan *) list_nth(other->scans, i))->access;
 
-			is_source |= read->dimensions != NIL && is_of_table(read, table);
+			is_source |= read->dimensions != NIL && access_is_of(read, table);
 		}
 	}
 	return !is_source ? UNFOUNDED : copies ? CERTAIN : LIKELY;
@@ -84,8 +78,7 @@ check_removal(Review *review, Flow *flow, const Removal *removal)
 		return;
 	if (scan_may_vary(scan))
 	{
-		int sides =
-			facts_link(scan->facts, scan) ? BOTH_SIDES : sides_bounded_by_fields(scan->facts, scan);
+		int sides = facts_link(scan->facts, scan) ? BOTH_SIDES : sides_bounded_by_fields(scan);
 
 		/* All up to :key_end includes what the earlier batches have written. */
 		if (sides == SIDE_HIGH && refill != NULL && has_confined_source(refill))

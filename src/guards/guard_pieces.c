@@ -52,7 +52,7 @@ check_repeats(Review *review, Flow *flow)
 	if (review_splitting(review)->table == NULL || flow->inserted == NULL ||
 		flow->inserted->dimensions != NIL || expression_has_field((Node *) flow->values, NULL) ||
 		!misses_its_batch(flow) ||
-		!(statement->kind == STATEMENT_MERGE
+		!(statement->kind == STATEMENT_MERGE || statement->kind == STATEMENT_REPLACE_ON
 			  ? range_has_field(statement->text, statement->condition)
 			  : flow_appends(review, flow)))
 		return;
@@ -94,9 +94,10 @@ check_groups(Review *review, Flow *flow)
 	ListCell *cell;
 	ListCell *key;
 
-	if (flow->statement->kind != STATEMENT_REPLACE_USING || !flow->is_analyzed ||
-		flow->aggregates || flow->matched == NULL || flow->matched->dimensions != NIL ||
-		!OidIsValid(flow->relid) || includes_unique_key(flow->relid, flow->keys))
+	if (!statement_replaces_matches(flow->statement) || flow->removals != NIL ||
+		!flow->is_analyzed || flow->aggregates || flow->matched == NULL ||
+		flow->matched->dimensions != NIL || !OidIsValid(flow->relid) ||
+		includes_unique_key(flow->relid, flow->keys))
 		return;
 	foreach (cell, flow->scans)
 	{
@@ -118,7 +119,7 @@ check_groups(Review *review, Flow *flow)
 				(Objection){GUARD_GRAIN, LIKELY, start_of(flow),
 							psprintf("runs may each replace a group of %s with a part of its rows",
 									 flow->table),
-							"The keys of REPLACE USING are not unique, and are not what the runs "
+							"The keys of REPLACE are not unique, and are not what the runs "
 							"are split by.",
 							"Add that to the keys, or split the work by them."});
 	}

@@ -20,35 +20,29 @@
 static const Interval cycles[] = {
 	{.time = USECS_PER_HOUR}, {.day = 1}, {.day = 7}, {.month = 1}, {.month = 2}, {.month = 12}};
 
+static int
+sides_of_time_markers(const Fact *fact, const TableScan *scan)
+{
+	Node *clause = fact->clause;
+	const char *name = is_opclause(clause) ? get_opname(((OpExpr *) clause)->opno) : "";
+
+	if (expression_markers(clause) == 0 ||
+		!bms_overlap(numbers_in((Node *) scan->columns), numbers_in(clause)) ||
+		is_notclause(clause) || IsA(clause, DistinctExpr) || strcmp(name, "<>") == 0 ||
+		(IsA(clause, ScalarArrayOpExpr) && !((ScalarArrayOpExpr *) clause)->useOr))
+		return 0;
+	if (fact->strategy == 0 || fact->is_equality)
+		return BOTH_SIDES;
+	return (fact->strategy < BTEqualStrategyNumber) == (expression_markers(fact->sides[1]) != 0)
+			   ? SIDE_HIGH
+			   : SIDE_LOW;
+}
+
 /* The sides on which markers may bound a scan, also in ways that give no limit, such as LIKE. */
 static int
-sides_bounded(const List *facts, const TableScan *scan)
+sides_bounded(const TableScan *scan)
 {
-	const Bitmapset *scans = numbers_in((Node *) scan->columns);
-	int sides = 0;
-	ListCell *cell;
-
-	foreach (cell, facts)
-	{
-		const Fact *fact = lfirst(cell);
-		Node *clause = fact->clause;
-		const char *name = is_opclause(clause) ? get_opname(((OpExpr *) clause)->opno) : "";
-		int own = BOTH_SIDES;
-
-		if (expression_markers(clause) == 0 || !bms_overlap(scans, numbers_in(clause)) ||
-			is_notclause(clause) || IsA(clause, DistinctExpr) || strcmp(name, "<>") == 0 ||
-			(IsA(clause, ScalarArrayOpExpr) && !((ScalarArrayOpExpr *) clause)->useOr))
-			continue;
-		for (int i = 0; i < list_length(fact->arms); i++)
-			own &= sides_bounded(list_nth(fact->arms, i), scan);
-		if (fact->strategy != 0 && !fact->is_equality)
-			own = (fact->strategy < BTEqualStrategyNumber) ==
-						  (expression_markers(fact->sides[1]) != 0)
-					  ? SIDE_HIGH
-					  : SIDE_LOW;
-		sides |= own;
-	}
-	return sides;
+	return sides_bounded_by(sides_of_time_markers, scan->facts, scan);
 }
 
 /* Is a removal that has no limits tied to the run in another way, so that none can be judged? */
@@ -57,10 +51,10 @@ may_be_bounded(const Review *review, const Flow *flow, const Removal *removal)
 {
 	const Statement *statement = flow->statement;
 	const TableScan *scan = removal->scan;
-	TokenRange condition = statement->kind == STATEMENT_REPLACE_WHERE ? statement->condition
+	TokenRange condition = statement->kind == STATEMENT_PLAIN ? statement->range
 						   : statement->kind == STATEMENT_MERGE
 							   ? (TokenRange){statement->condition.end, statement->range.end}
-							   : statement->range;
+							   : statement->condition;
 	bool is_linked = facts_link(scan->facts, scan);
 	bool has_marker =
 		has_time_marker(statement, condition) || has_time_marker(statement, statement->with);
@@ -76,7 +70,7 @@ may_be_bounded(const Review *review, const Flow *flow, const Removal *removal)
 	/* The rows of another table may stand for the interval, if they are picked or staged by it. */
 	if (is_linked)
 		return has_marker || removal->is_command || flow != linitial(review->flows);
-	return scan->is_scalar || sides_bounded(scan->facts, scan) == BOTH_SIDES ||
+	return scan->is_scalar || sides_bounded(scan) == BOTH_SIDES ||
 		   (has_marker && get_rel_relkind(scan->relid) == RELKIND_VIEW);
 }
 
@@ -160,9 +154,9 @@ loses_rows(const Review *review, const Flow *refill, const Removal *removal, Sli
 	for (int i = 0; source == NULL && i < list_length(refill->scans); i++)
 	{
 		const TableScan *scan = list_nth(refill->scans, i);
-		int sides = sides_bounded(scan->facts, scan);
+		int sides = sides_bounded(scan);
 
-		if (sides != 0 && sides == sides_bounded(removal->scan->facts, removal->scan))
+		if (sides != 0 && sides == sides_bounded(removal->scan))
 			return UNFOUNDED;
 	}
 
@@ -200,7 +194,7 @@ may_be_meant(const Review *review, const Flow *refill, const Removal *removal, S
 	const TableScan *scan = removal->scan;
 
 	if (access_is_closed(scan->access, a))
-		return sides_bounded(scan->facts, scan) != BOTH_SIDES ||
+		return sides_bounded(scan) != BOTH_SIDES ||
 			   ((removal->is_command || review->use->runs == 1) &&
 				(a.end != b.start || !access_is_same(scan->access, a, b)));
 	if (!source_has_marker(refill->statement))

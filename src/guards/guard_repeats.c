@@ -217,7 +217,9 @@ guard_repeats(Review *review, Flow *flow)
 		}
 		else if (flow->adds_up)
 			check_total(review, flow, a, b);
-		else if (flow->statement->kind == STATEMENT_MERGE && flow->matched != NULL)
+		else if ((flow->statement->kind == STATEMENT_MERGE ||
+				  flow->statement->kind == STATEMENT_REPLACE_ON) &&
+				 flow->matched != NULL)
 			check_unmatched(review, flow, a, b);
 		else if (flow->matched == NULL &&
 				 !script_has_access(review, NULL, flow->table, ACCESS_READ))

@@ -81,6 +81,9 @@ extern void guards_apply(Review *review);
 extern void guard_object(Review *review, const Flow *flow, Objection objection);
 extern List *messages_add(List *messages, char *message);
 
+/* The sides, of SIDE_LOW and SIDE_HIGH, on which one fact may bound a scan. */
+typedef int (*SidesOfFact)(const Fact *fact, const TableScan *scan);
+
 /* sources.c */
 extern Slice review_run(const Review *review, int index);
 extern Slice run_after(Slice run);
@@ -98,6 +101,8 @@ extern bool scan_is_understood(const TableScan *scan, Slice run);
 extern Certainty limits_are_whole(const Flow *flow, Slice run);
 extern Node *value_of_key(const Flow *flow, int key);
 extern Flow *refill_of(const Review *review, const Flow *flow, const char *table);
+extern int sides_bounded_by(SidesOfFact sides_of, const List *facts, const TableScan *scan);
+extern bool access_is_of(const Access *access, const char *table);
 extern bool flow_has_access(const Flow *flow, const char *table, AccessKind kind);
 extern bool script_has_access(const Review *review, const Flow *after, const char *table,
 							  AccessKind kind);
@@ -115,7 +120,7 @@ extern const char *marker_at(const Review *review, int offset);
 extern const Splitting *review_splitting(const Review *review);
 extern bool range_has_field(const MarkedText *text, TokenRange range);
 extern bool facts_have_field(const List *facts);
-extern int sides_bounded_by_fields(const List *facts, const TableScan *scan);
+extern int sides_bounded_by_fields(const TableScan *scan);
 extern bool scan_may_vary(const TableScan *scan);
 extern bool scan_may_be_confined(const TableScan *scan);
 extern bool has_confined_source(const Flow *flow);

@@ -305,6 +305,31 @@ refill_of(const Review *review, const Flow *flow, const char *table)
 	return NULL;
 }
 
+/* The sides on which any of the facts bounds the scan. An OR does only where all its arms do. */
+int
+sides_bounded_by(SidesOfFact sides_of, const List *facts, const TableScan *scan)
+{
+	int sides = 0;
+	ListCell *cell;
+
+	foreach (cell, facts)
+	{
+		const Fact *fact = lfirst(cell);
+		int own = sides_of(fact, scan);
+
+		for (int i = 0; i < list_length(fact->arms); i++)
+			own &= sides_bounded_by(sides_of, list_nth(fact->arms, i), scan);
+		sides |= own;
+	}
+	return sides;
+}
+
+bool
+access_is_of(const Access *access, const char *table)
+{
+	return access->table != NULL && strcmp(access->table, table) == 0;
+}
+
 /* ACCESS_CHANGE includes ACCESS_CLEAR. */
 bool
 flow_has_access(const Flow *flow, const char *table, AccessKind kind)
@@ -316,7 +341,7 @@ flow_has_access(const Flow *flow, const char *table, AccessKind kind)
 		const Access *access = lfirst(cell);
 
 		if ((access->kind == kind || Min(access->kind, ACCESS_CHANGE) == kind) &&
-			access->table != NULL && strcmp(access->table, table) == 0)
+			access_is_of(access, table))
 			return true;
 	}
 	return false;

@@ -32,6 +32,7 @@ typedef enum Fitness
 {
 	FIT_NONE,
 	FIT_WRAPPED, /* within an expression, which no plain index serves */
+	FIT_CAST,    /* cast to the type of what it is compared with, which has the same effect */
 	FIT_TIME,    /* a time, but not one that the SQL itself compares with a marker */
 	FIT_MARKER
 } Fitness;
@@ -111,6 +112,28 @@ begin_search(const Flow *flow)
 	return search;
 }
 
+/* Has the table an index that begins with one of the columns? */
+static bool
+columns_are_indexed(Oid table, const List *names)
+{
+	Relation relation = relation_open(table, AccessShareLock);
+	List *indexes = RelationGetIndexList(relation);
+	ListCell *cell;
+
+	relation_close(relation, NoLock);
+	foreach (cell, indexes)
+	{
+		HeapTuple row = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		const FormData_pg_index *index = row != NULL ? (Form_pg_index) GETSTRUCT(row) : NULL;
+		List *first = index != NULL ? add_column(NIL, table, index->indkey.values[0]) : NIL;
+
+		if (first != NIL && index->indisvalid && heap_attisnull(row, Anum_pg_index_indpred, NULL) &&
+			list_member(names, linitial(first)))
+			return true;
+	}
+	return false;
+}
+
 static void
 note_operands(Search *search, Node *subject, Node *bound)
 {
@@ -126,6 +149,11 @@ note_operands(Search *search, Node *subject, Node *bound)
 																					   : FIT_NONE;
 	if (!IsA(strip_implicit_coercions(subject), Var))
 		fitness = Min(fitness, FIT_WRAPPED);
+	else if (IsA(subject, FuncExpr))
+		fitness = fitness != FIT_NONE || list_member(search->compared, name) ||
+						  columns_are_indexed(search->table, list_make1(name))
+					  ? FIT_CAST
+					  : FIT_NONE;
 	else if (list_member(search->compared, name))
 		fitness = FIT_MARKER;
 	if (fitness > search->filter.fitness)
@@ -246,28 +274,6 @@ join_columns(const Search *search, Oid table)
 	return columns;
 }
 
-/* Has the table an index that begins with one of the columns? */
-static bool
-columns_are_indexed(Oid table, const List *names)
-{
-	Relation relation = relation_open(table, AccessShareLock);
-	List *indexes = RelationGetIndexList(relation);
-	ListCell *cell;
-
-	relation_close(relation, NoLock);
-	foreach (cell, indexes)
-	{
-		HeapTuple row = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-		const FormData_pg_index *index = row != NULL ? (Form_pg_index) GETSTRUCT(row) : NULL;
-		List *first = index != NULL ? add_column(NIL, table, index->indkey.values[0]) : NIL;
-
-		if (first != NIL && index->indisvalid && heap_attisnull(row, Anum_pg_index_indpred, NULL) &&
-			list_member(names, linitial(first)))
-			return true;
-	}
-	return false;
-}
-
 static char *
 index_command(Oid table, const List *columns)
 {
@@ -289,6 +295,7 @@ static const char *
 remedy(const Search *search, const Reading *reading)
 {
 	List *columns = reading->filter.columns;
+	const char *column;
 	const char *bounds;
 	bool indexed;
 
@@ -298,12 +305,19 @@ remedy(const Search *search, const Reading *reading)
 		return psprintf("it has no condition on %s that an index could serve",
 						search->is_by_time ? "a time" : "the run's keys or values");
 	indexed = columns_are_indexed(linitial_oid(reading->scanned), columns);
-	if (reading->filter.fitness != FIT_WRAPPED)
+	if (reading->filter.fitness != FIT_WRAPPED && reading->filter.fitness != FIT_CAST)
 		return indexed ? NULL
 					   : psprintf("this would help: %s", index_command(reading->table, columns));
-	bounds =
-		psprintf("compare the bare column, as in %1$s >= :interval_start AND %1$s < :interval_end",
-				 quote_identifier(strVal(linitial(columns))));
+	column = strVal(linitial(columns));
+	if (reading->filter.fitness == FIT_CAST)
+		bounds = psprintf(
+			"%s is cast to the type of what it is compared with, so cast that to %s instead",
+			quote_identifier(column),
+			format_type_be(get_atttype(reading->table, get_attnum(reading->table, column))));
+	else
+		bounds = psprintf(
+			"compare the bare column, as in %1$s >= :interval_start AND %1$s < :interval_end",
+			quote_identifier(column));
 	return indexed ? bounds
 				   : psprintf("%s, and %s", bounds, index_command(reading->table, columns));
 }

@@ -130,7 +130,8 @@ static char *
 warn_of_narrowed_source(const Review *review, const Flow *flow)
 {
 	const Flow *source = refill_of(review, flow, flow->table);
-	bool by_keys = flow->statement->kind == STATEMENT_REPLACE_USING && flow->matched != NULL;
+	bool by_keys = statement_replaces_matches(flow->statement) && flow->matched != NULL &&
+				   flow->removals == NIL;
 	const char *name = NULL;
 	List *keys = NIL;
 	ListCell *cell;
@@ -150,7 +151,9 @@ warn_of_narrowed_source(const Review *review, const Flow *flow)
 	return psprintf(":%s narrows the source but not what is deleted from \"%s\", so the rows that "
 					"it leaves out are lost; %s",
 					name, get_rel_name(source->relid),
-					by_keys ? "add its column to the keys of USING" : "put it in both conditions");
+					!by_keys                       ? "put it in both conditions"
+					: flow->statement->keys != NIL ? "add its column to the keys of USING"
+												   : "compare its column in ON too");
 }
 
 /* The names of the columns that are read and of those that they fill, in step, as char *. */
@@ -261,8 +264,7 @@ warn_of_cascade(const Flow *flow)
 	List *tables;
 	ListCell *cell;
 
-	if ((kind != STATEMENT_REPLACE_USING && kind != STATEMENT_REPLACE_WHERE) ||
-		!OidIsValid(flow->relid))
+	if (kind == STATEMENT_PLAIN || kind == STATEMENT_MERGE || !OidIsValid(flow->relid))
 		return NULL;
 	LockRelationOid(flow->relid, AccessShareLock);
 

@@ -132,6 +132,20 @@ foreign_reference_read(const MarkerNames *names, const char *string)
 					(marker->from_params || path.space == NULL || holds_parameters(path.space))};
 }
 
+const char *
+foreign_reference_params_key(const char *text)
+{
+	const Syntax *syntax = find_syntax(text);
+	Path path;
+
+	if (syntax == NULL || strcmp(syntax->open, "{{") != 0)
+		return NULL;
+	path = read_path(pnstrdup(text + 2, strlen(text) - 4));
+	return path.space != NULL && strcmp(path.space, "params") == 0 && path.rest[0] == '\0'
+			   ? path.name
+			   : NULL;
+}
+
 /* The marker of a certain reference in this syntax that starts here, or NULL. */
 static const Marker *
 marker_starting_at(const MarkerNames *names, const Syntax *syntax, const char *at)

@@ -17,6 +17,9 @@ typedef struct ForeignReference
 /* Read the whole of a string as one reference, such as ${shop} or {{ params.shop }}. */
 extern ForeignReference foreign_reference_read(const MarkerNames *names, const char *string);
 
+/* If the whole text is Airflow's {{ params.key }} or {{ params['key'] }}, the key; else NULL. */
+extern const char *foreign_reference_params_key(const char *text);
+
 /* The marker of the first certain reference in a longer string, such as '%${shop}%', or NULL. */
 extern const Marker *foreign_reference_find_within(const MarkerNames *names, const char *string);
 

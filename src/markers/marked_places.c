@@ -6,7 +6,7 @@
 
 #include "catalog/pg_type.h"
 
-#include "markers/markers.h"
+#include "markers/foreign_syntax.h"
 
 int
 markers_first_use(const MarkedText *text, int offset)
@@ -142,6 +142,8 @@ reposition_error(void *arg)
 		(geterrcode() == ERRCODE_UNDEFINED_PARAMETER || position_error_is_from_grammar()))
 		errmsg_misplaced(context->text, use);
 	markers_errposition(context->text, offset);
+	if (use == NULL)
+		foreign_syntax_explain(context->text, offset, position_error_is_from_grammar());
 }
 
 void

@@ -9,6 +9,7 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 
+#include "markers/airflow.h"
 #include "markers/builtins.h"
 #include "markers/fields.h"
 #include "markers/foreign_references.h"
@@ -46,6 +47,7 @@ typedef struct Found
 	const Marker *marker;
 	bool as_literal;
 	const char *type;      /* of a typed literal */
+	const char *read_as;   /* the type that a filter gives the literal, before any other */
 	const char *qualifier; /* of :in_batch(alias), with its dot */
 } Found;
 
@@ -64,7 +66,7 @@ is_word_character(char c)
 static const Marker *
 look_up(const Replacer *replacer, int i, const char *name, bool builtin_only)
 {
-	const Marker *marker = marker_names_find(replacer->names, name, builtin_only);
+	const Marker *marker = marker_names_resolve(replacer->names, name, builtin_only);
 	MarkerScope needed;
 
 	if (marker == NULL)
@@ -153,6 +155,17 @@ template_spelling(const char *text)
 	return pnstrdup(text, length + strspn(text + length, "}"));
 }
 
+/* In a string, {{ params.shop }} is read by find_foreign_reference, and may stay text. */
+static bool
+parse_params_reference(const char *text, Reference *reference)
+{
+	const char *spelling = template_spelling(text);
+
+	*reference = (Reference){.name = foreign_reference_params_key(spelling),
+							 .length = (int) strlen(spelling)};
+	return reference->name != NULL;
+}
+
 /* Outside quotes, SQL has no use for a brace. */
 static void
 find_bare_reference(const Replacer *replacer, int i, Found *found)
@@ -163,9 +176,12 @@ find_bare_reference(const Replacer *replacer, int i, Found *found)
 
 	if (start > 0 && at[-1] == '$')
 		refuse_template(replacer, i, template_spelling(at - 1));
-	if (!reference_parse(at, &reference) || !reference.closed)
+	if (!(reference_parse(at, &reference) && reference.closed) &&
+		!airflow_parse_filtered(at, &reference, &found->read_as) &&
+		!parse_params_reference(at, &reference))
 		refuse_template(replacer, i, template_spelling(at));
 	found->marker = look_up(replacer, i, reference.name, reference.builtin_only);
+	found->as_literal = found->read_as != NULL;
 	if ((start > 0 && is_word_character(at[-1])) || is_word_character(at[reference.length]))
 		markers_refuse_place(replacer->text, &(MarkerUse){.source_start = start,
 														  .source_end = start + reference.length});
@@ -287,11 +303,16 @@ find_quoted_reference(const Replacer *replacer, int i, Found *found)
 	const Tokens *tokens = replacer->tokens;
 	Reference reference;
 
+	if (token_at(tokens, i)->kind == TOKEN_STRING &&
+		airflow_parse_filtered(token_at(tokens, i)->value, &reference, &found->read_as) &&
+		token_at(tokens, i)->value[reference.length] == '\0')
+		found->marker = look_up(replacer, i, reference.name, true);
+
 	/* '{{a}}'::text[] is an array of one element. */
-	if (token_at(tokens, i)->kind != TOKEN_STRING ||
-		!reference_is_whole(token_at(tokens, i)->value, &reference) ||
-		(token_is_symbol(tokens, i + 1, "::") && token_is_symbol(tokens, i + 3, "[") &&
-		 marker_names_find(replacer->names, reference.name, false) == NULL))
+	else if (token_at(tokens, i)->kind != TOKEN_STRING ||
+			 !reference_is_whole(token_at(tokens, i)->value, &reference) ||
+			 (token_is_symbol(tokens, i + 1, "::") && token_is_symbol(tokens, i + 3, "[") &&
+			  marker_names_find(replacer->names, reference.name, false) == NULL))
 	{
 		refuse_reference_within(replacer, i);
 		found->marker = find_foreign_reference(replacer, i);
@@ -329,6 +350,12 @@ copy_up_to(Replacer *replacer, int offset)
 	replacer->copied = offset;
 }
 
+static const char *
+cast_to(const char *value, const char *type)
+{
+	return type != NULL ? psprintf("CAST(%s AS %s)", value, type) : value;
+}
+
 static void
 replace(Replacer *replacer, const Found *found)
 {
@@ -353,10 +380,9 @@ replace(Replacer *replacer, const Found *found)
 	if (is_key)
 		appendStringInfoString(sql,
 							   field_sql(text->set, found->marker, found->qualifier, &use->number));
-	else if (found->type != NULL)
-		appendStringInfo(sql, "CAST($%d AS %s)", use->number, found->type);
 	else
-		appendStringInfo(sql, "$%d", use->number);
+		appendStringInfoString(
+			sql, cast_to(cast_to(psprintf("$%d", use->number), found->read_as), found->type));
 	if (is_word_character(text->source[use->source_end]))
 		appendStringInfoChar(sql, ' ');
 	use->end = sql->len;

@@ -11,11 +11,11 @@
 #include "utils/numeric.h"
 #include "utils/varlena.h"
 
+#include "markers/airflow.h"
 #include "markers/builtins.h"
 #include "markers/fields.h"
+#include "markers/foreign_syntax.h"
 #include "markers/marker_names.h"
-
-#define WHITE_SPACE " \t\r\n"
 
 int
 marker_name_length(const char *text)
@@ -49,7 +49,7 @@ reference_parse(const char *text, Reference *reference)
 
 	if (!skip_prefix(&next, "{{"))
 		return false;
-	next += strspn(next, WHITE_SPACE);
+	next += strspn(next, REFERENCE_SPACE);
 
 	/* Databricks' job parameters and Bruin's variables are our params. */
 	reference->builtin_only = skip_prefix(&next, "backfill.");
@@ -60,7 +60,7 @@ reference_parse(const char *text, Reference *reference)
 		return false;
 	reference->name = downcase_truncate_identifier(next, length, false);
 	next += length;
-	next += strspn(next, WHITE_SPACE);
+	next += strspn(next, REFERENCE_SPACE);
 	reference->closed = skip_prefix(&next, "}}");
 	reference->length = (int) (next - text);
 	return true;
@@ -130,6 +130,16 @@ marker_names_find(const MarkerNames *names, const char *name, bool builtin_only)
 	return found;
 }
 
+const Marker *
+marker_names_resolve(const MarkerNames *names, const char *name, bool builtin_only)
+{
+	const Marker *marker = marker_names_find(names, name, builtin_only);
+
+	if (marker == NULL && airflow_alias(name) != NULL)
+		return marker_names_find(names, airflow_alias(name), true);
+	return marker;
+}
+
 /* A slip of a letter or two, or the first part of the name, as "start" is of "start_date". */
 static bool
 resembles(const char *name, const char *known, int distance)
@@ -139,14 +149,6 @@ resembles(const char *name, const char *known, int distance)
 	return distance <= Min(Max(length, 4), 2 * (int) strlen(known)) ||
 		   (length >= 3 && strncmp(known, name, length) == 0);
 }
-
-static const char *const airflow_names[][2] = {{"ds", "date"},
-											   {"ds_nodash", "start_date_nodash"},
-											   {"ts", "interval_start"},
-											   {"data_interval_start", "interval_start"},
-											   {"data_interval_end", "interval_end"},
-											   {"logical_date", "interval_start"},
-											   {"execution_date", "interval_start"}};
 
 int
 errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope scope)
@@ -172,9 +174,10 @@ errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope sc
 			nearest = known;
 		}
 	}
-	for (int i = 0; i < (int) lengthof(airflow_names); i++)
-		nearest = strcmp(name, airflow_names[i][0]) == 0 ? airflow_names[i][1] : nearest;
+	nearest = airflow_nearest(name) != NULL ? airflow_nearest(name) : nearest;
 	errcode(ERRCODE_UNDEFINED_PARAMETER);
+	if (odd_space_find(name, (int) strlen(name)) != NULL)
+		return errmsg_odd_space(odd_space_find(name, (int) strlen(name)));
 	if (strcmp(name, "in_batch") == 0)
 		errhint(
 			"It is for the SQL of a backfill that goes over a table, as with over => 'orders'.");
@@ -232,7 +235,7 @@ define_string(Marker *marker, const MarkerNames *builtins, const char *string)
 	marker->text = string;
 	if (reference_is_whole(string, &reference))
 	{
-		const Marker *target = marker_names_find(builtins, reference.name, true);
+		const Marker *target = marker_names_resolve(builtins, reference.name, true);
 
 		if (target == NULL)
 			ereport(ERROR, (errmsg_unknown_marker(builtins, reference.name, MARKER_SCOPE_RUN),

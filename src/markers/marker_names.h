@@ -15,6 +15,9 @@ typedef struct MarkerNames
 	Marker *markers;
 } MarkerNames;
 
+/* What may surround the name in a reference. */
+#define REFERENCE_SPACE " \t\r\n"
+
 /* A name in {{ }}, without its namespace. */
 typedef struct Reference
 {
@@ -31,6 +34,10 @@ extern MarkerNames *marker_names_create(Jsonb *params, const Splitting *splittin
 /* The marker with that lower-case name, or NULL. */
 extern const Marker *marker_names_find(const MarkerNames *names, const char *name,
 									   bool builtin_only);
+
+/* The same, or else the one that has this name in Airflow. */
+extern const Marker *marker_names_resolve(const MarkerNames *names, const char *name,
+										  bool builtin_only);
 
 /* For use in ereport(): say that the name is unknown, and hint at a known one like it. */
 extern int errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope scope);

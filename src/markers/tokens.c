@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "parser/scanner.h"
 
+#include "markers/foreign_syntax.h"
 #include "markers/position.h"
 #include "markers/tokens.h"
 
@@ -51,9 +52,19 @@ scan_error_callback(void *arg)
 {
 	const ScanTexts *texts = arg;
 	int offset = position_of_error(texts->scanned);
+	const char *junk;
 
-	if (offset >= 0)
-		errposition_in(texts->source, offset);
+	if (offset < 0)
+		return;
+
+	/* The scanner refuses a number that runs into a name. */
+	junk = texts->scanned + offset + strspn(texts->scanned + offset, "0123456789.");
+	if (odd_space_find(junk, 1) != NULL)
+	{
+		errmsg_odd_space(junk);
+		offset = (int) (junk - texts->scanned);
+	}
+	errposition_in(texts->source, offset);
 }
 
 /* A file pasted into a dollar quote may have white space before its mark. */

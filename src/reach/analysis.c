@@ -22,6 +22,7 @@
 
 #include "markers/marker_names.h"
 #include "reach/flow.h"
+#include "statement/qualified_columns.h"
 #include "statement/target.h"
 #include "subtransaction.h"
 
@@ -158,6 +159,7 @@ analyze(void *arg)
 
 	foreach (cell, *analysis->flow->made)
 		register_ENR(environment, &((MadeTable *) lfirst(cell))->relation);
+	unqualify_columns(raw.stmt);
 	analysis->result = (Node *) parse_analyze_withcb(&raw, analysis->sql->buffer.data, set_hooks,
 													 analysis, environment);
 }

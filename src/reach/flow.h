@@ -119,7 +119,7 @@ typedef struct Flow
 	/* And these are for src/stale/repeatable.c. */
 	TableScan *target;
 	List *mentions;    /* the value of each reference to a column, also within subqueries */
-	List *match_facts; /* of a MERGE's ON */
+	List *match_facts; /* of the ON of a MERGE or a REPLACE */
 	bool deletes_matches;
 } Flow;
 
@@ -204,6 +204,7 @@ extern void flow_assign(List *values, const TableScan *scan, const Rows *target,
 extern RowWrite *flow_add_write(Flow *flow, Oid relid, bool inserts, List *changed);
 extern Access *flow_add_rows(Flow *flow, List *values, const List *facts);
 extern List *flow_match_keys(Flow *flow, AccessKind kind, const List *keys);
+extern void flow_delete_matches(Level *level, int offset);
 extern List *unique_keys_of(Oid relid);
 extern bool facts_link(const List *facts, const TableScan *scan);
 

@@ -17,6 +17,7 @@
 
 #include "reach/flow.h"
 #include "statement/fragments.h"
+#include "statement/merge/merge.h"
 #include "statement/replace/replace.h"
 
 /* Further tables that a script makes are not followed. */
@@ -103,22 +104,38 @@ read_by_source(Flow *flow, const List *clauses)
 
 /* A star is written as an INSERT, in which only the source's columns are in scope. */
 static void
+add_star(SqlText *sql, const Statement *statement, const MergeClause *clause, TupleDesc target)
+{
+	List *columns = NIL;
+
+	for (int i = 0; target != NULL && i < target->natts; i++)
+	{
+		if (merge_star_writes(statement, clause, TupleDescAttr(target, i)))
+			columns = lappend(
+				columns, pstrdup(quote_identifier(NameStr(TupleDescAttr(target, i)->attname))));
+	}
+	if (columns == NIL)
+	{
+		sql_add(sql, " THEN DO NOTHING");
+		return;
+	}
+	sql_add(sql, " THEN INSERT ");
+	sql_add_inserted_columns(sql, columns, clause->overrides);
+	sql_add(sql, "VALUES (");
+	sql_add_list(sql, columns);
+	sql_add(sql, ")");
+}
+
+static void
 read_merge(Flow *flow)
 {
 	const Statement *statement = flow->statement;
 	SqlText *sql = start_query(flow, "MERGE INTO ", statement->target);
 	TupleDesc target = columns_of(statement->relation);
 	QueryRole role = {0};
-	List *columns = NIL;
 	List *by_source = NIL;
 	ListCell *cell;
 
-	for (int i = 0; target != NULL && i < target->natts; i++)
-	{
-		if (column_is_writable(TupleDescAttr(target, i)))
-			columns = lappend(
-				columns, pstrdup(quote_identifier(NameStr(TupleDescAttr(target, i)->attname))));
-	}
 	sql_add_range(sql, "USING ", statement->source, "");
 	sql_add_range(sql, " ON (", statement->condition, ") WHEN MATCHED AND true THEN DO NOTHING");
 	foreach (cell, statement->clauses)
@@ -144,16 +161,10 @@ read_merge(Flow *flow)
 			sql_add(sql, " WHEN %sMATCHED AND true", clause->kind == CLAUSE_MATCHED ? "" : "NOT ");
 			sql_add_range(sql, " AND (", clause->condition, ")");
 		}
-		if (!clause->star)
+		if (clause->star)
+			add_star(sql, statement, clause, target);
+		else
 			sql_add_range(sql, " THEN ", clause->action, "");
-		else if (columns == NIL)
-			sql_add(sql, " THEN DO NOTHING");
-		for (int list = 0; list < 2 && clause->star && columns != NIL; list++)
-		{
-			sql_add(sql, list == 0 ? " THEN INSERT (" : " VALUES (");
-			sql_add_list(sql, columns);
-			sql_add(sql, ")");
-		}
 	}
 	read_query(flow, sql, sql_text_parse(sql)->stmt, statement->relation, role);
 	for (int n = 1; n <= list_length(by_source); n++)
@@ -161,6 +172,30 @@ read_merge(Flow *flow)
 		if (((MergeClause *) list_nth(by_source, n - 1))->command != CMD_NOTHING)
 			read_by_source(flow, list_copy_head(by_source, n));
 	}
+}
+
+/* The old rows of REPLACE ON. The target and the source have been read already. */
+static void
+read_match(Flow *flow, Rows *target)
+{
+	const Statement *statement = flow->statement;
+	SqlText *sql = start_query(flow, "DELETE FROM ", statement->target);
+	Query *join;
+	Level *level;
+
+	sql_add(sql, "USING ");
+	sql_add_query_item(sql, statement);
+	sql_add_range(sql, " WHERE ", statement->condition, "");
+	join = flow_analyze(flow, sql, sql_text_parse(sql)->stmt);
+	if (join == NULL)
+	{
+		flow->matched = flow_add_access(flow, ACCESS_CHANGE, flow->table, NIL);
+		return;
+	}
+	level = level_begin(flow, NULL, join);
+	level->entries[join->resultRelation] = target;
+	level->entries[llast_node(RangeTblRef, join->jointree->fromlist)->rtindex] = flow->rows;
+	flow_delete_matches(level, offset_of(flow, statement->condition.first));
 }
 
 /* The INSERT of a REPLACE, after its source. Its rows are checked to pass REPLACE WHERE. */
@@ -206,6 +241,8 @@ read_replacement(Flow *flow, const Query *source, TupleDesc columns)
 		flow_match_keys(flow, ACCESS_CHANGE, keys);
 		flow_add_cascades(flow, flow->matched->dimensions, NIL);
 	}
+	else if (statement->kind == STATEMENT_REPLACE_ON)
+		read_match(flow, target);
 	else if (flow->removals != NIL)
 	{
 		flow->accesses = list_delete_ptr(flow->accesses, flow->inserted);
@@ -228,8 +265,10 @@ read_replace(Flow *flow)
 	if (statement->kind == STATEMENT_REPLACE_WHERE)
 		read_query(flow, sql, sql_text_parse(sql)->stmt, statement->relation,
 				   (QueryRole){offset_of(flow, statement->condition.first)});
-	sql = start_query(flow, "SELECT * FROM (", statement->source);
-	sql_add(sql, ") AS source");
+	sql = sql_text_create(statement->text);
+	sql_add_range(sql, "", statement->with, " ");
+	sql_add(sql, "SELECT * FROM ");
+	sql_add_query_item(sql, statement);
 	source = flow_analyze(flow, sql, sql_text_parse(sql)->stmt);
 	flow->table =
 		flow->table != NULL ? flow->table : flow_table_name(InvalidOid, statement->relation);

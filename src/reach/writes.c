@@ -10,6 +10,7 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -301,6 +302,7 @@ flow_add_removal(Flow *flow, TableScan *scan, int offset, bool deletes)
 								   flow->table, dimensions);
 	*removal = (Removal){scan,
 						 kind == STATEMENT_REPLACE_WHERE       ? "REPLACE WHERE"
+						 : kind == STATEMENT_REPLACE_ON        ? "REPLACE ON"
 						 : kind == STATEMENT_MERGE || !deletes ? "WHEN NOT MATCHED BY SOURCE"
 															   : "DELETE",
 						 offset, .deletes = deletes};
@@ -458,6 +460,55 @@ keys_of_join(const TableScan *scan, const List *facts)
 		}
 	}
 	return keys;
+}
+
+/* Does one of the conditions that AND joins read both the target and another relation? */
+static bool
+relates_to_source(Node *condition, int target)
+{
+	Bitmapset *relations = NULL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (is_andclause(condition))
+	{
+		foreach (cell, ((BoolExpr *) condition)->args)
+		{
+			if (relates_to_source(lfirst(cell), target))
+				return true;
+		}
+		return false;
+	}
+	foreach (cell, pull_vars_of_level(condition, 0))
+		relations = bms_add_member(relations, lfirst_node(Var, cell)->varno);
+	return bms_is_member(target, relations) && bms_num_members(relations) > 1;
+}
+
+/*
+ * The level is that of REPLACE ON as a DELETE that joins. A condition that does not relate the two
+ * sides takes its rows whatever the source holds, as that of REPLACE WHERE does.
+ */
+void
+flow_delete_matches(Level *level, int offset)
+{
+	Flow *flow = level->flow;
+	TableScan *scan = flow->target;
+	Node *condition = level->query->jointree->quals;
+	List *joined = level_facts(level, condition);
+	List *matched = list_concat(list_concat_copy(flow->source_facts, scan->facts), joined);
+
+	flow->conditions = lappend(flow->conditions, joined);
+	flow->keys = keys_of_join(scan, joined);
+	flow->match_facts = joined;
+	if (relates_to_source(condition, level->query->resultRelation))
+	{
+		flow->matched = flow_add_access(flow, ACCESS_CHANGE, flow->table,
+										dimensions_of(flow, scan->relid, scan->columns, matched));
+		flow_add_cascades(flow, flow->matched->dimensions, NIL);
+		return;
+	}
+	scan->facts = list_concat_copy(scan->facts, joined);
+	flow->matched = flow_add_removal(flow, scan, offset, true)->scan->access;
 }
 
 /* "stands_for_update" is as in QueryRole. */

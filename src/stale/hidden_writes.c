@@ -139,7 +139,7 @@ find_trigger(const Flow *flow)
 		search.events |=
 			((RowWrite *) lfirst(cell))->inserts ? TRIGGER_TYPE_INSERT : TRIGGER_TYPE_UPDATE;
 	if (flow->removals != NIL || flow->deletes_matches ||
-		flow->statement->kind == STATEMENT_REPLACE_USING)
+		statement_replaces_matches(flow->statement))
 		search.events |= TRIGGER_TYPE_DELETE;
 	foreach (cell, find_all_inheritors(flow->relid, NoLock, NULL))
 		catalog_scan_triggers(lfirst_oid(cell), visit_trigger, &search);

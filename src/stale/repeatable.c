@@ -228,7 +228,7 @@ check_keys(const Judge *judge, Flow *flow, const KnownRows *rows)
 	const OnConflictExpr *conflict = ((Query *) llast(flow->queries))->onConflict;
 	ListCell *cell;
 
-	if (flow->statement->kind == STATEMENT_MERGE)
+	if (flow->statement->kind == STATEMENT_MERGE || flow->statement->kind == STATEMENT_REPLACE_ON)
 		return rows_pass(rows, flow->target, flow->match_facts, judge->runs)
 				   ? NULL
 				   : psprintf("ON may not find the rows that it has inserted into table %s, as "

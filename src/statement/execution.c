@@ -189,7 +189,7 @@ execution_end_group(Execution *execution)
 	PopActiveSnapshot();
 }
 
-/* NULL where an extension such as Citus has put a node of its own on top. */
+/* NULL where an extension such as Citus or TimescaleDB has put a node of its own on top. */
 static ModifyTableState *
 modifying_node(const QueryDesc *query)
 {
@@ -216,7 +216,7 @@ count_insert(RowCounts *counts, const ModifyTableState *node, int64 processed)
 }
 
 static void
-count_query(RowCounts *counts, const QueryDesc *query)
+count_query(RowCounts *counts, const QueryDesc *query, bool may_update_on_conflict)
 {
 	const ModifyTableState *node = modifying_node(query);
 	int64 processed = (int64) query->estate->es_processed;
@@ -225,14 +225,16 @@ count_query(RowCounts *counts, const QueryDesc *query)
 	if (!query->plannedstmt->canSetTag ||
 		(node != NULL && RelationUsesLocalBuffers(node->rootResultRelInfo->ri_RelationDesc)))
 		return;
-	if (query->operation == CMD_INSERT)
+
+	/* Only the server's own node tells one action from another. */
+	if (node == NULL && (query->operation == CMD_MERGE || may_update_on_conflict))
+		counts->known = false;
+	else if (query->operation == CMD_INSERT)
 		count_insert(counts, node, processed);
 	else if (query->operation == CMD_UPDATE)
 		counts->updated += processed;
 	else if (query->operation == CMD_DELETE)
 		counts->deleted += processed;
-	else if (query->operation == CMD_MERGE && node == NULL)
-		counts->known = false;
 	else if (query->operation == CMD_MERGE)
 	{
 		counts->inserted += (int64) node->mt_merge_inserted;
@@ -262,7 +264,7 @@ run_query(Execution *execution, const Step *step, PlannedStmt *plan)
 	compat_executor_run(query);
 	capture_query_end(query);
 	ExecutorFinish(query);
-	count_query(&execution->counts, query);
+	count_query(&execution->counts, query, execution->updates_on_conflict);
 	processed = plan->canSetTag ? query->estate->es_processed : 0;
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
@@ -472,6 +474,21 @@ check_snapshot(Execution *execution, const List *plans, bool waited_for_lock)
 								  "see what the lock's holder wrote.")));
 }
 
+static bool
+updates_on_conflict(const List *queries)
+{
+	ListCell *cell;
+
+	foreach (cell, queries)
+	{
+		const Query *query = lfirst(cell);
+
+		if (query->onConflict != NULL && query->onConflict->action == ONCONFLICT_UPDATE)
+			return true;
+	}
+	return false;
+}
+
 static uint64
 plan_and_run(Execution *execution, const Step *step, Prepared *prepared, TimestampTz earlier_wait)
 {
@@ -485,6 +502,7 @@ plan_and_run(Execution *execution, const Step *step, Prepared *prepared, Timesta
 	double start = plan_clock();
 	uint64 processed = 0;
 
+	execution->updates_on_conflict = updates_on_conflict(prepared->source->query_list);
 	capture_check(prepared->source->query_list, plan->stmt_list);
 	if (execution->analyzed == NULL)
 		check_snapshot(execution, plan->stmt_list, last_lock_wait() != earlier_wait);

@@ -33,8 +33,9 @@ typedef struct Execution
 	Bindings bindings;
 	SnapshotMark snapshot; /* of the active snapshot */
 	bool in_group;
-	bool has_effects;     /* a step has run that must not run twice */
-	bool must_start_over; /* the group's snapshot is stale, and further steps do nothing */
+	bool has_effects;         /* a step has run that must not run twice */
+	bool must_start_over;     /* the group's snapshot is stale, and further steps do nothing */
+	bool updates_on_conflict; /* the step at hand is an INSERT with ON CONFLICT DO UPDATE */
 	RowCounts counts;
 	AnalyzedStatement *analyzed; /* if set, steps are added to it instead of being run */
 } Execution;

@@ -24,6 +24,33 @@ sql_start_step(const Statement *statement, const Shape *shape)
 }
 
 void
+sql_add_insert_into(SqlText *sql, const Statement *statement)
+{
+	TokenRange name = statement->target;
+
+	name.end -= statement->has_bare_alias ? 1 : 0;
+	sql_add_range(sql, "INSERT INTO ", name, "");
+	sql_add_range(sql, " AS ", (TokenRange){name.end, statement->target.end}, "");
+}
+
+void
+sql_add_query_item(SqlText *sql, const Statement *statement)
+{
+	sql_add_range(sql, "(", statement->source, ") AS ");
+	sql_add_range(sql, "", statement->source_alias, "");
+	if (range_is_empty(statement->source_alias))
+		sql_add(sql, "backfill_query");
+}
+
+void
+sql_add_inserted_columns(SqlText *sql, const List *columns, bool overrides)
+{
+	sql_add(sql, "(");
+	sql_add_list(sql, columns);
+	sql_add(sql, overrides ? ") OVERRIDING SYSTEM VALUE " : ") ");
+}
+
+void
 sql_add_list(SqlText *sql, const List *items)
 {
 	ListCell *cell;

@@ -10,6 +10,15 @@
 /* A new step's text: empty, or the statement's WITH clause if the shape says that it is needed. */
 extern SqlText *sql_start_step(const Statement *statement, const Shape *shape);
 
+/* Add INSERT INTO and the target of a REPLACE. */
+extern void sql_add_insert_into(SqlText *sql, const Statement *statement);
+
+/* Add the query of a REPLACE as an item of FROM. */
+extern void sql_add_query_item(SqlText *sql, const Statement *statement);
+
+/* Add "(columns) ", with OVERRIDING SYSTEM VALUE if it is asked for. The names are quoted. */
+extern void sql_add_inserted_columns(SqlText *sql, const List *columns, bool overrides);
+
 /* Add a list of char *, with commas between. */
 extern void sql_add_list(SqlText *sql, const List *items);
 

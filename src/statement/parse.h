@@ -19,7 +19,8 @@ typedef enum StatementKind
 	STATEMENT_PLAIN, /* given to PostgreSQL as it is */
 	STATEMENT_MERGE,
 	STATEMENT_REPLACE_USING,
-	STATEMENT_REPLACE_WHERE
+	STATEMENT_REPLACE_WHERE,
+	STATEMENT_REPLACE_ON
 } StatementKind;
 
 typedef enum ClauseKind
@@ -38,6 +39,11 @@ typedef struct MergeClause
 	TokenRange range;     /* from WHEN on */
 	TokenRange condition; /* after AND; may be empty */
 	TokenRange action;    /* after THEN */
+
+	/* Of a star. */
+	int star_token;
+	List *excepted; /* the columns of EXCEPT, as indexes of tokens */
+	bool overrides; /* OVERRIDING SYSTEM VALUE */
 } MergeClause;
 
 typedef struct Statement
@@ -63,7 +69,17 @@ typedef struct Statement
 	List *columns; /* the column list, as indexes of tokens */
 	List *keys;    /* those of USING, likewise */
 	bool by_name;
+	bool overrides;          /* OVERRIDING SYSTEM VALUE */
+	bool has_bare_alias;     /* the target's alias has no AS, which an INSERT would need */
+	TokenRange source_alias; /* of REPLACE ON: name [(columns)] */
 } Statement;
+
+/* Is it a REPLACE whose old rows are those that match its source's? */
+static inline bool
+statement_replaces_matches(const Statement *statement)
+{
+	return statement->kind == STATEMENT_REPLACE_USING || statement->kind == STATEMENT_REPLACE_ON;
+}
 
 /* Split and parse. Refuses empty text, transaction control, and commands that need a client. */
 extern List *statements_parse(const MarkedText *text);
@@ -108,6 +124,7 @@ typedef struct AnalyzedStatement
 
 	/* REPLACE: for each of the source's columns, the name of the target's that it fills, or NULL */
 	List *filled_columns;
+	const Query *match; /* REPLACE ON: a DELETE that joins the two sides by the condition */
 } AnalyzedStatement;
 
 /*

@@ -13,6 +13,14 @@ extern void parse_merge(Statement *statement, int verb);
 /* Returns false, and changes nothing, for an ordinary INSERT. */
 extern bool parse_replace(Statement *statement, int verb);
 
+#define OVERRIDING_WORDS "overriding system value"
+
+/* Raise a syntax error at the token. "expected" completes the sentence "Expected ...". */
+extern void parse_refuse(const Statement *statement, int token, const char *expected);
+
+/* Read (a, b) at *at, and move past it. Returns the indexes of the names' tokens. */
+extern List *parse_names(const Statement *statement, int *at);
+
 /* Is the token one of the words, outside brackets, and not a column's name as in t.end? */
 static inline bool
 is_outer_word(const Tokens *tokens, int i, const char *words)

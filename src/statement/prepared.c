@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "statement/prepared.h"
+#include "statement/qualified_columns.h"
 
 #define MOST_QUERIES 64
 
@@ -68,11 +69,20 @@ note_param_types(Prepared *prepared, ParamListInfo params)
 		prepared->param_types[i - first] = params->params[i].ptype;
 }
 
+static RawStmt *
+parse_for_analysis(const SqlText *sql)
+{
+	RawStmt *raw = sql_text_parse(sql);
+
+	unqualify_columns(raw->stmt);
+	return raw;
+}
+
 Query *
 analyze_once(const SqlText *sql, const Bindings *bindings)
 {
 	Prepared passing = {.sql = unconstify(SqlText *, sql)};
-	RawStmt *raw = sql_text_parse(sql);
+	RawStmt *raw = parse_for_analysis(sql);
 	MarkedErrorContext context;
 	Query *query;
 
@@ -94,7 +104,7 @@ static void
 analyze(Prepared *prepared, const Bindings *bindings)
 {
 	const char *sql = prepared->sql->buffer.data;
-	RawStmt *raw = sql_text_parse(prepared->sql);
+	RawStmt *raw = parse_for_analysis(prepared->sql);
 	CachedPlanSource *source = CreateCachedPlan(raw, sql, CreateCommandTag(raw->stmt));
 	MarkedErrorContext context;
 	List *queries;

@@ -10,6 +10,14 @@
 #include "statement/source_rows.h"
 #include "statement/target.h"
 
+/* What a star of a MERGE stands for. */
+typedef struct Star
+{
+	const MergeClause *clause;
+	List *columns; /* quoted */
+	List *values;  /* the source's value for each, as SQL */
+} Star;
+
 typedef struct Shape
 {
 	MemoryContext context;
@@ -22,19 +30,23 @@ typedef struct Shape
 	bool may_skip;   /* unchanged rows need not be written */
 	bool needs_with; /* the statement's conditions or actions name one of its WITH queries */
 
-	/* The columns that a star or a REPLACE writes, quoted, and the source's value for each. */
-	List *columns;
-	List *values;
-
 	DiffLayout diff; /* if it may skip */
 
 	/* MERGE */
 	bool stored;             /* otherwise each step has the source's own text */
 	const char *source_name; /* quoted; NULL for a join without an alias */
+	List *stars;             /* of Star */
+	const Star *compared;    /* the first UPDATE SET *, by whose columns rows are compared */
 	bool may_scan;           /* rows can be compared without a join; see merge_compare.c */
 
-	/* REPLACE. Stored columns beyond those that are written hold constant defaults. */
+	/*
+	 * REPLACE. The stored columns are those that are written, then constant defaults, and then any
+	 * of the query's own that ON needs as they were before their casts.
+	 */
+	List *columns;        /* those that are written, quoted */
+	List *query_columns;  /* for ON: the stored column that has each of the query's, from 0 */
 	List *filled_columns; /* as in AnalyzedStatement */
+	const Query *match;   /* likewise */
 	bool checks_source;   /* the predicate can be tested before the rows are inserted */
 } Shape;
 
@@ -56,6 +68,12 @@ extern bool range_names_with_query(const Statement *statement, TokenRange range,
 
 /* Does the range have a name such as schema.table.column, which an alias cannot stand in for? */
 extern bool range_has_long_name(const Statement *statement, TokenRange range);
+
+/*
+ * Add to the layout a key for each equality in the condition between a column of the target and
+ * one of the source. "join" is the query that has the condition, and writes the target.
+ */
+extern void shape_find_keys(Shape *shape, const Query *join, Node *condition);
 
 /* Finish a key that equals this column of the target. */
 extern void key_set_column(Key *key, const Shape *shape, AttrNumber number);

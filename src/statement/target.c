@@ -42,10 +42,10 @@
 #define MOST_NESTED_VIEWS 32
 
 bool
-column_is_writable(const FormData_pg_attribute *column)
+column_is_writable(const FormData_pg_attribute *column, bool overrides)
 {
 	return !column->attisdropped && column->attgenerated == '\0' &&
-		   column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS;
+		   (overrides || column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS);
 }
 
 int

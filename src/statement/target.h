@@ -56,8 +56,8 @@ extern Oid table_of_splitting(const Splitting *splitting);
 /* What a raw INSERT, UPDATE, DELETE or MERGE writes; NULL for any other statement. */
 extern const RangeVar *target_of_command(const Node *raw);
 
-/* May a statement give this column a value? */
-extern bool column_is_writable(const FormData_pg_attribute *column);
+/* May a statement, with or without OVERRIDING SYSTEM VALUE, give this column a value? */
+extern bool column_is_writable(const FormData_pg_attribute *column, bool overrides);
 
 /* A column's position in a row type, from 0; -1 if there is none of that name. */
 extern int column_find(TupleDesc columns, const char *name);

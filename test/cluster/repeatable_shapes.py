@@ -55,6 +55,14 @@ REPEATABLE = {
         ROWS, f"INSERT INTO @t REPLACE WHERE {HOURS} SELECT * FROM sales WHERE {HOURS}"),
     "replace using keys that may be null": Shape(
         LOOSE, f"INSERT INTO @t REPLACE USING (day, shop) {ANY_SHOP}"),
+    "replace on the day": Shape(
+        ROWS, f"INSERT INTO @t t REPLACE ON t.day = s.day ({DAY}) s"),
+    "replace on keys whose nulls match": Shape(LOOSE, f"""
+        INSERT INTO @t t REPLACE ON t.day = s.day AND t.shop IS NOT DISTINCT FROM s.shop
+        ({ANY_SHOP}) s"""),
+    "merge that spares its key": Shape(BY_DAY, f"""
+        MERGE INTO @t t USING ({TOTAL}) s ON t.day = s.day
+        WHEN MATCHED THEN UPDATE SET * EXCEPT (day) WHEN NOT MATCHED THEN INSERT *"""),
     "merge on the day": Shape(
         BY_DAY, f"MERGE INTO @t t USING ({TOTAL}) s ON t.day = s.day {UPSERT}"),
     "merge on day and shop": Shape(
@@ -163,6 +171,13 @@ HARMFUL = {
     "a volatile function in a temporary table": Shape(ROWS, """
         CREATE TEMP TABLE @t_new AS SELECT :date AS day;
         DELETE FROM @t_new WHERE execute('INSERT INTO @t (n) VALUES (1)') IS NULL""", "volatile"),
+    "replace on a key that may be null": Shape(
+        LOOSE, f"INSERT INTO @t t REPLACE {ON_SHOP} ({ANY_SHOP}) s", "key is null"),
+    "a star that leaves the key out": Shape(ROWS, f"""
+        MERGE INTO @t t USING ({DAY}) s ON t.day = s.day AND t.id = s.id
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT * EXCEPT (id)""", "key is null"),
+    "a sum in a column with the table's name": Shape(
+        FILLED, "UPDATE @t t SET t.n = t.n + 1 WHERE day = :date", "old value"),
     "a trigger": Shape(f"""{ROWS}; CREATE TRIGGER twin AFTER INSERT ON @t
         FOR EACH ROW WHEN (new.day IS NOT NULL) EXECUTE FUNCTION add_twin()""",
                        f"{WIPE} INSERT INTO @t {DAY}", 'trigger "twin"'),

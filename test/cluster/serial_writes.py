@@ -145,11 +145,12 @@ class Script(Queries):
         self._add(f"DELETE FROM {self._name()} t WHERE {self._condition()}")
         self._add(f"INSERT INTO {self._name()} {query}")
 
-    def _replace(self, clause, query, gone, fits):
+    def _replace(self, clause, query, gone, fits, alias=""):
         name = self._name()
         # Counting the deleted rows makes the DELETE come first.
         self._add(
-            f"INSERT INTO {name} AS t {self.rng.choice(['', 'BY NAME '])}REPLACE {clause} {query}",
+            f"INSERT INTO {name} AS t {self.rng.choice(['', 'BY NAME '])}REPLACE {clause} {query}"
+            + alias,
             f"WITH new AS ({query}), gone AS (DELETE FROM {name} t WHERE {gone} RETURNING 1)"
             f" INSERT INTO {name} SELECT * FROM new t"
             f" WHERE (SELECT count(*) FROM gone) >= 0 AND must({fits})")
@@ -162,9 +163,12 @@ class Script(Queries):
 
     def replace_using(self):
         key = ("time",) if "time" in self.key and self.rng.random() < 0.5 else self.key
-        self._replace(f"USING ({', '.join(self.target.columns_of(key))})",
-                      self._query(self.target.key),
-                      f"EXISTS (SELECT FROM new s WHERE {self._equal(key)})", "true")
+        clause = f"USING ({', '.join(self.target.columns_of(key))})"
+        query, alias = self._query(self.target.key), ""
+        if self.rng.random() < 0.4:
+            clause, query, alias = f"ON {self._equal(key)}", f"({query})", " AS s"
+        self._replace(clause, query,
+                      f"EXISTS (SELECT FROM new s WHERE {self._equal(key)})", "true", alias)
 
     def _on_conflict(self):
         every = ", ".join(f"{column} = excluded.{column}" for column in self.target.columns)

@@ -3,6 +3,8 @@
 The statements are model-labelled, and the first two tests prove each label by executing it.
 """
 
+import re
+
 import psycopg
 import pytest
 
@@ -12,6 +14,8 @@ from corpus_tables import LAST_DAY, SOURCES, SOURCES_AT_START, TARGETS
 from pipeline_support import call, finish_all
 
 GUARDS = ["unbounded_delete", "grain", "end_bound"]
+COLUMNS = """SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute
+             WHERE attrelid = %s::regclass AND attnum > 0"""
 
 
 def make_target(db, entry):
@@ -50,7 +54,8 @@ def outcomes(db, entries, **options):
 
 def refusals(db, entries, strict):
     """The message for each entry that a guard refuses. Any other error fails the test."""
-    db.run(SOURCES)
+    if not db.value("SELECT to_regclass('orders')"):
+        db.run(SOURCES)
     found = {}
     with db.connect() as connection:
         connection.run(f"SET backfill.strict = {strict}")
@@ -58,7 +63,8 @@ def refusals(db, entries, strict):
             try:
                 with connection.transaction(force_rollback=True):
                     make_target(connection, entry)
-                    create(connection, entry)
+                    columns = connection.value(COLUMNS, entry.target)
+                    create(connection, entry._replace(sql=entry.sql.replace("@columns", columns)))
             except psycopg.Error as error:
                 assert error.sqlstate == "BF010", entry.name
                 found[entry.name] = error.diag.message_primary
@@ -100,3 +106,23 @@ def test_every_harmful_statement_is_refused_or_warned_of(db):
     told = refusals(db, HARMFUL, strict="on")
     untold = {entry.name: "passes" for entry in HARMFUL if entry.name not in told}
     assert not untold, listed(untold)
+
+
+def with_on(entry):
+    """REPLACE USING, spelt with ON; None for any other entry."""
+    found = re.fullmatch(r"\s*INSERT INTO (\w+) REPLACE USING \((.*?)\)\s+(SELECT[^;]*)",
+                         entry.sql, re.DOTALL)
+    if not found:
+        return None
+    table, keys, query = found.groups()
+    condition = " AND ".join(f"t.{key} = s.{key}" for key in keys.split(", "))
+    return entry._replace(
+        sql=f"INSERT INTO {table} t REPLACE ON {condition} ({query}) s (@columns)")
+
+
+@pytest.mark.parametrize("strict", ["off", "on"])
+def test_replace_on_is_judged_as_the_same_keys_in_using_are(db, strict):
+    entries = [entry for entry in HONEST + HARMFUL if with_on(entry)]
+    by_using = refusals(db, entries, strict)
+    assert len(entries) >= 20 and 0 < len(by_using) < len(entries)
+    assert refusals(db, map(with_on, entries), strict).keys() == by_using.keys()

@@ -3,14 +3,13 @@
 import re
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import psycopg
 import pytest
 
+from c_modules import built_module
 from tools import alarms
 from tools.installation import TOP, Installation
 
@@ -56,18 +55,8 @@ def test_waiting_for_what_never_happens_fails(db):
 
 @pytest.fixture(scope="session")
 def faulty_library():
-    """deliberate_faults.c, built with the flags that the extension was built with."""
-    installation = Installation.staged()
-    pgxs = installation.config("pgxs")
-    # The servers' user cannot enter pytest's own temporary directories.
-    with tempfile.TemporaryDirectory(prefix="backfill-") as directory:
-        Path(directory).chmod(0o755)
-        subprocess.run([
-            "make", "-s", "-f", pgxs, f"PGXS={pgxs}", "MODULES=deliberate_faults",
-            f"PG_CONFIG={installation.bindir}/pg_config", f"VPATH={Path(__file__).parent}",
-            "with_llvm=no", f"COPT={(installation.root / 'flags').read_text().strip()}",
-        ], cwd=directory, check=True)
-        yield f"{directory}/deliberate_faults"
+    with built_module("deliberate_faults") as path:
+        yield path
 
 
 @pytest.mark.parametrize("fault, alarm", [

@@ -30,6 +30,7 @@ def db(emptied_db):  # noqa: F811
     f"""MERGE INTO copy t USING (SELECT o.*, o.id AS order_id, x.* FROM orders o,
             (SELECT 1 AS twice, 2 AS twice) x WHERE :in_batch) s ON t.id = order_id {LISTED}""",
     f"INSERT INTO copy REPLACE USING (id) {BATCH}",
+    f"INSERT INTO copy t REPLACE ON t.id = s.id ({BATCH}) s",
 ])
 def test_a_batch_reads_only_its_keys_of_the_target(db, work):
     db.run("INSERT INTO copy SELECT id, shop, 0 FROM orders WHERE id % 10 > 0;"

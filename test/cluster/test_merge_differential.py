@@ -54,17 +54,28 @@ OF_TARGET = [
 OF_SOURCE = ["s.v > 1", "s.k IS NOT NULL", "s.w <> 'b'", "s.d = :date"]
 OF_BOTH = OF_TARGET + OF_SOURCE + ["t.v = s.v", "(t.v, t.w) IS DISTINCT FROM (s.v, s.w)"]
 
-UPDATES = ["UPDATE SET v = t.v + 1", "UPDATE SET (v, w) = ((SELECT count(*) FROM t), DEFAULT)"]
+UPDATES = ["UPDATE SET v = t.v + 1", "UPDATE SET t.v = t.v + 2",
+           "UPDATE SET (v, w) = ((SELECT count(*) FROM t), DEFAULT)"]
 KEY_UPDATES = ["UPDATE SET k = t.k + 1", "UPDATE SET d = t.d + 1"]
 USUAL_CLAUSES = ["WHEN MATCHED THEN UPDATE SET *", "WHEN NOT MATCHED THEN INSERT *",
                  "WHEN NOT MATCHED BY SOURCE AND t.d = :date THEN DELETE"]
 
-# The oracle's target has one more column, where a star notes the row that it overwrote.
-FROM_SOURCE = ", ".join(f"s.{name}" for name in Row._fields)
-STARS = {
-    "UPDATE SET *": f"UPDATE SET ({', '.join(Row._fields)}, was) = ({FROM_SOURCE}, {IMAGE})",
-    "INSERT *": f"INSERT ({', '.join(Row._fields)}) VALUES ({FROM_SOURCE})",
-}
+UPDATE_STARS = [f"UPDATE SET * EXCEPT ({columns})" for columns in ("v", "k, d", "w, x, m")]
+INSERT_STARS = ["INSERT * EXCEPT (m)", "INSERT * EXCEPT (w, x)"]
+
+
+def spelt_out(star):
+    """The oracle's target has one more column, where a star notes the row that it overwrote."""
+    names = [name for name in Row._fields if name not in star.partition("EXCEPT")[2]]
+    columns, values = ", ".join(names), ", ".join(f"s.{name}" for name in names)
+    if star.startswith("INSERT"):
+        return f"INSERT ({columns}) VALUES ({values})"
+    return f"UPDATE SET ({columns}, was) = ({values}, {IMAGE})"
+
+
+SPELLINGS = {star: spelt_out(star)
+             for star in [*UPDATE_STARS, *INSERT_STARS, "UPDATE SET *", "INSERT *"]}
+SPELLINGS["SET t.v"] = "SET v"
 RETURNING = f"""RETURNING CASE WHEN t.was COLLATE "C" = {IMAGE} THEN 'same'
                                ELSE merge_action() END"""
 ORACLE = """
@@ -119,6 +130,16 @@ def random_whens(rng, changes, usual):
     return clauses or USUAL_CLAUSES
 
 
+def with_exceptions(rng, whens):
+    """Also tells whether all updating stars stand for the same columns."""
+    update, is_mixed = rng.choice(UPDATE_STARS), rng.random() < 0.3
+    return [
+        when.replace("UPDATE SET *", rng.choice(["UPDATE SET *", *UPDATE_STARS]) if is_mixed
+                     else update).replace("INSERT *", rng.choice(["INSERT *", *INSERT_STARS]))
+        for when in whens
+    ], not is_mixed
+
+
 def path_of(series, on, whens):
     if USUAL_CLAUSES[0] not in whens:
         return "a join"
@@ -145,13 +166,17 @@ def random_merge(series):
     whens = random_whens(rng, changes, usual)
     plain = (plain_source and tables.shape not in TRIGGERS
              and on in WHOLE_KEYS + NARROWED_KEYS + NULL_KEYS)
+    path = path_of(series, on, whens) if plain else "either"
+    if not series.must_skip and rng.random() < 0.35:
+        whens, is_uniform = with_exceptions(rng, whens)
+        plain &= is_uniform
     return Merge("\n".join([f"{with_clause} MERGE INTO t USING {source} ON {on}", *whens]),
-                 plain, path_of(series, on, whens) if plain else "either")
+                 plain, path)
 
 
 def native(oracle, sql, cases):
     """It counts as unchanged the rows that a star wrote again just as they were."""
-    for star, columns in STARS.items():
+    for star, columns in SPELLINGS.items():
         sql = sql.replace(star, columns)
     # Its full join needs an equality that can be hashed, which date = timestamp is not.
     sql = sql.replace("ON t.d = s.d", "ON t.d::timestamp = s.d::timestamp")
@@ -199,7 +224,7 @@ def compare(ours, theirs, may_skip, must_skip):
 def test_merge_does_what_postgresql_17_does(db, make_server, tmp_path):
     oracle = make_server(version=17).connect()
     abilities = Abilities.of(db, oracle)
-    trials = Trials(db, abilities, tmp_path, ["21000", "a scan", "a join"])
+    trials = Trials(db, abilities, tmp_path, ["21000", "a scan", "a join", "EXCEPT"])
     abilities.prepare(oracle)
     oracle.run(ORACLE)
     make_tables = partial(Tables, abilities, SHAPES, ANY_KEY)
@@ -219,6 +244,7 @@ def test_merge_does_what_postgresql_17_does(db, make_server, tmp_path):
             if not ours.sqlstate and ours.counts.unchanged:
                 trials.note(series, case, ours, ours.kept - theirs.kept)
                 trials.seen[path] += 1
+                trials.seen["EXCEPT"] += "SET * EXCEPT" in sql
 
     trials.assert_variety()
     assert {key for key in trials.seen if key[0].isdigit()} <= FAULTS

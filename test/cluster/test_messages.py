@@ -65,7 +65,7 @@ def error_of(db, function, *args, **named):
 def test_an_unknown_marker_is_likened_only_to_one_that_is_like_it(db):
     for name, like in [
         ("dtae", "date"), ("startdate", "start_date"), ("start", "start_date"), ("yr", "year"),
-        ("countries", "country"), ("end", "end_date"), ("data_interval_end", "interval_end"),
+        ("countries", "country"), ("end", "end_date"), ("logical_date", "interval_start"),
     ]:
         error = error_of(db, "create", f"SELECT :{name}, :country", *RANGE,
                          params='{"country": 1, "n": 2}')
@@ -79,7 +79,7 @@ def test_a_marker_after_a_type_gets_a_spelling_that_works(db):
     for written, advised in [
         ("INTERVAL {{ var.n }} DAY", "{{ var.n }} * INTERVAL '1 day'"),
         ("INTERVAL (:n) DAY", ":n * INTERVAL '1 day'"),
-        ("{{ params.n }}", ":n"),
+        ("{{ vars.n }}", ":n"),
         ("${n}", ":n"),
         (":date - interval :n", ":n * INTERVAL '1 day'"),
         ("INTERVAL '{{ var.n }} days'", ":n * INTERVAL '1 day'"),
@@ -164,11 +164,6 @@ def test_the_failure_that_is_named_first_is_the_cause_of_the_others(db):
         db.run("CALL backfill_wait(%s)", id)
     report = "\n".join(db.column("SELECT backfill_report(%s)", id))
     assert report.index("division by zero") < report.index("has not run since")
-
-
-def test_a_name_from_airflow_gets_ours_as_the_hint(db):
-    with pytest.raises(psycopg.Error, match='Perhaps you meant ":date"'):
-        call(db, "create", "SELECT '{{ ds }}'", *RANGE)
 
 
 def test_explain_says_that_a_procedure_is_not_looked_into(db):

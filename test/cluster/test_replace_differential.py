@@ -45,7 +45,25 @@ class Replace:
         query = f"SELECT {listed} FROM {self.table} WHERE {self.narrowing}"
         query = rng.choice([query, query, f"({query})", f"WITH q AS ({query}) TABLE q"])
         form = f"USING ({', '.join(self.keys)})" if self.keys else f"WHERE {self.predicate}"
+        self.nulls_match, self.also = self.keys, "true"
+        if self.keys and set(self.keys) <= set("dkv") and rng.random() < 0.55:
+            form, query = self._on(rng, series), f"({query}) {rng.choice(['s', 'AS s'])}"
         self.sql = f"INSERT INTO t {names.format(listed)} REPLACE {form} {query}"
+
+    def _on(self, rng, series):
+        """ON sees the source's own values, so those that the target rounds are cast."""
+        self.nulls_match = [key for key in self.keys if not series.spills and rng.random() < 0.3]
+        conditions = []
+        for key in self.keys:
+            kind = getattr(self.tables.kinds, key)
+            cast = f"::{kind.target}" if kind.rounds or key == "v" else ""
+            sides = rng.sample([f"t.{key}", f"s.{key}{cast}"], 2)
+            conditions.append(
+                (" IS NOT DISTINCT FROM " if key in self.nulls_match else " = ").join(sides))
+        if rng.random() < 0.3:
+            self.also = "d = :date"
+            conditions.append("t.d = :date")
+        return f"ON {' AND '.join(conditions)}"
 
     def inserted(self, case):
         rows = case.old if self.table == "t" else map(self.tables.stored, case.source)
@@ -58,8 +76,10 @@ class Replace:
     def deleted(self, case, new):
         if not self.keys:
             return [row for row in case.old if PREDICATES[self.predicate](row, case.day)]
-        keys = {self.tables.key_of(row, self.keys) for row in new}
-        return [row for row in case.old if self.tables.key_of(row, self.keys) in keys]
+        keys = {self.tables.key_of(row, self.keys) for row in new
+                if all(getattr(row, key) or key in self.nulls_match for key in self.keys)}
+        return [row for row in case.old if self.tables.key_of(row, self.keys) in keys
+                and PREDICATES[self.also](row, case.day)]
 
     def expected(self, case, skip_unchanged):
         """The outcome, and the rows that are skipped."""
@@ -80,7 +100,8 @@ class Replace:
 
 def test_replace_does_what_a_list_does(db, tmp_path):
     abilities = Abilities.of(db)
-    trials = Trials(db, abilities, tmp_path, ["23505", "23514", "duplicates in the source"])
+    trials = Trials(db, abilities, tmp_path,
+                    ["23505", "23514", "duplicates in the source", "ON", "ON with a cast"])
     shapes = [shape for shape in SHAPES if shape != "meddled"]
     make_tables = partial(Tables, abilities, shapes, SHAPES["plain"])
 
@@ -93,6 +114,8 @@ def test_replace_does_what_a_list_does(db, tmp_path):
                 expected, skipped = replace.expected(case, series.skip_unchanged)
                 assert ours._asdict() == expected._asdict()
             trials.note(series, case, ours, skipped)
+            if skipped and "REPLACE ON" in replace.sql:
+                trials.seen["ON with a cast" if "a cast" in series.tables.features else "ON"] += 1
             trials.seen["duplicates in the source"] += bool(skipped) and any(
                 count > skipped[row] > 0 for row, count in Counter(replace.inserted(case)).items())
 

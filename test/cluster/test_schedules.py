@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from pipeline_support import (
@@ -434,6 +435,9 @@ def test_the_command_in_each_warning_makes_a_job_that_works(make_server):
     home.run("GRANT USAGE ON SCHEMA cron TO ann")
     call(ann, "schedule", "anns")
     assert home.column("SELECT username FROM cron.job") == ["ann"]
+    with pytest.raises(psycopg.Error, match="could not find valid entry"):
+        home.run("SELECT cron.unschedule(jobname) FROM cron.job")
+    assert home.value("SELECT cron.unschedule(jobid) FROM cron.job")
 
     other = home.server.create_database("it's elsewhere")
     zone_at_noon(other)

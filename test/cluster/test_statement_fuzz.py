@@ -32,6 +32,13 @@ SAMPLES = [
     "INSERT INTO sales BY NAME REPLACE WHERE ts >= :interval_start AND ts < :interval_end "
     "(SELECT * FROM source WHERE ts <@ tstzrange(:interval_start, :interval_end, '[)'))",
     "INSERT INTO sales REPLACE WHERE date = DATE '{{ start_date }}' VALUES (1, {{ date }})",
+    "MERGE INTO sales t USING (SELECT * FROM source WHERE date = '{{ ds }}') s ON t.id = s.id AND "
+    "t.date = s.date WHEN MATCHED AND s.qty > {{ params.n }} THEN UPDATE SET * EXCEPT (ts, qty) "
+    "WHEN MATCHED THEN UPDATE SET t.qty = 0 WHEN NOT MATCHED THEN "
+    "INSERT OVERRIDING SYSTEM VALUE * EXCEPT (ts)",
+    "INSERT INTO sales t BY NAME OVERRIDING SYSTEM VALUE REPLACE ON t.date = s.date AND t.id IS "
+    "NOT DISTINCT FROM s.id (SELECT id, ts FROM source WHERE ts >= '{{ data_interval_start }}' "
+    "AND ts < '{{ data_interval_end | ds }}') AS s (id, date)",
     "DELETE FROM sales WHERE NOT (date < :date OR date >= :date + 1); INSERT INTO sales SELECT "
     "* FROM source WHERE date BETWEEN :date AND :date + 0 ON CONFLICT (id) DO NOTHING",
     "CREATE TEMP TABLE t AS SELECT (ARRAY[1, :n])[1:2], $q$:date$q$ AS \"a b\" /* c */ FROM "
@@ -45,6 +52,7 @@ PIECES = [
     *"()[]{},;:.*'\"$\\-+<>=\n\r\t\x01é\u00a0\ufeff😀", "{{", "}}", "{%", "::", "--", "/*", "*/",
     "$$", "$1", "$0", "E'", "U&'", "U&\"", "9" * 20, "%s%n", "NULL", "DEFAULT", "NOT", "OR", "<=",
     "(SELECT)", "(VALUES (1))", "UNION", "s.*", "ROW()", ":end_date", ":interval_end", ":hour",
+    "<=>", "`", "`qty`", "@", "@date", "WITH SCHEMA EVOLUTION",
 ]
 TOKEN = re.compile(r"'[^']*'|\{\{.*?\}\}|::|:?\w+|[<>=@]+|\S")
 TOKENS = sorted({token for sample in SAMPLES for token in TOKEN.findall(sample)})

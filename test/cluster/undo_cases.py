@@ -44,6 +44,8 @@ WRITES = {
             " ELSE -place END WHERE {own}",
     "insert": f"INSERT INTO {{t}} ({{columns}}) {SOURCE} AND {LACKING}",
     "merge": MERGE + "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+    "merge except": MERGE + "WHEN MATCHED THEN UPDATE SET * EXCEPT (a)"
+                            " WHEN NOT MATCHED THEN INSERT * EXCEPT (b)",
     "plain merge": MERGE + "WHEN MATCHED AND s.n > 0 THEN UPDATE SET n = t.n + s.n, a = s.a",
 }
 REMOVALS = {
@@ -51,6 +53,7 @@ REMOVALS = {
     "delete and insert": "DELETE FROM {t} AS t WHERE {own}; INSERT INTO {t} ({columns}) " + SOURCE,
     "merge by source": WRITES["merge"] + " WHEN NOT MATCHED BY SOURCE AND {own} THEN DELETE",
     "replace using": "INSERT INTO {t} ({columns}) REPLACE USING (id) " + SOURCE,
+    "replace on": "INSERT INTO {t} t ({columns}) REPLACE ON t.id = s.id (" + SOURCE + ") s",
     "replace where": "INSERT INTO {t} AS t ({columns}) REPLACE WHERE {own} " + SOURCE,
 }
 UPSERT = {"upsert": "INSERT INTO {t} AS t ({columns}) " + SOURCE +

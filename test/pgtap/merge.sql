@@ -102,6 +102,17 @@ SELECT is(counts(merge('parts', '(SELECT * FROM source WHERE date = :date AND fa
 
 -- Privileges
 
+CREATE TABLE counted AS TABLE sales;
+CREATE TABLE seen (event text, has_row boolean);
+CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO seen VALUES (TG_OP, EXISTS (SELECT FROM counted WHERE id = 7));
+    RETURN NULL;
+END $$;
+CREATE TRIGGER look BEFORE INSERT OR UPDATE OR DELETE ON counted EXECUTE FUNCTION look();
+SELECT is(rows_after(merge('counted'), 'TABLE seen'), '(DELETE,t) (INSERT,f) (UPDATE,f)',
+          'BEFORE statement triggers of the other clauses fire after the BY SOURCE delete');
+
 CREATE ROLE merger LOGIN;
 GRANT USAGE ON SCHEMA backfill_catalog TO merger;
 GRANT ALL ON sales TO merger;

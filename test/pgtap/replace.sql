@@ -101,6 +101,10 @@ SELECT is(counts('INSERT INTO orders REPLACE USING (date) VALUES (1, :date, 5)')
           'a row that is referred to can be replaced');
 SELECT is(counts('INSERT INTO orders REPLACE USING (date) VALUES (2, :date, 5)'), '23503',
           'but not removed');
+CREATE TABLE invoices (id int REFERENCES orders ON DELETE RESTRICT);
+INSERT INTO invoices VALUES (1);
+SELECT matches(counts('INSERT INTO orders REPLACE USING (date) VALUES (1, :date, 0)'), '^(23503|23001)$',
+               'RESTRICT refuses even a row that comes back the same');
 
 CREATE TABLE tree (id int PRIMARY KEY, date date, parent int REFERENCES tree ON DELETE CASCADE);
 INSERT INTO tree VALUES (1, '2025-03-08', NULL), (2, '2025-03-08', 1);

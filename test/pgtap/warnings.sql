@@ -150,4 +150,17 @@ SELECT silent('SELECT count(*) FROM "Big" WHERE date = :date', :'merge_into_big'
     'INSERT INTO "Big" (date) REPLACE USING (date) SELECT date FROM source WHERE date = :date');
 SELECT warns('ts < :interval_end$', 'SELECT id FROM "Big" WHERE ts::date = :date');
 
+-- extract gives numeric, to which the key is then cast.
+CREATE TABLE ticks WITH (autovacuum_enabled = off) AS
+SELECT extract(epoch FROM ts)::bigint AS id FROM "Big";
+ALTER TABLE ticks ADD PRIMARY KEY (id);
+ANALYZE ticks;
+SELECT warns('large table "ticks"; id is cast .* cast that to bigint instead',
+    'DELETE FROM ticks WHERE id >= extract(epoch FROM :interval_start)
+                         AND id < extract(epoch FROM :interval_end)',
+    'SELECT FROM ticks WHERE id >= extract(epoch FROM :interval_start)',
+    'SELECT FROM ticks WHERE date_part(''epoch'', :interval_start) = id');
+SELECT silent('DELETE FROM ticks WHERE id >= extract(epoch FROM :interval_start)::bigint
+                                   AND id < extract(epoch FROM :interval_end)::bigint');
+
 SELECT * FROM finish();

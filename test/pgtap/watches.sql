@@ -54,6 +54,17 @@ FROM (VALUES
     ($$watch('p', 'plain', 'day', '{a, NULL}')$$, '22023', 'assets must be a list without nulls'),
     ($$unwatch('p', 'plain')$$, '42704', 'pipeline "p" does not watch public.plain')
 ) refusal (call, code, message);
+CREATE FUNCTION hint_for(typed text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    hint text;
+BEGIN
+    PERFORM backfill_watch('p', 'plain', typed);
+    RETURN NULL;
+EXCEPTION WHEN undefined_column THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN hint;
+END $$;
+SELECT is(hint_for('dya'), 'These can be its time column: "Sold At", day.', 'times are listed first');
 SELECT is(remains(), 0::bigint, 'nothing exists before the first watch');
 
 CREATE FUNCTION column_for(typed text) RETURNS text LANGUAGE sql AS $$

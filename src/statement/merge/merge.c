@@ -51,6 +51,34 @@ merge_has_star(const Statement *statement)
 	return false;
 }
 
+bool
+merge_star_writes(const Statement *statement, const MergeClause *clause,
+				  const FormData_pg_attribute *column)
+{
+	ListCell *cell;
+
+	foreach (cell, clause->excepted)
+	{
+		if (strcmp(token_at(statement->text->tokens, lfirst_int(cell))->value,
+				   NameStr(column->attname)) == 0)
+			return false;
+	}
+	return column_is_writable(column, clause->overrides);
+}
+
+const Star *
+merge_star_of(const Shape *shape, const MergeClause *clause)
+{
+	ListCell *cell;
+
+	foreach (cell, shape->stars)
+	{
+		if (((const Star *) lfirst(cell))->clause == clause)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
 static void
 add_source(SqlText *sql, const Statement *statement, const Shape *shape)
 {
@@ -223,28 +251,27 @@ act_by_source(Execution *execution, const Shape *shape, Diff *diff)
 }
 
 void
-merge_add_assignments(SqlText *sql, const Shape *shape)
+merge_add_assignments(SqlText *sql, const Star *star)
 {
-	for (int i = 0; i < list_length(shape->columns); i++)
-		sql_add(sql, "%s%s = %s", i == 0 ? "SET " : ", ",
-				(const char *) list_nth(shape->columns, i),
-				(const char *) list_nth(shape->values, i));
+	for (int i = 0; i < list_length(star->columns); i++)
+		sql_add(sql, "%s%s = %s", i == 0 ? "SET " : ", ", (const char *) list_nth(star->columns, i),
+				(const char *) list_nth(star->values, i));
 }
 
 static void
-add_star(SqlText *sql, const Shape *shape, CmdType command)
+add_star(SqlText *sql, const Star *star)
 {
-	if (command == CMD_INSERT)
+	if (star->clause->command == CMD_INSERT)
 	{
-		sql_add(sql, "INSERT (");
-		sql_add_list(sql, shape->columns);
-		sql_add(sql, ") VALUES (");
-		sql_add_list(sql, shape->values);
+		sql_add(sql, "INSERT ");
+		sql_add_inserted_columns(sql, star->columns, star->clause->overrides);
+		sql_add(sql, "VALUES (");
+		sql_add_list(sql, star->values);
 		sql_add(sql, ")");
 		return;
 	}
 	sql_add(sql, "UPDATE ");
-	merge_add_assignments(sql, shape);
+	merge_add_assignments(sql, star);
 }
 
 static void
@@ -261,7 +288,7 @@ add_clauses(SqlText *sql, const Statement *statement, const Shape *shape)
 			continue;
 		add_clause_head(sql, clause);
 		if (clause->star)
-			add_star(sql, shape, clause->command);
+			add_star(sql, merge_star_of(shape, clause));
 		else
 			sql_add_range(sql, "", clause->action, "");
 	}

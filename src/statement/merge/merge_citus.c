@@ -34,7 +34,7 @@ inserted_values(const Tokens *tokens, const MergeClause *clause)
 static bool
 inserts_default(const Tokens *tokens, const MergeClause *clause)
 {
-	if (clause->command != CMD_INSERT)
+	if (clause->command != CMD_INSERT || clause->star)
 		return false;
 	for (int i = clause->action.first; i < clause->action.end; i++)
 	{
@@ -230,7 +230,7 @@ act_on_matched(Execution *execution, const Shape *shape, SourceRows *rows, const
 	{
 		sql_add_range(sql, "UPDATE ", statement->target, " ");
 		if (clause->star)
-			merge_add_assignments(sql, shape);
+			merge_add_assignments(sql, merge_star_of(shape, clause));
 		else
 			sql_add_range(sql, "", (TokenRange){clause->action.first + 1, clause->action.end}, "");
 		sql_add(sql, "\nFROM ");
@@ -279,10 +279,11 @@ insert_unmatched(Execution *execution, const Shape *shape, const List *clauses, 
 	sql_add(sql, "INSERT INTO %s ", shape->target->from_item);
 	if (clause->star)
 	{
-		sql_add(sql, "(");
-		sql_add_list(sql, shape->columns);
-		sql_add(sql, ")\nSELECT ");
-		sql_add_list(sql, shape->values);
+		const Star *star = merge_star_of(shape, clause);
+
+		sql_add_inserted_columns(sql, star->columns, clause->overrides);
+		sql_add(sql, "SELECT ");
+		sql_add_list(sql, star->values);
 	}
 	else
 	{

@@ -23,10 +23,16 @@
 #include "statement/merge/merge.h"
 #include "statement/merge/merge_compare.h"
 
+/* A star with another EXCEPT counts as any other action does, and its rows are always written. */
 static bool
-is_star_update(const MergeClause *clause)
+is_compared(const Shape *shape, const MergeClause *clause)
 {
-	return clause->star && clause->command == CMD_UPDATE;
+	const Star *star = clause->command == CMD_UPDATE ? merge_star_of(shape, clause) : NULL;
+	bool same = star != NULL && list_length(star->columns) == list_length(shape->compared->columns);
+
+	for (int i = 0; same && i < list_length(star->columns); i++)
+		same = strcmp(list_nth(star->columns, i), list_nth(shape->compared->columns, i)) == 0;
+	return same;
 }
 
 static void
@@ -37,7 +43,7 @@ add_target(SqlText *sql, const Statement *statement, const Shape *shape)
 
 /* For the first clause that takes a row: true for a star, NULL for no action, or else false. */
 static void
-add_first_action(SqlText *sql, const List *clauses)
+add_first_action(SqlText *sql, const Shape *shape, const List *clauses)
 {
 	ListCell *cell;
 
@@ -51,14 +57,14 @@ add_first_action(SqlText *sql, const List *clauses)
 		if (clause->command == CMD_NOTHING)
 			sql_add(sql, " THEN NULL");
 		else
-			sql_add(sql, is_star_update(clause) ? " THEN true" : " THEN false");
+			sql_add(sql, is_compared(shape, clause) ? " THEN true" : " THEN false");
 	}
 	sql_add(sql, " END");
 }
 
 /* The value of each column that the star assigns, or NIL if one cannot be assigned. */
 static List *
-assigned_values(const Shape *shape)
+assigned_values(const Shape *shape, const Statement *statement)
 {
 	TupleDesc columns = shape->target->columns;
 	List *values = NIL;
@@ -69,7 +75,7 @@ assigned_values(const Shape *shape)
 		TupleDesc source = shape->layout.stored;
 		Node *value;
 
-		if (!column_is_writable(column))
+		if (!merge_star_writes(statement, shape->compared->clause, column))
 			continue;
 		value = column_assign(column, (Node *) column_variable(
 										  source, column_find(source, NameStr(column->attname))));
@@ -114,7 +120,7 @@ by_source_is_volatile(const Shape *shape, const Execution *execution)
 	sql_add(sql, "SELECT");
 	add_target(sql, execution->statement, shape);
 	sql_add(sql, " WHERE ");
-	add_first_action(sql, clauses);
+	add_first_action(sql, shape, clauses);
 	sql_add(sql, " IS NULL");
 	return contain_volatile_functions((Node *) analyze_once(sql, &execution->bindings));
 }
@@ -148,9 +154,9 @@ merge_plan_comparison(Shape *shape, const Execution *execution, const Query *joi
 		if (key_type_can_pair(exprType((Node *) ((Key *) lfirst(cell))->value)))
 			shape->diff.keys = lappend(shape->diff.keys, pairing_key(lfirst(cell)));
 	}
-	shape->diff.values = assigned_values(shape);
+	shape->diff.values = assigned_values(shape, execution->statement);
 	shape->may_skip = shape->diff.keys != NIL && shape->diff.values != NIL;
-	shape->may_scan = shape->may_skip && is_star_update(first) &&
+	shape->may_scan = shape->may_skip && is_compared(shape, first) &&
 					  range_is_empty(first->condition) && reads_only_keys(shape, join) &&
 					  !by_source_is_volatile(shape, execution);
 }
@@ -170,7 +176,7 @@ select_values_and_keys(const Statement *statement, const Shape *shape, bool join
 	ListCell *cell;
 
 	sql_add(sql, "SELECT ");
-	foreach (cell, shape->columns)
+	foreach (cell, shape->compared->columns)
 		sql_add(sql, "%s.%s, ", shape->target->name, (const char *) lfirst(cell));
 	foreach (cell, shape->diff.keys)
 	{
@@ -190,7 +196,7 @@ joining_query(Execution *execution, const Shape *shape, SourceRows *rows)
 	const Statement *statement = execution->statement;
 	SqlText *sql = select_values_and_keys(statement, shape, true);
 
-	add_first_action(sql, merge_clauses(statement, CLAUSE_MATCHED));
+	add_first_action(sql, shape, merge_clauses(statement, CLAUSE_MATCHED));
 	sql_add(sql, ", false");
 	add_target(sql, statement, shape);
 	sql_add(sql, ", ");
@@ -233,7 +239,7 @@ scanning_query(Execution *execution, const Shape *shape, SourceRows *rows)
 		sql_add(sql, "false");
 	else
 	{
-		add_first_action(sql, by_source);
+		add_first_action(sql, shape, by_source);
 		sql_add(sql, " IS NOT NULL, %s.tableoid, %s.ctid", shape->target->name,
 				shape->target->name);
 	}

@@ -4,19 +4,14 @@
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
 #include "catalog/heap.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "compat.h"
 #include "statement/fragments.h"
@@ -158,7 +153,7 @@ find_source_column(const Statement *statement, const MergeClause *star, const Qu
 		if (found != NULL)
 			ereport(ERROR, (errcode(ERRCODE_AMBIGUOUS_COLUMN),
 							errmsg("the source has more than one column \"%s\"", name),
-							statement_errposition(statement, star->range.end - 1)));
+							statement_errposition(statement, star->star_token)));
 		found = entry;
 	}
 	if (found == NULL)
@@ -166,8 +161,9 @@ find_source_column(const Statement *statement, const MergeClause *star, const Qu
 				(errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the source has no column \"%s\"", name),
 				 errdetail("A star stands for every writable column of \"%s\", by name.",
 						   statement->relation->relname),
-				 errhint("Add the column to the source, or list the columns to write."),
-				 statement_errposition(statement, star->range.end - 1)));
+				 errhint("Add the column to the source, or write * EXCEPT (%s).",
+						 quote_identifier(name)),
+				 statement_errposition(statement, star->star_token)));
 	return found;
 }
 
@@ -191,25 +187,53 @@ source_value(const Shape *shape, const Query *source, const TargetEntry *entry)
 	return psprintf("%s.%s", quote_identifier(side->eref->aliasname), column);
 }
 
+/* A slip in the list would have the star overwrite the very column that was to be spared. */
 static void
-expand_star(Shape *shape, const Statement *statement, const MergeClause *star, const Query *source)
+check_excepted(const Shape *shape, const Statement *statement, const MergeClause *clause)
 {
+	ListCell *cell;
+
+	foreach (cell, clause->excepted)
+	{
+		const char *name = token_at(statement->text->tokens, lfirst_int(cell))->value;
+
+		if (column_find(shape->target->columns, name) < 0 &&
+			column_find(shape->layout.read, name) < 0)
+			ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+							errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+								   statement->relation->relname),
+							statement_errposition(statement, lfirst_int(cell))));
+	}
+}
+
+static Star *
+expand_star(const Shape *shape, const Statement *statement, const MergeClause *clause,
+			const Query *source)
+{
+	Star *star = palloc0(sizeof(Star));
+
+	star->clause = clause;
+	check_excepted(shape, statement, clause);
 	for (int i = 0; i < shape->target->columns->natts; i++)
 	{
 		const FormData_pg_attribute *column = TupleDescAttr(shape->target->columns, i);
 		const TargetEntry *entry;
 
-		if (!column_is_writable(column))
+		if (!merge_star_writes(statement, clause, column))
 			continue;
-		entry = find_source_column(statement, star, source, NameStr(column->attname));
-		shape->columns = lappend(shape->columns, pstrdup(quote_identifier(entry->resname)));
-		shape->values =
-			lappend(shape->values, unconstify(char *, source_value(shape, source, entry)));
+		entry = find_source_column(statement, clause, source, NameStr(column->attname));
+		star->columns = lappend(star->columns, pstrdup(quote_identifier(entry->resname)));
+		star->values =
+			lappend(star->values, unconstify(char *, source_value(shape, source, entry)));
 	}
-	if (shape->columns == NIL)
+	if (star->columns == NIL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("\"%s\" has no writable column", statement->relation->relname),
-						statement_errposition(statement, star->range.end - 1)));
+						clause->excepted != NIL
+							? errmsg("EXCEPT leaves no column of \"%s\" to write",
+									 statement->relation->relname)
+							: errmsg("\"%s\" has no writable column", statement->relation->relname),
+						statement_errposition(statement, clause->star_token)));
+	return star;
 }
 
 /* The join, and the conditions that skipping would evaluate twice. */
@@ -233,91 +257,10 @@ analyze_join(const Shape *shape, const Execution *execution)
 	return analyze_once(sql, &bindings);
 }
 
-/* The column that an operand is, but for implicit casts; otherwise NULL. */
-static const Var *
-operand_column(Node *operand)
-{
-	const Node *bare = strip_implicit_coercions(operand);
-
-	return IsA(bare, Var) && ((const Var *) bare)->varattno > 0 ? (const Var *) bare : NULL;
-}
-
-static bool
-is_equality_of(Oid operator, Oid type)
-{
-	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
-
-	return OidIsValid(entry->btree_opf) && strcmp(get_opname(operator), "=") == 0 &&
-		   get_op_opfamily_strategy(operator, entry->btree_opf) == BTEqualStrategyNumber;
-}
-
-/* Is the operand its column's value, whatever that is labelled as? */
-static bool
-is_unconverted(const Node *operand)
-{
-	return IsA(operand, Var) ||
-		   (IsA(operand, RelabelType) && IsA(((const RelabelType *) operand)->arg, Var));
-}
-
-/* Will comparing the bare column with the key's least and greatest values mean what ON means? */
-static bool
-can_narrow(const Key *key, const Node *operand, const Var *column)
-{
-	/* Local times change their order as instants when the clock jumps. */
-	return is_unconverted(operand) && column->varcollid == key->collation &&
-		   !(exprType((Node *) key->value) == TIMESTAMPOID &&
-			 getBaseType(column->vartype) == TIMESTAMPTZOID);
-}
-
-static void
-add_key(Shape *shape, const Query *join, const OpExpr *test, bool nulls_match)
-{
-	const Var *left = operand_column(linitial(test->args));
-	bool target_first = left != NULL && left->varno == join->resultRelation;
-	Node *operand = target_first ? linitial(test->args) : llast(test->args);
-	Node *value = target_first ? llast(test->args) : linitial(test->args);
-	const Var *column = operand_column(operand);
-	const Var *source = operand_column(value);
-	Key *key;
-
-	if (column == NULL || source == NULL || column->varno == source->varno ||
-		!is_equality_of(test->opno, exprType(value)))
-		return;
-	key = palloc(sizeof(Key));
-	*key = (Key){.value = expression_planner((Expr *) value),
-				 .collation = test->inputcollid,
-				 .equality = test->opno,
-				 .nulls_match = nulls_match,
-				 .source_column = source->varattno};
-	if (can_narrow(key, operand, column))
-		key_set_column(key, shape, column->varattno);
-	if (is_unconverted(value) && exprType(value) == exprType(operand))
-		key->stand_in = key->column;
-	shape->layout.keys = lappend(shape->layout.keys, key);
-}
-
-static void
-find_keys(Shape *shape, const Query *join, Node *condition)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (is_andclause(condition))
-	{
-		foreach (cell, ((BoolExpr *) condition)->args)
-			find_keys(shape, join, lfirst(cell));
-	}
-	else if (is_opclause(condition))
-		add_key(shape, join, (OpExpr *) condition, false);
-	else if (is_notclause(condition) && IsA(get_notclausearg(condition), DistinctExpr))
-		add_key(shape, join, (DistinctExpr *) get_notclausearg(condition), true);
-}
-
 void
 merge_build_shape(Shape *shape, const Execution *execution, const Query *source)
 {
 	const Statement *statement = execution->statement;
-	bool updates_with_star = false;
 	const Query *join;
 	ListCell *cell;
 
@@ -326,16 +269,17 @@ merge_build_shape(Shape *shape, const Execution *execution, const Query *source)
 	{
 		const MergeClause *clause = lfirst(cell);
 
-		if (clause->star && shape->columns == NIL)
-			expand_star(shape, statement, clause, source);
-		updates_with_star |= clause->star && clause->command == CMD_UPDATE;
+		if (clause->star)
+			shape->stars = lappend(shape->stars, expand_star(shape, statement, clause, source));
+		if (clause->star && clause->command == CMD_UPDATE && shape->compared == NULL)
+			shape->compared = llast(shape->stars);
 	}
 	join = analyze_join(shape, execution);
-	shape->may_skip = shape->may_skip && updates_with_star && shape->stored &&
+	shape->may_skip = shape->may_skip && shape->compared != NULL && shape->stored &&
 					  shape->target->may_skip_update && range_is_empty(statement->returning) &&
 					  !contain_volatile_functions((Node *) join);
 	if (shape->stored)
-		find_keys(shape, join, compat_merge_condition(join));
+		shape_find_keys(shape, join, compat_merge_condition(join));
 	if (shape->may_skip)
 		merge_plan_comparison(shape, execution, join);
 }

@@ -38,9 +38,43 @@ action_command(const Tokens *tokens, int i)
 	return token_is_word(tokens, i, "delete") ? CMD_DELETE : CMD_NOTHING;
 }
 
-static MergeClause *
-read_clause(const Tokens *tokens, TokenRange range)
+/* UPDATE SET * or INSERT [OVERRIDING SYSTEM VALUE] *, and then perhaps EXCEPT (columns). */
+static void
+read_star(const Statement *statement, MergeClause *clause)
 {
+	const Tokens *tokens = statement->text->tokens;
+	int at = clause->action.first + 1;
+	bool has_set = token_is_word(tokens, at, "set");
+	bool overrides = tokens_are_words(tokens, has_set ? ++at : at, OVERRIDING_WORDS);
+
+	if (overrides && clause->command == CMD_UPDATE)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("OVERRIDING SYSTEM VALUE is not possible in an UPDATE"),
+				 errdetail("PostgreSQL updates an always-identity column only to its default."),
+				 errhint("Write UPDATE SET *, which leaves the column as it is."),
+				 statement_errposition(statement, at)));
+	at += overrides ? 3 : 0;
+	if (clause->command != (has_set ? CMD_UPDATE : CMD_INSERT) || !token_is_symbol(tokens, at, "*"))
+		return;
+	clause->star = true;
+	clause->overrides = overrides;
+	clause->star_token = at++;
+	if (token_is_word(tokens, at, "except"))
+	{
+		at++;
+		clause->excepted = parse_names(statement, &at);
+	}
+	if (at != clause->range.end)
+		parse_refuse(statement, at,
+					 clause->excepted == NIL ? "EXCEPT or the end of the WHEN clause"
+											 : "the end of the WHEN clause");
+}
+
+static MergeClause *
+read_clause(const Statement *statement, TokenRange range)
+{
+	const Tokens *tokens = statement->text->tokens;
 	MergeClause *clause = palloc0(sizeof(MergeClause));
 	int then = find_word(tokens, range.first, range.end, "then");
 	int conjunction = find_word(tokens, range.first, then, "and");
@@ -55,11 +89,7 @@ read_clause(const Tokens *tokens, TokenRange range)
 	clause->condition = (TokenRange){Min(conjunction + 1, then), then};
 	clause->action = (TokenRange){Min(then + 1, range.end), range.end};
 	clause->command = action_command(tokens, clause->action.first);
-	clause->star =
-		token_is_symbol(tokens, range.end - 1, "*") &&
-		(clause->command == CMD_INSERT
-			 ? range.end == then + 3
-			 : range.end == then + 4 && tokens_are_words(tokens, then + 1, "update set"));
+	read_star(statement, clause);
 	return clause;
 }
 
@@ -78,8 +108,8 @@ add_standard_clause(SqlText *sql, const MergeClause *clause)
 	if (!clause->star)
 		sql_add_range(sql, " ", rest, "");
 	else
-		sql_add_range(sql, " ", (TokenRange){rest.first, rest.end - 1},
-					  clause->command == CMD_INSERT ? " DEFAULT VALUES" : " x = DEFAULT");
+		sql_add_range(sql, " ", (TokenRange){rest.first, clause->action.first + 1},
+					  clause->command == CMD_INSERT ? " DEFAULT VALUES" : " SET x = DEFAULT");
 }
 
 static void
@@ -142,7 +172,7 @@ parse_merge(Statement *statement, int verb)
 	{
 		next = find_word(tokens, first + 1, end, "when");
 		statement->clauses =
-			lappend(statement->clauses, read_clause(tokens, (TokenRange){first, next}));
+			lappend(statement->clauses, read_clause(statement, (TokenRange){first, next}));
 	}
 	check_syntax(statement, first_clause);
 	check_clauses(statement);

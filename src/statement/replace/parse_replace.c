@@ -2,68 +2,17 @@
  * parse_replace.c
  *		Finding the parts of INSERT ... REPLACE.
  *
- *		INSERT INTO [TABLE] name [AS alias] [(columns) | BY NAME]
- *			REPLACE {USING (keys) | WHERE predicate} query
+ *		INSERT INTO [TABLE] name [[AS] alias] [(columns) | BY NAME] [OVERRIDING SYSTEM VALUE]
+ *			REPLACE {USING (keys) | WHERE predicate | ON condition} query
+ *
+ * After ON, a query in parentheses may have an alias.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
+#include "common/keywords.h"
 
+#include "statement/fragments.h"
 #include "statement/parse_forms.h"
-
-static void
-refuse(const Statement *statement, int token, const char *expected)
-{
-	const Tokens *tokens = statement->text->tokens;
-	const MarkerUse *use = markers_use_at(statement->text, token_at(tokens, token)->start);
-
-	if (use != NULL)
-		markers_refuse_place(statement->text, use);
-	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-					token < statement->range.end ? errmsg("syntax error at or near \"%s\"",
-														  tokens_text(tokens, token, token + 1))
-												 : errmsg("syntax error at end of input"),
-					errdetail("Expected %s.", expected), statement_errposition(statement, token)));
-}
-
-static void
-refuse_repeated(const Statement *statement, const List *names, int token)
-{
-	const char *name = token_at(statement->text->tokens, token)->value;
-	ListCell *cell;
-
-	foreach (cell, names)
-	{
-		if (strcmp(token_at(statement->text->tokens, lfirst_int(cell))->value, name) == 0)
-			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
-							errmsg("column \"%s\" specified more than once", name),
-							statement_errposition(statement, token)));
-	}
-}
-
-/* Reads (a, b) at *at, and moves past it. */
-static List *
-read_names(const Statement *statement, int *at)
-{
-	const Tokens *tokens = statement->text->tokens;
-	List *names = NIL;
-
-	if (!token_is_symbol(tokens, *at, "("))
-		refuse(statement, *at, "column names in parentheses");
-	do
-	{
-		if (!token_is_name(tokens, ++*at))
-			refuse(statement, *at, "a column name");
-		refuse_repeated(statement, names, *at);
-		if (list_length(names) == MaxHeapAttributeNumber)
-			refuse(statement, *at, "no more names than a table can have columns");
-		names = lappend_int(names, (*at)++);
-	} while (token_is_symbol(tokens, *at, ","));
-	if (!token_is_symbol(tokens, *at, ")"))
-		refuse(statement, *at, "a comma or a closing parenthesis");
-	++*at;
-	return names;
-}
 
 static bool
 starts_query(const Tokens *tokens, int i)
@@ -97,7 +46,8 @@ predicate_end(const Tokens *tokens, int first, int end)
 	for (int i = first; i < end; i++)
 	{
 		if (token_at(tokens, i)->depth == 0 && !token_is_symbol(tokens, i - 1, ".") &&
-			(starts_query(tokens, i) || starts_bracketed_query(tokens, i, end)))
+			(starts_query(tokens, i) || starts_bracketed_query(tokens, i, end) ||
+			 tokens_are_words(tokens, i, OVERRIDING_WORDS)))
 			return i;
 	}
 	return end;
@@ -109,7 +59,8 @@ check_target(Statement *statement)
 	SqlText *sql = sql_text_create(statement->text);
 
 	sql_add_range(sql, "", statement->with, " ");
-	sql_add_range(sql, "INSERT INTO ", statement->target, " DEFAULT VALUES");
+	sql_add_insert_into(sql, statement);
+	sql_add(sql, " DEFAULT VALUES");
 	statement->relation = ((InsertStmt *) sql_text_parse(sql)->stmt)->relation;
 	statement->relation->location = sql_text_origin(sql, statement->relation->location);
 }
@@ -135,7 +86,51 @@ check_query(const Statement *statement)
 	if (!range_is_empty(statement->source))
 		query = sql_text_parse(sql_text_of_range(statement->text, statement->source))->stmt;
 	if (query == NULL || !IsA(query, SelectStmt) || ((SelectStmt *) query)->intoClause != NULL)
-		refuse(statement, statement->source.first, "the query that gives the new rows");
+		parse_refuse(statement, statement->source.first, "the query that gives the new rows");
+}
+
+/* Where OVERRIDING SYSTEM VALUE ends, if it is at this token; otherwise the same token. */
+static int
+skip_overriding(const Tokens *tokens, int at, bool *overrides)
+{
+	if (!tokens_are_words(tokens, at, OVERRIDING_WORDS))
+		return at;
+	*overrides = true;
+	return at + 3;
+}
+
+static bool
+may_be_bare_alias(const Tokens *tokens, int i)
+{
+	int keyword = token_at(tokens, i)->keyword;
+
+	return token_is_name(tokens, i) && keyword != RESERVED_KEYWORD &&
+		   keyword != TYPE_FUNC_NAME_KEYWORD;
+}
+
+/*
+ * Note the alias of REPLACE ON's query, and return where the query ends. In ON c SELECT * FROM
+ * (...) AS x, the alias is within the query.
+ */
+static int
+read_source_alias(Statement *statement, int condition)
+{
+	const Tokens *tokens = statement->text->tokens;
+	int end = statement->range.end;
+	int name =
+		(token_is_symbol(tokens, end - 1, ")") ? token_at(tokens, end - 1)->partner : end) - 1;
+	int query_end = token_is_word(tokens, name - 1, "as") ? name - 1 : name;
+	bool overrides;
+
+	if (name <= condition || !may_be_bare_alias(tokens, name) ||
+		!token_is_symbol(tokens, query_end - 1, ")") ||
+		token_at(tokens, query_end - 1)->partner !=
+			skip_overriding(tokens, predicate_end(tokens, condition, query_end), &overrides))
+		return end;
+	statement->source_alias = (TokenRange){name, end};
+	if (++name < end)
+		parse_names(statement, &name);
+	return query_end;
 }
 
 /* What follows the word REPLACE. */
@@ -143,35 +138,42 @@ static void
 read_replacement(Statement *statement, int at)
 {
 	const Tokens *tokens = statement->text->tokens;
+	int end = statement->range.end;
 
 	if (token_is_word(tokens, at, "using"))
 	{
 		at++;
 		statement->kind = STATEMENT_REPLACE_USING;
-		statement->keys = read_names(statement, &at);
+		statement->keys = parse_names(statement, &at);
 	}
-	else if (token_is_word(tokens, at, "where"))
+	else if (token_is_any_word(tokens, at, "where on"))
 	{
-		statement->kind = STATEMENT_REPLACE_WHERE;
-		statement->condition =
-			(TokenRange){at + 1, predicate_end(tokens, at + 1, statement->range.end)};
+		statement->kind =
+			token_is_word(tokens, at, "on") ? STATEMENT_REPLACE_ON : STATEMENT_REPLACE_WHERE;
+		if (statement->kind == STATEMENT_REPLACE_ON)
+			end = read_source_alias(statement, at + 1);
+		statement->condition = (TokenRange){at + 1, predicate_end(tokens, at + 1, end)};
 		at = statement->condition.end;
 		if (range_is_empty(statement->condition))
-			refuse(statement, at, "a condition");
+			parse_refuse(statement, at, "a condition");
 		check_predicate(statement);
 	}
 	else
-		refuse(statement, at, "USING or WHERE");
-	statement->source = (TokenRange){at, statement->range.end};
+		parse_refuse(statement, at, "USING, WHERE or ON");
+	statement->source = (TokenRange){skip_overriding(tokens, at, &statement->overrides), end};
 	check_query(statement);
 }
 
 static int
-target_end(const Tokens *tokens, int at)
+target_end(const Tokens *tokens, int at, bool *has_bare_alias)
 {
 	while (token_is_symbol(tokens, at + 1, ".") && token_is_name(tokens, at + 2))
 		at += 2;
-	return token_is_word(tokens, at + 1, "as") && token_is_name(tokens, at + 2) ? at + 3 : at + 1;
+	if (token_is_word(tokens, at + 1, "as") && token_is_name(tokens, at + 2))
+		return at + 3;
+	*has_bare_alias = may_be_bare_alias(tokens, at + 1) &&
+					  !token_is_any_word(tokens, at + 1, "by overriding replace values");
+	return *has_bare_alias ? at + 2 : at + 1;
 }
 
 bool
@@ -179,23 +181,30 @@ parse_replace(Statement *statement, int verb)
 {
 	const Tokens *tokens = statement->text->tokens;
 	int name = verb + (token_is_word(tokens, verb + 2, "table") ? 3 : 2);
-	int at = target_end(tokens, name);
+	bool has_bare_alias = false;
+	bool overrides = false;
+	int at = target_end(tokens, name, &has_bare_alias);
 	int word = at;
+	bool by_name;
 
 	if (token_is_symbol(tokens, word, "(") && token_at(tokens, word)->partner > word)
 		word = token_at(tokens, word)->partner + 1;
-	if (tokens_are_words(tokens, word, "by name"))
-		word += 2;
+	word = skip_overriding(tokens, word, &overrides);
+	by_name = tokens_are_words(tokens, word, "by name");
+	if (by_name)
+		word = skip_overriding(tokens, word + 2, &overrides);
 	if (word >= statement->range.end || !token_is_word(tokens, word, "replace"))
 		return false;
 
 	statement->target = (TokenRange){name, at};
+	statement->has_bare_alias = has_bare_alias;
+	statement->overrides = overrides;
+	statement->by_name = by_name;
 	check_target(statement);
 	if (token_is_symbol(tokens, at, "("))
-		statement->columns = read_names(statement, &at);
-	statement->by_name = at < word;
-	if (statement->by_name && statement->columns != NIL)
-		refuse(statement, at, "either a list of columns or BY NAME, not both");
+		statement->columns = parse_names(statement, &at);
+	if (by_name && statement->columns != NIL)
+		parse_refuse(statement, at, "either a list of columns or BY NAME, not both");
 	read_replacement(statement, word + 1);
 	return true;
 }

@@ -1,6 +1,6 @@
 /*
  * replace.c
- *		Executing INSERT ... REPLACE USING and REPLACE WHERE.
+ *		Executing INSERT ... REPLACE in its three forms.
  *
  * The source is stored, the old rows are deleted, and the stored rows are inserted. To skip what is
  * unchanged, the two sides are first compared as multisets, and the rows that they have in common
@@ -78,6 +78,8 @@ check_source(const Replacement *replacement)
 static bool
 joins_on_keys(const Replacement *replacement)
 {
+	if (replacement->statement->kind == STATEMENT_REPLACE_ON)
+		return replacement->shape->layout.keys != NIL;
 	return replace_keys_need_join(replacement->execution, replacement->rows);
 }
 
@@ -90,7 +92,7 @@ compare_where(const Replacement *replacement, Diff *diff, const SqlText *conditi
 	Step step = diff_step(diff, sql);
 
 	sql_add(sql, "SELECT ");
-	for (int i = 0; i < stored->natts; i++)
+	for (int i = 0; i < list_length(shape->diff.values); i++)
 		sql_add(sql, "%s, ", quote_identifier(NameStr(TupleDescAttr(stored, i)->attname)));
 	sql_add(sql, "true, true, tableoid, ctid\nFROM %s\nWHERE ", shape->target->from_item);
 	sql_add_text(sql, condition);
@@ -111,7 +113,8 @@ delete_by_address(const Replacement *replacement, Diff *diff)
 	sql_add_range(sql, "DELETE FROM ", statement->target, "");
 	sql_add(sql, " USING %s\nWHERE ", replacement->shape->layout.name);
 	sql_add_address_condition(sql, replacement->shape);
-	sql_add_range(sql, " AND (", statement->condition, ")");
+	if (statement->kind == STATEMENT_REPLACE_WHERE)
+		sql_add_range(sql, " AND (", statement->condition, ")");
 	sql_add_key_narrowing(sql, replacement->execution, replacement->rows);
 	diff_remove(diff, sql);
 }
@@ -150,6 +153,26 @@ delete_where(const Replacement *replacement, const SqlText *condition)
 		(Step){.kind = STEP_REMOVE, .sql = sql, .joins_source = joins_on_keys(replacement)});
 }
 
+void
+replace_add_query_rows(SqlText *sql, const Statement *statement, const Shape *shape)
+{
+	const RowLayout *layout = &shape->layout;
+	int alias = statement->source_alias.first;
+
+	sql_add(sql, "(SELECT");
+	for (int i = 0; i < layout->read->natts; i++)
+		sql_add(sql, "%s %s AS %s", i > 0 ? "," : "",
+				quote_identifier(NameStr(
+					TupleDescAttr(layout->stored, list_nth_int(shape->query_columns, i))->attname)),
+				quote_identifier(NameStr(TupleDescAttr(layout->read, i)->attname)));
+	sql_add(sql, " FROM ");
+	sql_add_source_rows(sql, layout, NULL);
+	sql_add(sql, ") AS %s",
+			range_is_empty(statement->source_alias)
+				? layout->name
+				: quote_identifier(token_at(statement->text->tokens, alias)->value));
+}
+
 /* Conditions, as SqlText, that between them select each old row once. */
 static List *
 old_row_conditions(const Replacement *replacement)
@@ -158,7 +181,15 @@ old_row_conditions(const Replacement *replacement)
 
 	if (replacement->statement->kind == STATEMENT_REPLACE_USING)
 		return replace_key_conditions(replacement->execution, replacement->rows);
-	sql_add_range(predicate, "(", replacement->statement->condition, ")");
+	if (replacement->statement->kind == STATEMENT_REPLACE_ON)
+	{
+		sql_add(predicate, "EXISTS (SELECT FROM ");
+		replace_add_query_rows(predicate, replacement->statement, replacement->shape);
+		sql_add_range(predicate, " WHERE ", replacement->statement->condition, ")");
+		sql_add_key_narrowing(predicate, replacement->execution, replacement->rows);
+	}
+	else
+		sql_add_range(predicate, "(", replacement->statement->condition, ")");
 	return list_make1(predicate);
 }
 
@@ -191,9 +222,10 @@ insert_new_rows(const Replacement *replacement)
 	SqlText *sql = sql_start_step(statement, shape);
 	Step step = {.kind = STEP_WRITE, .sql = sql, .arg = unconstify(Statement *, statement)};
 
-	sql_add_range(sql, "INSERT INTO ", statement->target, " (");
-	sql_add_list(sql, shape->columns);
-	sql_add(sql, ")\nSELECT ");
+	sql_add_insert_into(sql, statement);
+	sql_add(sql, " ");
+	sql_add_inserted_columns(sql, shape->columns, statement->overrides);
+	sql_add(sql, "SELECT ");
 	sql_add_list(sql, shape->columns);
 	sql_add(sql, " FROM ");
 	sql_add_source_rows(sql, &shape->layout, NULL);
@@ -210,12 +242,14 @@ source_query(const Statement *statement)
 {
 	SqlText *sql = sql_text_create(statement->text);
 
-	if (range_is_empty(statement->with))
+	if (range_is_empty(statement->with) &&
+		statement->source_alias.end <= statement->source_alias.first + 1)
 		return sql_text_of_range(statement->text, statement->source);
 
-	/* The query may have a WITH clause of its own. */
+	/* The query may have a WITH clause of its own, and an alias may rename its columns. */
 	sql_add_range(sql, "", statement->with, "\n");
-	sql_add_range(sql, "SELECT * FROM (", statement->source, ") AS source");
+	sql_add(sql, "SELECT * FROM ");
+	sql_add_query_item(sql, statement);
 	return sql;
 }
 
@@ -232,7 +266,8 @@ replace_execute(Execution *execution)
 	if (!target->has_rules)
 		execution_begin_group(execution);
 	replacement.rows = source_rows_read(execution, &shape->layout, source);
-	if ((target->foreign || target->distributed) && joins_on_keys(&replacement))
+	if ((target->foreign || target->distributed) &&
+		replace_keys_need_join(execution, replacement.rows))
 		replace_delete_by_values(execution, replacement.rows);
 	else
 		delete_old_rows(&replacement);

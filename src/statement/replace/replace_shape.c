@@ -3,7 +3,8 @@
  *		Which columns a REPLACE fills, and which keys select its old rows.
  *
  * Rows are stored as they will be inserted, after their casts, so that keys and predicates see the
- * same values on a rerun as the target does.
+ * same values on a rerun as the target does. The condition of ON is about the query's own rows, as
+ * that of a MERGE is, so for it a value that a cast may change is also stored as it was read.
  */
 #include "postgres.h"
 
@@ -29,7 +30,7 @@ typedef struct StoredColumn
 } StoredColumn;
 
 static List *
-target_column_names(TupleDesc target, bool only_writable)
+target_column_names(const Statement *statement, TupleDesc target, bool only_writable)
 {
 	List *names = NIL;
 
@@ -37,7 +38,8 @@ target_column_names(TupleDesc target, bool only_writable)
 	{
 		FormData_pg_attribute *column = TupleDescAttr(target, i);
 
-		if (only_writable ? column_is_writable(column) : !column->attisdropped)
+		if (only_writable ? column_is_writable(column, statement->overrides)
+						  : !column->attisdropped)
 			names = lappend(names, NameStr(column->attname));
 	}
 	return names;
@@ -79,9 +81,10 @@ replace_column_names(const Statement *statement, TupleDesc target, TupleDesc sou
 		return names_by_name(statement, target, source);
 
 	/* SELECT * from a table like the target brings values for the generated columns too. */
-	names = target_column_names(target, false);
-	return list_length(names) == count ? names
-									   : list_truncate(target_column_names(target, true), count);
+	names = target_column_names(statement, target, false);
+	return list_length(names) == count
+			   ? names
+			   : list_truncate(target_column_names(statement, target, true), count);
 }
 
 /* An ordinary INSERT has the messages for a wrong name, number or type of columns. */
@@ -96,7 +99,8 @@ analyze_as_insert(const Execution *execution, const List *names)
 		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("the query fills no column"),
 						statement_errposition(statement, statement->source.first)));
 	sql_add_range(sql, "", statement->with, " ");
-	sql_add_range(sql, "INSERT INTO ", statement->target, " (");
+	sql_add_insert_into(sql, statement);
+	sql_add(sql, " (");
 	if (statement->columns != NIL)
 		sql_add_range(
 			sql, "",
@@ -173,12 +177,13 @@ written_columns(Shape *shape, const Statement *statement, const List *names)
 	{
 		char *name = list_nth(names, i);
 		const FormData_pg_attribute *column = TupleDescAttr(columns, column_find(columns, name));
+		bool writable = column_is_writable(column, statement->overrides);
 
 		/* To list a generated column by hand is an error, which the INSERT will raise. */
-		bool written = statement->columns != NIL || column_is_writable(column);
+		bool written = statement->columns != NIL || writable;
 
 		shape->filled_columns = lappend(shape->filled_columns, written ? name : NULL);
-		shape->may_skip = shape->may_skip && (!written || column_is_writable(column));
+		shape->may_skip = shape->may_skip && (!written || writable);
 		if (!written)
 			continue;
 		stored = add_stored(stored, column, converted(shape->layout.read, i, column));
@@ -226,6 +231,49 @@ add_defaults(Shape *shape, List *stored)
 			stored = add_stored(stored, column, value);
 	}
 	table_close(relation, NoLock);
+	return stored;
+}
+
+/* The position of the stored column that is this one of the query, unchanged; or -1. */
+static int
+find_unchanged(const List *stored, const Var *input)
+{
+	ListCell *cell;
+
+	foreach (cell, stored)
+	{
+		const StoredColumn *each = lfirst(cell);
+
+		if (equal(each->value, input) && each->column->attcollation == input->varcollid)
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
+static List *
+add_query_columns(Shape *shape, List *stored)
+{
+	TupleDesc read = shape->layout.read;
+	int number = 0;
+
+	for (int i = 0; i < read->natts; i++)
+	{
+		Var *input = column_variable(read, i);
+		int position = find_unchanged(stored, input);
+
+		if (position < 0)
+		{
+			FormData_pg_attribute *column = palloc(sizeof(FormData_pg_attribute));
+
+			*column = *TupleDescAttr(read, i);
+			do
+				namestrcpy(&column->attname, psprintf("backfill_as_read_%d", ++number));
+			while (column_find(shape->target->columns, NameStr(column->attname)) >= 0);
+			position = list_length(stored);
+			stored = add_stored(stored, column, (Node *) input);
+		}
+		shape->query_columns = lappend_int(shape->query_columns, position);
+	}
 	return stored;
 }
 
@@ -283,10 +331,16 @@ using_key(const Shape *shape, const Statement *statement, int token)
 						statement_errposition(statement, token)));
 	key = make_key(shape, TupleDescAttr(shape->target->columns, i));
 	if (key == NULL || ((Var *) key->value)->varattno > list_length(shape->columns))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
-						errmsg("key column \"%s\" is not filled by the query", name),
-						errhint("REPLACE WHERE can select rows by a generated or omitted column."),
-						statement_errposition(statement, token)));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+			 errmsg("key column \"%s\" is not filled by the query", name),
+			 TupleDescAttr(shape->target->columns, i)->attidentity == ATTRIBUTE_IDENTITY_ALWAYS &&
+					 !statement->overrides
+				 ? errhint("To fill an always-identity column, write OVERRIDING SYSTEM VALUE "
+						   "before REPLACE.")
+				 : errhint("REPLACE WHERE can select rows by a generated or omitted column."),
+			 statement_errposition(statement, token)));
 	if (!OidIsValid(key->equality))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
 						errmsg("key column \"%s\" has type %s, which has no equality operator",
@@ -314,22 +368,68 @@ reads_only_stored_columns(const Shape *shape, Node *predicate)
 	return true;
 }
 
+/* The start of a DELETE that will have the statement's condition. */
+static SqlText *
+start_delete(Shape *shape, const Statement *statement, const Query *source)
+{
+	SqlText *sql;
+
+	shape->needs_with = range_names_with_query(statement, statement->condition, source);
+	if (shape->needs_with && !with_is_repeatable(source))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("REPLACE %s cannot read a WITH clause that is volatile or writes",
+							   statement->kind == STATEMENT_REPLACE_ON ? "ON" : "WHERE"),
+						errhint("Fill a temporary table in an earlier statement."),
+						statement_errposition(statement, statement->condition.first)));
+	sql = sql_start_step(statement, shape);
+	sql_add_range(sql, "DELETE FROM ", statement->target, "");
+	return sql;
+}
+
+/*
+ * Runs have the condition within EXISTS, where a name that both sides have would silently be the
+ * source's. Analysing it as a join refuses that.
+ */
+static void
+study_match(Shape *shape, const Execution *execution, const Query *source)
+{
+	const Statement *statement = execution->statement;
+	SqlText *sql = start_delete(shape, statement, source);
+	Bindings bindings = execution->bindings;
+	Query *join;
+	ListCell *cell;
+
+	/* A join would delete by ctid, which is not safe there: see replace_delete_by_values. */
+	if (shape->target->foreign)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("REPLACE ON cannot write to a foreign table"),
+						errhint("Write REPLACE USING or REPLACE WHERE."),
+						statement_errposition(statement, statement->condition.first - 1)));
+	source_rows_declare(&bindings, &shape->layout);
+	sql_add(sql, " USING ");
+	replace_add_query_rows(sql, statement, shape);
+	sql_add_range(sql, " WHERE ", statement->condition, "");
+	shape->match = join = analyze_once(sql, &bindings);
+	shape->may_skip = shape->may_skip && !contain_volatile_functions(join->jointree->quals);
+	shape_find_keys(shape, join, join->jointree->quals);
+
+	/* A key is computed from a stored row, which has the query's columns in other places. */
+	foreach (cell, shape->layout.keys)
+	{
+		Var *column = linitial(pull_var_clause((Node *) ((Key *) lfirst(cell))->value, 0));
+
+		column->varattno =
+			(AttrNumber) (list_nth_int(shape->query_columns, column->varattno - 1) + 1);
+	}
+}
+
 static void
 study_predicate(Shape *shape, const Execution *execution, const Query *source)
 {
 	const Statement *statement = execution->statement;
-	SqlText *sql;
+	SqlText *sql = start_delete(shape, statement, source);
 	Query *query;
 
-	shape->needs_with = range_names_with_query(statement, statement->condition, source);
-	if (shape->needs_with && !with_is_repeatable(source))
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("REPLACE WHERE cannot read a WITH clause that is volatile or writes"),
-				 errhint("Fill a temporary table in an earlier statement."),
-				 statement_errposition(statement, statement->condition.first)));
-	sql = sql_start_step(statement, shape);
-	sql_add_range(sql, "DELETE FROM ", statement->target, "");
 	sql_add_range(sql, " WHERE ", statement->condition, "");
 	query = analyze_once(sql, &execution->bindings);
 	shape->checks_source = reads_only_stored_columns(shape, query->jointree->quals) &&
@@ -343,16 +443,23 @@ replace_build_shape(Shape *shape, const Execution *execution, const Query *sourc
 {
 	const Statement *statement = execution->statement;
 	List *names = replace_column_names(statement, shape->target->columns, shape->layout.read);
+	List *stored;
+	int compared;
 	ListCell *cell;
 
 	analyze_as_insert(execution, names);
 	shape->may_skip = shape->may_skip && shape->target->may_skip_replace;
-	lay_out(&shape->layout, add_defaults(shape, written_columns(shape, statement, names)));
+	stored = add_defaults(shape, written_columns(shape, statement, names));
+	compared = list_length(stored);
+	lay_out(&shape->layout,
+			statement->kind == STATEMENT_REPLACE_ON ? add_query_columns(shape, stored) : stored);
 	foreach (cell, statement->keys)
 		shape->layout.keys =
 			lappend(shape->layout.keys, using_key(shape, statement, lfirst_int(cell)));
 	if (statement->kind == STATEMENT_REPLACE_WHERE)
 		study_predicate(shape, execution, source);
-	for (int i = 0; shape->may_skip && i < shape->layout.stored->natts; i++)
+	else if (statement->kind == STATEMENT_REPLACE_ON)
+		study_match(shape, execution, source);
+	for (int i = 0; shape->may_skip && i < compared; i++)
 		shape->diff.values = lappend(shape->diff.values, column_variable(shape->layout.stored, i));
 }

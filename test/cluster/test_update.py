@@ -84,6 +84,9 @@ def test_an_update_keeps_every_view_and_the_work_goes_on(old):
     with db.connection.transaction():
         db.run(UPDATE)
         assert read_views(db, columns) == before
+        codes = dict(db.rows("SELECT name, waiting_code FROM backfill_status"))
+        assert [codes[name] for name in ("held", "delayed", "fed", "paused", "finished")] == [
+            "hold_while", "retry", "upstream", "paused", None]
 
     assert_in_flight_goes_on(db)
     assert_the_rest_goes_on(db)

@@ -56,7 +56,9 @@ def but_comment(lines):
 
 
 def dump_but_comment(db):
-    return but_comment(dump_schema(db))
+    """Its entries are sorted, since their order follows what our own objects depend on."""
+    entries = "\n".join(but_comment(dump_schema(db))).split("-- Name: ")
+    return "".join(sorted(entries)).splitlines()
 
 
 def resume_moved_work(db):

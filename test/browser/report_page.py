@@ -77,8 +77,8 @@ class ReportPage:
         """Whether the middle of the first match is in the window, with nothing over it."""
         return self.browser.execute_script(
             "const { x, y, width, height } = arguments[0].getBoundingClientRect();"
-            "return arguments[0].contains(document.elementFromPoint(x + width / 2, y + height / 2))",
-            self.one(selector))
+            "const top = document.elementFromPoint(x + width / 2, y + height / 2);"
+            "return arguments[0].contains(top)", self.one(selector))
 
     def click_in_place(self, selector):
         """Click without scrolling first."""

@@ -52,7 +52,8 @@ def test_more_failures_than_fit_are_counted(db, save, show):
     assert file.stat().st_size < LIMIT
     page = show(file)
     assert "10,000 of the 14,400 that failed, and leaves out 4,400" in page.text("#notices")
-    assert page.texts("#failures .named li")[-2:] == ["14,391 more", "run 14400 at 2025-03-10 23:59"]
+    assert page.texts("#failures .named li")[-2:] == [
+        "14,391 more", "run 14400 at 2025-03-10 23:59"]
 
 
 def test_long_errors_give_way_before_the_page_outgrows_its_limit(db, save, show):

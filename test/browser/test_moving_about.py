@@ -111,3 +111,12 @@ def test_a_date_leads_to_its_run_among_a_year_of_hours(db, save, show):
                         ("2025-01-01", "No run covers 2025-01-01. The last ends at 2025-01-01")]:
         page.find(typed)
         assert page.shows("#run-notice") and page.text("#run-notice").startswith(told)
+
+
+def test_a_day_of_25_hours_does_not_take_the_next_days_midnight(db, save, show):
+    id = create(db, "2024-11-02", "2024-11-04", "SELECT :date", timezone="America/New_York",
+                paused=True)
+    page = show(save(db, id))
+    for typed, run in [("2024-11-04", 3), ("2024-11-03 23:59", 2)]:
+        page.find(typed)
+        assert page.open_run == run

@@ -1,4 +1,4 @@
-"""Each piece of SQL that the HTML report offers touches the runs that it is shown for, and no others."""
+"""Each piece of SQL in the HTML report touches the runs that it is shown for, and no others."""
 
 import re
 
@@ -120,7 +120,7 @@ def test_undoing_and_redoing(db, save, show):
     page.click("#undo a")
     assert effects(db, page, ".actions") == {
         "See the rows": {2}, "Run again": queued(2), "Mark failed": {2: "failed"}}
-    (sql,) = re.findall(r"SELECT backfill_undo.*", "\n".join(db.column("SELECT backfill_report(1)")))
+    (sql,) = [line for line in db.column("SELECT backfill_report(1)") if "backfill_undo" in line]
     assert undoes(db, sql) == {1, 3}
 
     page = show(save(db, undo), "#run-6")
@@ -163,3 +163,16 @@ def test_no_undo_is_offered_that_would_be_refused(db, save, show):
     said, actions = refusal(undoing)
     assert said.startswith("An undo is under way.") and actions == ["See the rows"]
     assert refusal(unfinished)[0] == "An undo is possible for 7 d after it finishes."
+
+
+def test_attempts_and_statements_that_are_left_out_can_be_looked_up(db, save, show):
+    id = play(db, "2025-03-01", "2025-03-02", {"2025-03-02": "oh"}, retries=11, retry_delay="1 us")
+    sql = show(save(db, id), "#run-2").offered(".detail")["2 earlier"]
+    assert [row[1] for row in db.rows(sql)] == [2] * 12
+
+    db.run("SELECT backfill_define_pipeline('long');"
+           "SELECT backfill_define_asset('long', 'a' || n, 'SELECT :date --' || repeat('<', 8000))"
+           " FROM generate_series(1, 3) n")
+    id = create(db, "2025-03-01", "2025-03-01", "long", paused=True)
+    sql = show(save(db, id)).offered("#statements")["1 more"]
+    assert [row[0] for row in db.rows(sql)] == [id] * 3

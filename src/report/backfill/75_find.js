@@ -19,22 +19,24 @@ function readTime(text) {
   };
 }
 
-// The first cell that ends after a time, and whether it holds that. Without an offset, the time is
-// read with each cell's own: where the clock goes back, a cell can end at the reading it starts at.
+// The first cell that ends after a time, and whether it holds that. Where the clock goes back, a
+// cell can end at the very reading that it starts at, so there the readings cannot be compared.
 function locate(candidates, { time, offset }) {
   const instant = (reading, minutes) => reading - minutes * 60;
   const isBeforeEnd = (cell, minutes) => instant(time, minutes) < instant(cell.end, cell.endOffset);
   const cell = candidates.find((each) => (offset != null ? isBeforeEnd(each, offset)
-    : time < each.end || each.endOffset < each.offset && isBeforeEnd(each, each.offset)));
+    : time < each.end || each.end <= each.start && isBeforeEnd(each, each.offset)));
   return cell && {
     cell, holds: instant(time, offset ?? cell.offset) >= instant(cell.start, cell.offset),
   };
 }
 
-// The query for the run at a time, or the first after it.
-function runAtQuery({ time, offset }) {
-  const utc = time - 60 * (offset ?? locate(timedCells, { time }).cell.offset);
-  return query("runs", `interval_end > '${formatTime(utc, 0.001)}+00'\nORDER BY interval_start LIMIT 1`);
+// If the clock changes within the bucket, this finds the runs at either offset and between them.
+function runAtQuery({ time, offset }, bucket) {
+  const offsets = offset != null ? [offset] : [bucket.offset, bucket.endOffset];
+  const utc = (minutes) => `'${formatTime(time - 60 * minutes, 0.001)}+00'`;
+  return query("runs", `interval_end > ${utc(Math.max(...offsets))}` +
+    ` AND interval_start <= ${utc(Math.min(...offsets))}`);
 }
 
 function goToTime(text) {
@@ -49,8 +51,9 @@ function goToTime(text) {
 
   const next = found && ["The next", bucketed && " listed", " is ", runLink(found.cell.id),
     placeOf(found.cell), "."];
-  if (bucketed && locate(timedCells, typed)?.holds) {
-    return tell(`No listed run covers ${text}.`, next, sqlBlock(runAtQuery(typed)));
+  const bucket = bucketed && locate(timedCells, typed);
+  if (bucket?.holds) {
+    return tell(`No listed run covers ${text}.`, next, sqlBlock(runAtQuery(typed, bucket.cell)));
   }
   return tell(`No run covers ${text}.`, next ?? `The last ends at ${formatEnd(timedCells.at(-1))}.`);
 }

@@ -19,6 +19,9 @@ def test_many_runs_are_bucketed_and_every_failure_is_kept(db, save, show):
             f"of each bucket and every run that failed, and leaves out {10080 - listed:,}."
             ) in page.text(".notice")
 
+    assert len(db.rows(page.text(".notice code"))) == 10080
+    assert {"Mar 1", "Mar 2", "Mar 7"} < set(page.texts("#timeline .axis text"))
+
     first, last = page.all("#timeline :is(.cell, .marker).failed")
     assert page.hover(first).startswith("2025-03-01 00:00 → 2025-03-01 00:11 9 success 2 failed")
     page.click(last)

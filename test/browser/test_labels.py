@@ -59,6 +59,7 @@ def test_the_sql_acts_on_a_batch_on_the_keys_that_are_left_and_on_on_success(db,
     db.run(show(save(db, id), "#run-4").action("Retry"))
     page = show(save(db, finish(db, id)), "#run-11")
     assert page.text(".run.open .label") == "on_success"
+    assert page.text(".figures code") == "UPDATE orders SET sound = sound + 1"
     assert (page.texts(".attempts .name")[1:], page.texts(".assets")) == (["on_success #1"], [])
     db.run(page.action("Run again"))
     finish(db, id)

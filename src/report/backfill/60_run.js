@@ -69,6 +69,11 @@ function runActions({ id, status, canBeUndone }) {
   ];
 }
 
+const CLOSINGS = {
+  on_success: ["Once every run has succeeded", html("code", {}, backfill.onSuccess)],
+  on_failure: ["Each time the backfill fails", html("code", {}, backfill.onFailure)],
+};
+
 function runDetail(run) {
   const detail = detailOf(run);
   const { assets, attempts = [] } = detail ?? {};
@@ -79,6 +84,7 @@ function runDetail(run) {
   return html("div", { class: "detail" },
     html("dl", { class: "figures" }, definitions([
       hasInterval(run) ? ["Interval end", formatEnd(run)] : [LABEL_HEADING, !run.closes && run.label],
+      run.closes ? CLOSINGS[run.label] : [],
       ["Started at", known(run.startedAt, formatTime)],
       [backfill.pipeline ? "Longest wait" : "Waited", known(run.waited, formatDuration)],
       ["Rows changed", known(run.changed, formatNumber)], ["WAL", known(run.walBytes, formatBytes)],

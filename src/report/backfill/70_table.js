@@ -74,7 +74,8 @@ function runRows(run) {
       byTime ? [cell("time", nameOf(run)), cell("time roomy", hasInterval(run) && formatEnd(run))]
         : cell("label", html("div", {}, nameOf(run))),
       cell(null, badge(run.status)), cell("number roomy", formatNumber(run.attempts)),
-      cell("number roomy", formatDuration(run.waited)), cell("number", formatDuration(run.duration)),
+      cell("number roomy waited", formatDuration(run.waited)),
+      cell("number", formatDuration(run.duration)),
       cell("number roomy", formatNumber(run.changed))),
     open && html("tr", { class: "opened" }, html("td", { colspan: byTime ? 8 : 7 }, runDetail(run))),
   ];

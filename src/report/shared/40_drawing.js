@@ -11,8 +11,9 @@ function tickScales() {
   const yearLabel = (time) => String(toDate(time).getUTCFullYear());
   const monthLabel = (time) => (month(time) % 12 ? MONTHS[month(time) % 12] : yearLabel(time));
   const dayLabel = (time) => `${MONTHS[toDate(time).getUTCMonth()]} ${toDate(time).getUTCDate()}`;
+  // The first tick of a day has the date, even if its cell does not start at midnight.
   const clockLabel = (unit) => (time) =>
-    time % DAY === 0 ? dayLabel(time) : formatTime(time, unit).split(" ")[1];
+    ((time % DAY) + DAY) % DAY < unit ? dayLabel(time) : formatTime(time, unit).split(" ")[1];
   const seconds = [0.01, 0.1, 1, 5, 15, 60, 300, 900, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR];
   // 1970 began on a Thursday; weeks begin on Mondays.
   const days = (n) => (time) => Math.floor((time / DAY + 3) / n);

@@ -52,12 +52,12 @@ def show(browser):
     """show(file) opens a page. Its test fails on any console message, or any other request."""
     opened = set()
 
-    def show_page(file, fragment="", screen=DESKTOP, theme="light"):
+    def show_page(file, fragment="", screen=DESKTOP, theme="light", kind=ReportPage):
         set_screen(browser, screen)
         prefer_theme(browser, theme)
         open_file(browser, file, fragment)
         opened.add(file.as_uri())
-        return ReportPage(browser)
+        return kind(browser)
 
     requests_made(browser)
     yield show_page

@@ -17,9 +17,7 @@ Object.assign(GLYPHS, {
 });
 
 const data = JSON.parse(byId("data").textContent);
-const { about, counts } = data;
-// An item that was too large for the page is null.
-const backfills = data.backfills.filter(isPresent);
+const { about, backfills, counts } = data;
 
 const statesOf = (cell) => STATES.filter((_, bit) => cell & (1 << bit));
 const stateName = (state) => (state === "pending" ? "in progress" : state);
@@ -61,8 +59,7 @@ function readPipeline(health, details) {
   };
 }
 
-const pipelines = data.pipelines.map((health, i) => health && readPipeline(health, data.details[i]))
-  .filter(isPresent);
+const pipelines = data.pipelines.map((health, i) => readPipeline(health, data.details[i]));
 const pipelinesByName = new Map(pipelines.map((pipeline) => [pipeline.name, pipeline]));
 const pipelineCount = sum(Object.values(counts));
 
@@ -89,7 +86,8 @@ function describeColumns({ columns, timeUnit }, first, last = first) {
     const [from, to] = [first.start, last.end - DAY].map((time) => formatTime(time, DAY));
     return from === to ? `${WEEKDAYS[toDate(first.start).getUTCDay()]} ${from}` : `${from} to ${to}`;
   }
-  const changes = columns.filter(({ offset, endOffset }) => offset !== endOffset);
+  const changes = columns.filter(({ start, end, offset, endOffset }) =>
+    offset !== endOffset && end - start < DAY / 2);
   const bound = (time, offset) => formatTime(time, timeUnit) +
     (changes.some(({ start, end }) => time >= start - HOUR && time <= end + HOUR)
       ? formatOffset(Math.round(offset / 60)) : "");

@@ -115,13 +115,24 @@ function survey({ grid, rows, columns }) {
   };
 }
 
+// An upstream that is not selected, though it has a gap where a selected asset is to be loaded.
+function lackingUpstream({ pipeline: { assets }, grid, rows }, columns) {
+  const rowOf = new Map(assets.map(({ name }, row) => [name, row]));
+  const lacks = (row, upstream) => !rows.includes(upstream) &&
+    columns.some(({ index }) => grid.rows[row][index] & GAP && grid.rows[upstream][index] & GAP);
+  return rows.flatMap((row) =>
+    (assets[row].dependsOn ?? []).filter((name) => lacks(row, rowOf.get(name))))[0];
+}
+
 function mendsOf(selection) {
   const { bits, gapBits, loadable, heldBack, isFree } = survey(selection);
   const { pipeline, grid, isChosen } = selection;
   const everything = `SELECT ${invoke("create", literal(pipeline.name), "reprocess => 'stale'")};`;
+  const upstream = lackingUpstream(selection, loadable);
   return [
-    gapBits > 0 && sqlBlock(loadGaps({ ...selection, columns: loadable }),
-      `Load ${statesOf(gapBits).join(" and ")}`),
+    gapBits > 0 && offer(loadGaps({ ...selection, columns: loadable }),
+      `Load ${statesOf(gapBits).join(" and ")}`,
+      upstream && `The upstream ${upstream} has gaps here too. Select it as well, or load it first.`),
     heldBack > 0 && html("p", { class: "caption" }, "No SQL is offered for the gaps of ",
       `${formatCount(heldBack, grid.isExact ? "interval" : "column")} where work is in progress or `,
       "not due yet.", !grid.isExact && " By interval, more of them may be free."),

@@ -2,12 +2,14 @@
 //
 // A node is an asset, a URI that comes from elsewhere, or another pipeline that waits for a URI. Each
 // lies one layer beyond its furthest upstream. An edge that passes over a layer gets a lane in it, so
-// that it never runs behind a node.
+// that it never runs behind a node. Of a large graph only one asset's lineage is drawn, unless the
+// address has "graph".
 
 const NODE_HEIGHT = 30;
 const NODE_PITCH = 40;
 const LANE_PITCH = 14;
 const LAYER_GAP = 44;
+const MOST_NODES = 24;
 
 const readersOf = (pipeline, { uri }) => pipelines.filter((other) => other !== pipeline &&
   other.assets?.some(({ inputs }) => inputs?.some((input) => input.uri === uri)));
@@ -32,6 +34,19 @@ function graphNodes(pipeline) {
     }
   }
   return [...nodes.values()];
+}
+
+// A node, with all that it depends on and all that depends on it.
+function lineageOf(nodes, node) {
+  const reach = (neighbours) => {
+    const found = new Set([node]);
+    for (const one of found) neighbours(one).forEach((next) => found.add(next));
+    return [...found];
+  };
+  const kept = new Set([...reach(({ upstreams }) => upstreams),
+    ...reach((one) => nodes.filter(({ upstreams }) => upstreams.includes(one)))]);
+  for (const one of kept) one.upstreams = one.upstreams.filter((upstream) => kept.has(upstream));
+  return nodes.filter((one) => kept.has(one));
 }
 
 // Gives each node its layer and its parents: its upstreams, or the lanes that lead from those.
@@ -106,16 +121,47 @@ function graphNode(node, grid) {
     pipeline && icon(pipeline.status), name);
 }
 
-// Null if nothing depends on anything.
-function drawGraph(pipeline, grid) {
-  const nodes = graphNodes(pipeline);
+function graphPicture(nodes, grid) {
   const layers = layersOf(nodes);
-  if (layers.length < 2) return null;
   const { width, height } = placeNodes(layers);
   const edges = layers.flat().flatMap((node) => node.parents.map((parent) => edgePath(parent, node)));
-  return html("div", { class: "graph", tabindex: 0, role: "group", "aria-label": "Dependencies" },
-    html("div", {},
-      svg("svg", { class: "edges", width, height, "aria-hidden": "true" },
-        svg("path", { d: edges.join("") })),
-      nodes.map((node) => graphNode(node, grid))));
+  return html("div", {},
+    svg("svg", { class: "edges", width, height, "aria-hidden": "true" },
+      svg("path", { d: edges.join("") })),
+    nodes.map((node) => graphNode(node, grid)));
+}
+
+// Returns the graph's element and draw(selection, address), or null if nothing depends on anything.
+function makeGraph(pipeline, grid) {
+  const all = graphNodes(pipeline);
+  if (all.every(({ upstreams }) => upstreams.length === 0)) return null;
+  const isLarge = all.length > MOST_NODES;
+  const view = html("div", {
+    class: `graph${isLarge ? " large" : ""}`, tabindex: 0, role: "group", "aria-label": "Dependencies",
+  }, !isLarge && graphPicture(all, grid));
+  if (!isLarge) return { element: html("div", { class: "panel" }, view) };
+
+  const caption = html("span", { class: "caption" });
+  const toggle = html("button", {
+    id: "whole-graph", type: "button", click: () => update({ graph: !readAddress().graph && "all" }),
+  });
+  const [firstAiling = 0] = [FAILED, TO_MEND]
+    .map((bits) => grid.rows.findIndex((cells) => union(cells) & bits)).filter((row) => row >= 0);
+  let drawnFor;
+  function draw({ first }, { graph }) {
+    const row = first.row ?? firstAiling;
+    if (drawnFor === `${row} ${graph}`) return;
+    drawnFor = `${row} ${graph}`;
+    const fresh = graphNodes(pipeline);
+    const node = fresh[row];
+    fill(view, graphPicture(graph ? fresh : lineageOf(fresh, node), grid));
+    fill(caption, graph ? "All assets"
+      : `What ${node.label} depends on and feeds. Select another asset to see its own.`);
+    fill(toggle, graph ? "Show fewer" : `Show all ${formatNumber(grid.rows.length)}`);
+    view.scrollTo(node.x + (node.width - view.clientWidth) / 2, node.y - view.clientHeight / 2);
+  }
+  return {
+    element: html("div", { class: "panel" }, html("div", { class: "controls" }, caption, toggle), view),
+    draw,
+  };
 }

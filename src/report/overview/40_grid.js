@@ -5,6 +5,7 @@
 // page has too. As many are shown as fit, up to the column "end".
 
 const ROW_PITCH = 22;
+const MOST_ROWS = 18;
 const NO_SELECTION = { asset: null, through: null, from: null, to: null };
 
 const addressOfRow = (asset) => ({ ...NO_SELECTION, asset });
@@ -30,16 +31,16 @@ function selectionOf(pipeline, grid, address) {
   };
 }
 
-// One shape for all the cells of a state, and one for their glyphs.
-function drawCells(rows, pitch, rowPitch) {
+// A row of cells: one shape for all those of a state, and one for their glyphs.
+function drawCells(cells, pitch, y, height) {
   const shapes = new Map();
-  rows.forEach((cells, row) => cells.forEach((cell, column) => {
+  cells.forEach((cell, column) => {
     const state = statesOf(cell)[0] ?? "early";
     if (!shapes.has(state)) shapes.set(state, { boxes: "", glyphs: "" });
-    const [x, y, shape] = [column * pitch, row * rowPitch, shapes.get(state)];
-    shape.boxes += rectPath(x + 3, y + 3, pitch - 6, rowPitch - 6);
-    shape.glyphs += `M${x + pitch / 2} ${y + rowPitch / 2}${GLYPHS[state] ?? ""}`;
-  }));
+    const [x, shape] = [column * pitch, shapes.get(state)];
+    shape.boxes += rectPath(x + 3, y + 3, pitch - 6, height - 6);
+    shape.glyphs += `M${x + pitch / 2} ${y + height / 2}${GLYPHS[state] ?? ""}`;
+  });
   return [...shapes].map(([state, { boxes, glyphs }]) => svg("g", { class: `cells ${state}` },
     svg("path", { d: boxes }), svg("path", { class: "glyph", d: glyphs })));
 }
@@ -64,7 +65,7 @@ function nextToMend(grid, { row, column }) {
   return null;
 }
 
-// Returns the grid's element, the buttons that move along it, and draw(selection, address).
+// Returns the grid's element, the buttons that move along it, a note, and draw(selection, address).
 function makeGrid(pipeline, grid) {
   const [height, count] = [grid.rows.length, grid.columns.length];
   const picture = svg("svg", { class: "picture", "aria-hidden": "true" });
@@ -77,7 +78,7 @@ function makeGrid(pipeline, grid) {
   let anchor;
 
   // Selects from one cell to another, and moves along so that the second is in view.
-  function select(first, last, replace) {
+  function select(first, last, options) {
     const name = ({ row }) => pipeline.assets[row]?.name;
     const at = ({ column }) => grid.columns[column]?.at.toString();
     const end = clamp(shown.to, last.column, last.column + shown.to - shown.from);
@@ -85,11 +86,11 @@ function makeGrid(pipeline, grid) {
       asset: name(first), through: last.row !== first.row && name(last),
       from: at(first), to: last.column !== first.column && at(last),
       end: end < count - 1 && at({ column: end }),
-    }, { replace });
+    }, options);
   }
 
-  const extendTo = (cell, replace) =>
-    select(selection.first.column == null ? cell : selection.first, cell, replace);
+  const extendTo = (cell, options) =>
+    select(selection.first.column == null ? cell : selection.first, cell, options);
 
   function under({ clientX, clientY }) {
     const { left, top } = picture.getBoundingClientRect();
@@ -123,7 +124,7 @@ function makeGrid(pipeline, grid) {
     const cell = under(event);
     const { row, column } = selection.last;
     if (anchor && event.buttons && (cell.row !== row || cell.column !== column)) {
-      select(anchor, cell, true);
+      select(anchor, cell, { isHeld: true });
     }
     point(cell);
   }
@@ -146,10 +147,24 @@ function makeGrid(pipeline, grid) {
     if (!goal) return;
     event.preventDefault();
     const cell = { row: clamp(goal.row, 0, height - 1), column: clamp(goal.column, 0, count - 1) };
-    if (event.shiftKey && event.key !== "F") extendTo(cell, selection.isChosen);
-    else select(cell, cell, selection.isChosen);
+    const options = { replace: selection.isChosen, isHeld: event.repeat };
+    if (event.shiftKey && event.key !== "F") extendTo(cell, options);
+    else select(cell, cell, options);
     names[cell.row].scrollIntoView({ block: "nearest" });
     point(cell);
+  }
+
+  // Rows beyond the grid's height are out of sight, and might hide what needs mending.
+  function tallNote() {
+    const ailing = grid.rows.filter((cells) => union(cells) & TO_MEND).length;
+    const next = () => {
+      const cell = nextToMend(grid, selection.last);
+      select(cell, cell);
+    };
+    return height > MOST_ROWS && html("p", { class: "caption tall" },
+      `Scroll for all ${formatCount(height, "asset")}, of which ${formatNumber(ailing)} `,
+      `need${ailing === 1 ? "s" : ""} mending. `,
+      ailing > 0 && html("button", { id: "next", type: "button", click: next }, "Next to mend"));
   }
 
   function stepButton(id, label, from, to, end) {
@@ -168,8 +183,10 @@ function makeGrid(pipeline, grid) {
     const ticks = timeTicks(columns, pitch) ??
       [{ index: 0, label: formatTime(columns[0].start, grid.timeUnit) }];
     build(scale, { width: size * pitch }, axis(ticks, (index) => index * pitch, 0, field.clientWidth));
-    build(picture, { width: size * pitch, height: height * ROW_PITCH },
-      [drawCells(grid.rows.map((cells) => cells.slice(from, to + 1)), pitch, ROW_PITCH), outline]);
+    build(picture, { width: size * pitch, height: height * ROW_PITCH }, [
+      grid.rows.map((cells, row) =>
+        drawCells(cells.slice(from, to + 1), pitch, row * ROW_PITCH, ROW_PITCH)),
+      outline]);
     fill(steps, html("span", { class: "caption" }, describeColumns(grid, columns[0], columns.at(-1))),
       size < count && [
         stepButton("earlier", "\u2190 Earlier", 0, from - 1, Math.max(from - 1, size - 1)),
@@ -193,6 +210,10 @@ function makeGrid(pipeline, grid) {
       ...boxOf({ row: rows[0], column: first }),
       width: Math.max(across, 0) * shown.pitch, height: rows.length * ROW_PITCH,
     }, []);
+    const top = selection.last.row * ROW_PITCH;
+    if (selection.last.row != null) {
+      element.scrollTop = clamp(element.scrollTop, top - (MOST_ROWS - 1) * ROW_PITCH, top);
+    }
   }
 
   build(picture, {
@@ -212,5 +233,5 @@ function makeGrid(pipeline, grid) {
     id: "grid", tabindex: 0, role: "application", "aria-label": "Assets by interval",
     "aria-describedby": "grid-keys", keydown: press, blur: () => point(null),
   }, html("div", { class: "names" }, names), field);
-  return { element, steps, draw };
+  return { element, steps, note: tallNote(), draw };
 }

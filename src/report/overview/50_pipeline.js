@@ -1,6 +1,8 @@
 // A pipeline's row in the table, and what it opens to.
 
 const STRIP_CELLS = 21;
+// All that the address can say about an open pipeline.
+const NO_VIEW = { ...NO_SELECTION, by: null, end: null, graph: null };
 
 const pipelineLink = (name) =>
   (pipelinesByName.has(name) ? html("a", { href: addressOf({ pipeline: name }) }, name) : name);
@@ -20,7 +22,7 @@ function strip({ grids: [grid] }) {
     .map(({ index }) => union(grid.rows.map((row) => row[index])));
   const label = statesOf(union(cells)).map(stateName).join(", ");
   return svg("svg", { class: "strip", width: cells.length * 17, height: 18, role: "img", "aria-label": label },
-    drawCells([cells], 17, 18));
+    drawCells(cells, 17, 0, 18));
 }
 
 function pipelineCells(pipeline) {
@@ -114,21 +116,22 @@ function openPipeline(pipeline, address) {
       : notice("skipped", "Its assets are left out, to keep this page under 2 MB.",
         sqlBlock(`SELECT * FROM ${about.prefix}backfill_coverage ${where};`))] };
   }
-  const { element, steps, draw } = makeGrid(pipeline, grid);
-  const graph = drawGraph(pipeline, grid);
+  const { element, steps, note, draw } = makeGrid(pipeline, grid);
+  const graph = makeGraph(pipeline, grid);
   const mends = html("div", { id: "mends" });
   return {
     content: [
-      pipelineFacts(pipeline), pipeline.errors.map(pipelineError), graph,
+      pipelineFacts(pipeline), pipeline.errors.map(pipelineError), graph?.element,
       html("div", { class: "panel" },
         html("div", { class: "controls" }, unitButtons(pipeline, grid), steps), element,
         html("ul", { class: "legend" }, [...STATES].reverse().map((state) =>
           html("li", {}, icon(state), stateName(state)))),
-        olderIntervals(pipeline, grid)),
+        note, olderIntervals(pipeline, grid)),
       mends,
     ],
     draw(current) {
       const selection = selectionOf(pipeline, grid, current);
+      graph?.draw?.(selection, current);
       draw(selection, current);
       fill(mends, describeSelection(selection));
       const chosen = new Set(selection.first.row == null ? [] : selection.rows);

@@ -91,7 +91,7 @@ function makeTable({ id, items, pageSize, keys, statuses, reset, note, ...table 
 const showPipelines = makeTable({
   id: "pipelines", items: pipelines, pageSize: 20, statuses: HEALTHS,
   keys: { open: "pipeline", filter: "health", page: "page", find: "find", by: "by" },
-  reset: { ...NO_SELECTION, by: null, end: null },
+  reset: NO_VIEW,
   keyOf: ({ name }) => name, titleOf: ({ name }) => name, cellsOf: pipelineCells, open: openPipeline,
   matches: (pipeline, { find = "" }) => [pipeline, ...(pipeline.assets ?? [])]
     .some(({ name, uri }) => `${name}\n${uri ?? ""}`.toLowerCase().includes(find.trim().toLowerCase())),

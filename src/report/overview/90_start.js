@@ -65,7 +65,16 @@ function show(address, reveal) {
   else if (target) target.scrollIntoView({ block: "nearest" });
 }
 
-const update = (changes, options) => go({ ...readAddress(), ...changes }, options);
+// Browsers limit how often the address may change. So while a key or the mouse is held, changes are
+// only shown, and they get there when it is let go.
+let unsaved;
+
+function update(changes, { replace, isHeld } = {}) {
+  const address = { ...(unsaved ?? readAddress()), ...changes };
+  unsaved = isHeld ? readAddress(addressOf(address)) : null;
+  if (isHeld) show(unsaved);
+  else go(address, { replace });
+}
 
 offerThemes();
 showHeader();
@@ -73,6 +82,9 @@ showLeftOut();
 showWelcome();
 const go = followAddress(show);
 byId("find").addEventListener("input", (event) => update(
-  { ...NO_SELECTION, find: event.target.value, pipeline: null, page: null, by: null, end: null },
+  { ...NO_VIEW, find: event.target.value, pipeline: null, page: null },
   { replace: "find" in readAddress() }));
+for (const type of ["keyup", "pointerup"]) {
+  addEventListener(type, () => unsaved && update({}, { replace: true }));
+}
 addEventListener("resize", () => show(readAddress()));

@@ -19,7 +19,8 @@ def play(page: Path) -> int:
         print(f"Started a private PostgreSQL {server.version} in {server.directory}")
         database = server.create_database("shop", extension=False)
         with subprocess.Popen(
-            ["psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-v", f"page={page}", "-f", STORY],
+            ["psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-v", f"page={page}",
+             "-v", f"overview={page.with_name('overview.html')}", "-f", STORY],
             env=server.environment(database.name), encoding="utf-8",
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
         ) as psql:

@@ -1,4 +1,4 @@
--- The demo, as a psql script. The variable "page" says where to save the HTML report.
+-- The demo, as a psql script. The variables "page" and "overview" say where to save the two pages.
 
 \pset pager off
 \pset footer off
@@ -109,3 +109,8 @@ GROUP BY 1, 2, 3 ORDER BY 2, 3;
 SELECT week, shop, before.revenue AS before, after.revenue AS after,
        nullif(after.revenue - before.revenue, 0) AS late
 FROM before JOIN shop.weekly_report after USING (week, shop) ORDER BY week, shop;
+
+\pset format unaligned
+\pset tuples_only on
+SELECT backfill_overview_html() \g :overview
+\echo 'Saved a page of all these pipelines and backfills:' :overview

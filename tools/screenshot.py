@@ -1,4 +1,4 @@
-"""Takes the README's picture of the HTML report. tools/screenshot is the way in."""
+"""Takes the manual's pictures of the report and the overview. tools/screenshot is the way in."""
 
 import subprocess
 import sys
@@ -7,8 +7,8 @@ from pathlib import Path
 from tools.browser import open_file, prefer_theme, set_screen, start_browser
 from tools.cluster import Database, Server, exit_on_signals
 
-SCREEN = (1200, 840)
 SCALE = 1.5
+PIPELINES = Path(__file__).with_name("screenshot_overview.sql")
 
 # A year of sales, busier at weekends and before Christmas. The copy in "sales" has wrong amounts
 # in March and lacks a till in September, and three days of the source break a constraint.
@@ -48,6 +48,11 @@ cell.dispatchEvent(
   new PointerEvent("pointermove", { bubbles: true, clientX: x + 4, clientY: y + 4 }));
 """
 
+# The weekly report goes on waiting for the days that failed.
+SETTLED = """SELECT NOT EXISTS (
+    SELECT FROM backfill_status JOIN backfill_runs r USING (backfill_id)
+    WHERE r.status IN ('queued', 'running') AND coalesce(r.waiting_on, '') NOT LIKE '%shop://%')"""
+
 
 def reload_year(db: Database) -> str:
     db.run(SHOP)
@@ -58,23 +63,35 @@ def reload_year(db: Database) -> str:
     return str(db.value("SELECT backfill_report_html(%s)", id))
 
 
-def photograph(page: Path) -> bytes:
+def run_pipelines(db: Database) -> str:
+    for statement in PIPELINES.read_text().split(";\n")[:-1]:
+        db.run(statement)
+        db.wait_until(SETTLED)
+    return str(db.value("SELECT backfill_overview_html()"))
+
+
+def photograph(page: Path, screen: tuple[int, int], fragment: str = "", script: str = "") -> bytes:
     with start_browser() as browser:
-        set_screen(browser, SCREEN, SCALE)
+        set_screen(browser, screen, SCALE)
         prefer_theme(browser, "light")
-        open_file(browser, page)
-        browser.execute_cdp_cmd("Runtime.evaluate", {"expression": HOVER})
+        open_file(browser, page, fragment)
+        browser.execute_cdp_cmd("Runtime.evaluate", {"expression": script})
         return bytes(browser.get_screenshot_as_png())
 
 
-def main(picture: Path) -> None:
-    with Server() as server:
-        page = server.directory / "report.html"
-        page.write_text(reload_year(server.create_database()))
-        png = photograph(page)
+def save(picture: Path, png: bytes) -> None:
     # A palette keeps the file small.
     picture.write_bytes(subprocess.check_output(["pngquant", "--nofs", "--strip", "-"], input=png))
     print(f"Saved {picture} ({picture.stat().st_size // 1024} kB)")
+
+
+def main(directory: Path) -> None:
+    with Server() as server:
+        page = server.directory / "page.html"
+        page.write_text(reload_year(server.create_database()))
+        save(directory / "report.png", photograph(page, (1200, 840), script=HOVER))
+        page.write_text(run_pipelines(server.create_database("shop")))
+        save(directory / "overview.png", photograph(page, (1200, 1084), "#pipeline=daily_sales"))
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ CREATE FUNCTION backfill_catalog.overview_backfill(b @extschema@.backfill_status
         'failedRuns', b.failed_runs, 'cancelledRuns', b.cancelled_runs,
         'createdAt', backfill_catalog.report_clock(b.created_at, timezone),
         'finishedAt', backfill_catalog.report_clock(b.finished_at, timezone),
+        'finishedInstant', date_part('epoch', b.finished_at),
         'duration', backfill_catalog.report_seconds(b.finished_at - b.started_at),
         'timeLeft', backfill_catalog.report_seconds(b.time_left),
         'failure', (SELECT json_build_object('sqlstate', sqlstate,
@@ -76,6 +77,7 @@ CREATE FUNCTION backfill_catalog.overview_health(
         'failed', h.failed_intervals, 'stale', h.stale_intervals,
         'coveredUntil', backfill_catalog.report_clock(h.covered_until, p.timezone),
         'lastSuccessAt', backfill_catalog.report_clock(h.last_success_at, p.timezone),
+        'successInstant', date_part('epoch', h.last_success_at),
         'lastTickAt', backfill_catalog.report_clock(h.last_tick_at, p.timezone)))::text;
 
 -- The latest errors of these backfills' runs, in the time that is still failed.
@@ -86,7 +88,7 @@ BEGIN ATOMIC
     SELECT ARRAY(
         SELECT json_build_object(
                    'sqlstate', min(sqlstate), 'error', backfill_catalog.report_clip(error, 300),
-                   'intervals', count(DISTINCT interval_start), 'backfill', max(id),
+                   'backfill', max(id),
                    'start', backfill_catalog.report_clock(max(interval_start), timezone))
         FROM unnest(ids) id,
              LATERAL (SELECT sqlstate, error, interval_start, interval_end FROM @extschema@.backfill_runs
@@ -121,7 +123,7 @@ BEGIN ATOMIC
         SELECT pipeline, backfill_id, ranges FROM @extschema@.backfill_status
         WHERE status <> 'success' AND pipeline IS NOT NULL AND failed_runs > 0
     ), failure AS (
-        SELECT pipeline, (array_agg(backfill_id ORDER BY backfill_id DESC))[:50] AS ids
+        SELECT pipeline, array_agg(backfill_id ORDER BY backfill_id DESC) AS ids
         FROM grid JOIN with_failures USING (pipeline) WHERE ranges && failed GROUP BY pipeline
     ), whole AS MATERIALIZED (
         SELECT pipeline, p, h, assets, rows, failed, ids,
@@ -150,7 +152,7 @@ BEGIN ATOMIC
                        'assets', coalesce(assets, '{}'),
                        'grids', CASE WHEN rows IS NULL THEN '{}'
                                      ELSE backfill_catalog.grids(p, rows, most_intervals) END,
-                       'unmended', coalesce(ids, '{}'),
+                       'unmended', json_build_object('ids', coalesce(ids[:50], '{}'), 'isWhole', ids[51] IS NULL),
                        'errors', backfill_catalog.overview_errors(ids[:10], failed, (p).timezone))::text
             FROM ranked, limits WHERE n <= most_pipelines ORDER BY n),
             room - backfill_catalog.report_bytes(items)))

@@ -54,7 +54,7 @@ def test_the_mouse_opens_selects_and_follows_links_and_back_retraces_it(visit):
     page.click("#pipelines-0")
     assert page.grid == SALES
     assert page.texts(".failure p") == [
-        "P0001 merge is broken", "3 intervals, the latest at 2025-03-08, in backfill 3"]
+        "P0001 merge is broken", "Most recently for 2025-03-08, in backfill 3"]
     assert page.point_at((0, 3)) == "Tue 2025-03-04 stage stale"
     page.select((2, 7), (1, 5))
     chosen = "2 assets · 2025-03-06 to 2025-03-08"
@@ -140,6 +140,19 @@ def test_the_keyboard_does_all_of_it(visit):
     page.tab_to("pipelines-previous")
     page.press(Keys.SPACE)
     assert page.pipelines[0] == "sales" and page.focused == "pipelines-previous"
+
+
+def test_a_held_key_changes_the_address_only_when_it_is_let_go(visit):
+    page = visit("#pipeline=year")
+    page.tab_to("grid")
+    page.press(Keys.END)
+    before = page.address
+    for kind in ["keyDown"] * 5 + ["keyUp"]:
+        assert page.address == before
+        page.browser.execute_cdp_cmd(
+            "Input.dispatchKeyEvent", {"type": kind, "key": "ArrowLeft", "autoRepeat": True})
+    page.browser.refresh()
+    assert page.selected == "report · Tue 2023-12-26"
 
 
 def test_a_phone_shows_fewer_columns_and_never_scrolls_sideways(visit):

@@ -66,5 +66,8 @@ def test_the_demo_mends_nine_days_fills_a_column_heals_and_cleans_up(tmp_path):
     assert [(row["week"], row["shop"], row["late"]) for row in weeks if row["late"]] \
         == [("2025-03-09", "Hull", "400.00"), ("2025-03-09", "York", "300.00")]
 
+    overview = tmp_path / "overview.html"
+    assert str(overview) in shown[9] and '"name":"weekly_report"' in overview.read_text()
+
     directory = re.search(r"^Started a private PostgreSQL 15 in (.*)", result.stdout, re.M)[1]
     assert not Path(directory).exists()

@@ -65,12 +65,12 @@ const pipelineCount = sum(Object.values(counts));
 
 const isAiling = ({ status }) => !["ok", "off"].includes(status);
 
-// The failure of a pipeline's backfill is over once none of its time is failed any more. One with no
-// failed interval, as when on_success has failed, counts while the pipeline is failing.
-function isMended({ id, pipeline: name }) {
-  const pipeline = pipelinesByName.get(name);
-  if (pipeline?.status !== "failing") return pipeline != null;
-  return pipeline.failed > 0 && pipeline.unmended?.includes(id) === false;
+// The failure of a pipeline's backfill is over once another has succeeded, and none of its own time is
+// failed. "unmended" has only the latest of those with failed time, so older ones get no verdict.
+function isMended({ id, kind, pipeline, finishedInstant }) {
+  const { successInstant, unmended } = pipelinesByName.get(pipeline) ?? {};
+  return kind !== "undo" && successInstant > finishedInstant && unmended != null &&
+    !unmended.ids.includes(id) && (unmended.isWhole || id > unmended.ids.at(-1));
 }
 
 const needsAttention = (backfill) => ["paused", "unknown"].includes(backfill.status) ||

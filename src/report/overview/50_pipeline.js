@@ -21,8 +21,12 @@ function strip({ grids: [grid] }) {
   const cells = grid.columns.slice(-STRIP_CELLS)
     .map(({ index }) => union(grid.rows.map((row) => row[index])));
   const label = statesOf(union(cells)).map(stateName).join(", ");
-  return svg("svg", { class: "strip", width: cells.length * 17, height: 18, role: "img", "aria-label": label },
-    drawCells(cells, 17, 0, 18));
+  const [pitch, height] = [17, 18];
+  const width = STRIP_CELLS * pitch;
+  // A short one is moved to the right, so that the latest intervals of all pipelines line up.
+  const viewBox = `${cells.length * pitch - width} 0 ${width} ${height}`;
+  return svg("svg", { class: "strip", width, height, viewBox, role: "img", "aria-label": label },
+    drawCells(cells, pitch, 0, height));
 }
 
 function pipelineCells(pipeline) {
@@ -48,8 +52,7 @@ const pipelineFacts = (pipeline) => html("dl", { class: "particulars" }, definit
 
 const pipelineError = (failure) => html("div", { class: "failure" }, errorLine(failure),
   html("p", { class: "caption" },
-    failure.intervals > 1 && `${formatCount(failure.intervals, "interval")}, the latest at `,
-    formatEdge(failure.start), ", in ", backfillLink(failure.backfill)));
+    `Most recently for ${formatEdge(failure.start)}, in `, backfillLink(failure.backfill)));
 
 function assetFacts(asset) {
   const input = ({ uri, source }) => [uri, source && [" of ", pipelineLink(source[0])]];

@@ -7,6 +7,7 @@ function showHeader() {
   const stuck = backfills.filter((backfill) =>
     needsAttention(backfill) && !(backfill.status === "failed" && pipelinesByName.has(backfill.pipeline)));
   const unfinished = backfills.filter(({ status }) => ["running", "queued"].includes(status)).length;
+  const isCut = data.moreBackfills && backfills.filter(({ finishedAt }) => !finishedAt).length >= 50;
   const verdict = (tone, href, text) => html("a", { class: `badge ${tone}`, href }, icon(tone), text);
   const need = (count, noun) => `${formatCount(count, noun)} need${count === 1 ? "s" : ""} attention`;
 
@@ -19,7 +20,7 @@ function showHeader() {
       "#backfills", need(stuck.length, "backfill")),
     ailing + stuck.length === 0 && pipelineCount + backfills.length > 0 &&
       badge("ok", "Nothing needs attention"),
-    unfinished > 0 && verdict("running", "#backfills", `${formatNumber(unfinished)} in progress`));
+    unfinished > 0 && verdict("running", "#backfills", `${unfinished}${isCut ? "+" : ""} in progress`));
   if (ailing === 0 && stuck.length > 0) byId("pipelines").before(byId("backfills"));
 }
 

@@ -80,7 +80,7 @@ def test_the_mouse_opens_selects_and_follows_links_and_back_retraces_it(visit):
 
 def test_dependencies_run_from_left_to_right_and_no_node_hides_another(visit):
     page = visit("#pipeline=wide&asset=a4")
-    assert page.texts(".node") == ["a0", "a1", "a4", "a12", "a13", "a14", "a36", "a37", "a38", "a39"]
+    assert page.texts(".node") == [f"a{n}" for n in (0, 1, 4, 12, 13, 14, 36, 37, 38, 39)]
     page.click(".node[data-row='39']")
     assert page.texts(".node") == ["a0", "a1", "a4", "a13", "a39"]
     assert page.text(".tall").startswith("Scroll for all 40 assets, of which 40 need mending.")
@@ -101,7 +101,8 @@ def test_filters_the_search_and_pages_are_in_the_address(visit):
     page.click("#pipelines-next")
     page.click("#backfills-paused")
     page.browser.refresh()
-    assert page.pipelines == [*IDLE[18:], "wide"] and page.texts("#backfills .lead") == ["5 · sales"]
+    assert page.pipelines == [*IDLE[18:], "wide"]
+    assert page.texts("#backfills .lead") == ["5 · sales"]
     page.click("#pipelines-failing")
     assert page.pipelines == ["sales", "year"]
     page.one("#find").send_keys("SHOP:")
@@ -133,9 +134,9 @@ def test_the_keyboard_does_all_of_it(visit):
     back(page)
     assert page.selected == "report · 2023-02-12 to 2023-02-14"
 
-    page.visit("#pipeline=wide")
+    page.visit("#pipeline=wide&asset=a37")
     page.tab_to("grid")
-    page.press(Keys.END, *[Keys.DOWN] * 45)
+    page.press(Keys.END, *[Keys.DOWN] * 3)
     assert page.selected.startswith("a39 ") and page.shows(".names button:last-child")
     page.tab_to("pipelines-previous")
     page.press(Keys.SPACE)

@@ -130,7 +130,8 @@ def test_markup_in_names_uris_and_errors_stays_text_and_is_quoted_in_sql(db, loo
     page.click(".names button")
     page.browser.refresh()
     assert page.selected.startswith(MARKUP) and MARKUP in page.point_at((0, 0))
-    for part in ".names", ".graph", "#mends", ".failure", "#pipelines .waiting", "#backfills .error":
+    for part in (".names", ".graph", "#mends", ".failure", "#pipelines .waiting",
+                 "#backfills .error"):
         assert MARKUP in page.text(part)
     assert page.texts("#backfills .lead")[0] == f"1 · {MARKUP}" and page.all("img") == []
 

@@ -154,9 +154,9 @@ def test_fragmented_coverage_costs_a_character_for_each_cell_at_most(db):
     define(db, "p", {f"a{n}": {} for n in range(10)}, schedule="hourly")
     db.run(RECORD.format(spans="'{[2020-01-01, 2020-07-01)}'"), "covered", "%")
     before = len(overview(db))
-    db.run(RECORD.format(spans="""(SELECT range_agg(tstzrange(at, at + '1 hour')) FROM
-        generate_series(timestamptz '2020-01-01', '2020-06-30 23:00', '2 hours') at)"""),
-        "failed", "%")
+    every_other_hour = """(SELECT range_agg(tstzrange(at, at + '1 hour'))
+        FROM generate_series(timestamptz '2020-01-01', '2020-06-30 23:00', '2 hours') at)"""
+    db.run(RECORD.format(spans=every_other_hour), "failed", "%")
 
     page = overview(db)
 

@@ -39,12 +39,13 @@ CROSS JOIN LATERAL (
 -- The parked run that speaks for the backfill: one that leaves a worker unused, or the one that is due first.
 LEFT JOIN LATERAL (
     (SELECT waiting_code, waiting_on, parked_for FROM backfill_catalog.run
-     WHERE b.waiting_code IS NULL AND t.queued > 0 AND t.running > 0 AND t.running < b.parallelism
+     WHERE t.queued > 0 AND t.running > 0 AND t.running < b.parallelism
        AND backfill_id = b.backfill_id AND parked_for IS NOT NULL AND parked_for || '' = 'turn' LIMIT 1)
     UNION ALL
     (SELECT waiting_code, waiting_on, parked_for FROM backfill_catalog.run
-     WHERE b.waiting_code IS NULL AND t.queued > 0 AND t.running = 0
+     WHERE t.queued > 0 AND t.running = 0 AND b.state = 'active'
        AND backfill_id = b.backfill_id AND not_before IS NOT NULL ORDER BY not_before LIMIT 1)) parked ON true
+-- The first of these reasons that there is.
 LEFT JOIN LATERAL (
     SELECT * FROM (VALUES
         (b.waiting_code, b.waiting_on),
@@ -55,7 +56,7 @@ LEFT JOIN LATERAL (
          parked.waiting_on),
         ('sleep', CASE WHEN t.queued + t.polling > 0 AND t.running = 0 AND b.sleep IS NOT NULL
                             AND b.started_at IS NOT NULL THEN 'the end of its sleep' END)) reason (code, words)
-    WHERE words IS NOT NULL LIMIT 1) waits ON true
+    WHERE b.state <> 'success' AND words IS NOT NULL LIMIT 1) waits ON true
 CROSS JOIN LATERAL (
     -- In the unit of work_done. An estimate may be too low, but only the end is 100%.
     SELECT CASE WHEN b.estimated_keys IS NULL THEN b.total_runs + (

@@ -16,6 +16,7 @@ from control_support import (
 from pipeline_support import call, define, emptied_db, finish, make_role, run, run_id
 from tools.installation import TOP
 
+pytestmark = pytest.mark.usefixtures("slow")
 db = emptied_db
 
 DAYS = "2025-01-01", "2025-01-02"
@@ -130,9 +131,7 @@ def test_an_owner_that_cannot_connect_gets_advice_that_works(db, option, remedy)
     assert waiting_code(db, given_up) is None and call(db, "delete", given_up) == 2
 
 
-def test_with_max_workers_at_0_runs_finish_and_nothing_starts_until_it_is_raised(
-    make_server, slow
-):
+def test_with_max_workers_at_0_runs_finish_and_nothing_starts_until_it_is_raised(make_server):
     server = make_server()
     db, other = server.create_database(), server.create_database()
     prepare(db)

@@ -14,6 +14,7 @@
 
 PG_MODULE_MAGIC;
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the server looks for this name */
 PGDLLEXPORT void _PG_init(void);
 
 static void

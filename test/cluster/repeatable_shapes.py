@@ -175,7 +175,8 @@ HARMFUL = {
         LOOSE, f"INSERT INTO @t t REPLACE {ON_SHOP} ({ANY_SHOP}) s", "key is null"),
     "a star that leaves the key out": Shape(ROWS, f"""
         MERGE INTO @t t USING ({DAY}) s ON t.day = s.day AND t.id = s.id
-        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT * EXCEPT (id)""", "key is null"),
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT * EXCEPT (id)""",
+                                            "key is null"),
     "a sum in a column with the table's name": Shape(
         FILLED, "UPDATE @t t SET t.n = t.n + 1 WHERE day = :date", "old value"),
     "a trigger": Shape(f"""{ROWS}; CREATE TRIGGER twin AFTER INSERT ON @t

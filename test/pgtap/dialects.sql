@@ -104,6 +104,8 @@ SELECT is(counts('INSERT INTO sales t REPLACE ON ' || tail), code, tail) FROM (V
     ('(TABLE source) s', '42601'),
     ('t.date = s.date source s', '42601'),
     ('t.date = s.date (TABLE source) s (a, 1)', '42601')) AS mistakes (tail, code);
+SELECT is(told('INSERT INTO sales REPLACE WHERE date = :date ' || :'day' || ' AS s'),
+          '42601 | syntax error at or near "AS" | ', 'only ON takes an alias, which is blamed');
 SELECT matches(told('INSERT INTO sales t REPLACE ON ' || condition || ' ' || :'day' || ' s'),
                '^BF010 .*REPLACE ON has no (upper |lower )?bound in time', 'guarded: ' || condition)
 FROM unnest(ARRAY['true', 's.qty > 0', 't.date <= :date']) AS condition;

@@ -133,6 +133,30 @@ read_source_alias(Statement *statement, int condition)
 	return query_end;
 }
 
+/*
+ * No query was found, so all the rest would pass for the condition. If that has a query in
+ * parentheses right after a value, the fault is in what follows it.
+ */
+static void
+refuse_words_after_query(const Statement *statement)
+{
+	const Tokens *tokens = statement->text->tokens;
+
+	for (int i = statement->condition.first + 1; i < statement->condition.end; i++)
+	{
+		const Token *before = token_at(tokens, i - 1);
+		int after = token_at(tokens, i)->partner + 1;
+
+		if (token_at(tokens, i)->depth == 0 && after > i &&
+			starts_bracketed_query(tokens, i, after) && before->keyword < 0 &&
+			(before->kind != TOKEN_SYMBOL || token_is_symbol(tokens, i - 1, ")")))
+			parse_refuse(statement, after,
+						 statement->kind == STATEMENT_REPLACE_ON
+							 ? "nothing after the query but its alias"
+							 : "nothing after the query, which has an alias only in REPLACE ON");
+	}
+}
+
 /* What follows the word REPLACE. */
 static void
 read_replacement(Statement *statement, int at)
@@ -156,6 +180,8 @@ read_replacement(Statement *statement, int at)
 		at = statement->condition.end;
 		if (range_is_empty(statement->condition))
 			parse_refuse(statement, at, "a condition");
+		if (at == end)
+			refuse_words_after_query(statement);
 		check_predicate(statement);
 	}
 	else

@@ -13,6 +13,7 @@
 #include "markers/builtins.h"
 #include "markers/fields.h"
 #include "markers/foreign_references.h"
+#include "markers/foreign_syntax.h"
 
 /* The keywords that may stand before a string as its type. Other type names are not keywords. */
 #define TYPE_KEYWORDS                                                                              \
@@ -136,7 +137,11 @@ static void
 refuse_template(const Replacer *replacer, int i, const char *template)
 {
 	ForeignReference foreign = foreign_reference_read(replacer->names, template);
+	const char *space = odd_space_find(template, (int) strlen(template));
 
+	if (space != NULL)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg_odd_space(space),
+						errposition_at(replacer, i)));
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("template syntax \"%s\" is not supported", template),
 					errdetail("A reference is one name in double braces, with no filter, "

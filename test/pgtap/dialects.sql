@@ -214,7 +214,8 @@ SELECT matches(told(replace(work, '~', U&'\00A0')), pattern, work) FROM (VALUES
     ('no-break space.*ordinary space', ARRAY[
         'SELECT~* FROM sales', 'SELECT * FROM sales~s', 'SELECT * FROM sales ~~ WHERE~date = :date',
         'SELECT s.~qty FROM sales s', 'SELECT FROM sales ~s WHERE s.id = 1', 'SELECT 1~+ 1',
-        'SELECT :date~AS d', $$SELECT '{{~ds~}}'$$, 'INSERT INTO sales REPLACE USING~(date) TABLE source',
+        'SELECT :date~AS d', $$SELECT '{{~ds~}}'$$, $$SELECT '{{ data_interval_end~| ds }}'$$,
+        'SELECT {{~params.shop~}}', 'INSERT INTO sales REPLACE USING~(date) TABLE source',
         :'merge' || 'WHEN~MATCHED THEN UPDATE SET *', :'merge' || 'WHEN MATCHED THEN UPDATE SET *~'])
     ) AS kinds (pattern, works), unnest(works) AS work;
 

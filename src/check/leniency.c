@@ -165,8 +165,9 @@ leniency_warning(const Leniency *leniency, const Statement *statement, const Err
 		return NULL;
 	if (leniency->any_meaning || mentions_any(statement, leniency->tables))
 		return NULL;
-	return psprintf("%s; every run will fail unless an earlier asset or statement creates it",
-					error->message);
+	return psprintf("%s; every run will fail unless an earlier asset or statement creates it%s%s",
+					error->message, error->hint != NULL ? ". " : "",
+					error->hint != NULL ? error->hint : "");
 }
 
 /* A function adds a line to the context that the caller has. */

@@ -132,6 +132,22 @@ is_prefix_of_word(const Tokens *tokens, int i, char prefix)
 		   token_at(tokens, i + 1)->start == token->end;
 }
 
+int
+backticked_length(const char *text)
+{
+	int length = text[0] == '`' ? (int) strcspn(text + 1, "`\r\n") : 0;
+
+	return length > 0 && text[1] != ' ' && text[length + 1] == '`' ? length : 0;
+}
+
+int
+errmsg_backticks(const char *text)
+{
+	errhint("Write \"%.*s\" in double quotes, which keep its letter case, or with no quotes.",
+			backticked_length(text), text + 1);
+	return errmsg("backticks do not quote a name in PostgreSQL");
+}
+
 /* To the scanner, `name` is a name between two operators. The error may be at any of the three. */
 static bool
 explain_backticks(const Fault *fault)
@@ -140,15 +156,13 @@ explain_backticks(const Fault *fault)
 
 	for (int i = fault->is_from_grammar ? fault->first : fault->at - 1; i <= fault->at; i++)
 	{
-		const char *name = tokens->text + token_at(tokens, i)->end;
-		int length = is_prefix_of_word(tokens, i, '`') ? (int) strcspn(name, "`\r\n") : 0;
+		int last = token_at(tokens, i)->end - 1;
 
-		if (length == 0 || name[length] != '`')
+		if (token_at(tokens, i)->kind != TOKEN_SYMBOL ||
+			backticked_length(tokens->text + last) == 0)
 			continue;
-		errmsg("backticks do not quote a name in PostgreSQL");
-		errhint("Write \"%.*s\" in double quotes, which keep its letter case, or with no quotes.",
-				length, name);
-		markers_errposition(fault->text, token_at(tokens, i)->end - 1);
+		errmsg_backticks(tokens->text + last);
+		markers_errposition(fault->text, last);
 		return true;
 	}
 	return false;

@@ -20,4 +20,10 @@ extern const char *odd_space_find(const char *text, int length);
 /* For use in ereport(): name such a character, and say what to do. */
 extern int errmsg_odd_space(const char *space);
 
+/* If the text starts with a name in backticks, the length of that name; otherwise 0. */
+extern int backticked_length(const char *text);
+
+/* For use in ereport(), on such a text. */
+extern int errmsg_backticks(const char *text);
+
 #endif

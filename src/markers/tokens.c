@@ -64,6 +64,8 @@ scan_error_callback(void *arg)
 		errmsg_odd_space(junk);
 		offset = (int) (junk - texts->scanned);
 	}
+	else if (offset > 0 && backticked_length(texts->scanned + offset - 1) > 0)
+		errmsg_backticks(texts->scanned + --offset);
 	errposition_in(texts->source, offset);
 }
 

@@ -198,9 +198,10 @@ SELECT matches(told(replace(work, '~', U&'\00A0')), pattern, work) FROM (VALUES
         replace(:'merge', 't.id =', 't.id <=>') || 'WHEN MATCHED THEN UPDATE SET *',
         'INSERT INTO sales t REPLACE ON t.id<=>s.id ' || :'day' || ' s',
         'DELETE FROM sales WHERE note <=> NULL']),
-    ('backticks.*Write "(sales|qty|the qty)" in double quotes', ARRAY[
+    ('backticks.*Write "(sales|qty|the qty|2024|2nd)" in double quotes', ARRAY[
         'SELECT `qty` FROM sales', 'SELECT * FROM `sales`', 'SELECT s.`qty` FROM sales s',
         'SELECT qty AS `the qty` FROM sales', 'DELETE FROM sales WHERE `qty`=1',
+        'SELECT s.`2024` FROM sales s', 'SELECT `2nd` FROM sales',
         'SELECT `qty` + 1 FROM sales', 'INSERT INTO `sales` REPLACE USING (date) TABLE source',
         'INSERT INTO sales REPLACE USING (`qty`) TABLE source',
         :'merge' || 'WHEN MATCHED THEN UPDATE SET * EXCEPT (`qty`)']),
@@ -218,6 +219,9 @@ SELECT matches(told(replace(work, '~', U&'\00A0')), pattern, work) FROM (VALUES
         'SELECT {{~params.shop~}}', 'INSERT INTO sales REPLACE USING~(date) TABLE source',
         :'merge' || 'WHEN~MATCHED THEN UPDATE SET *', :'merge' || 'WHEN MATCHED THEN UPDATE SET *~'])
     ) AS kinds (pattern, works), unnest(works) AS work;
+
+SELECT matches(told('DO ''BEGIN END''; DELETE FROM sales WHERE date = @start_date'),
+               '@start_date is not a marker.*Write :start_date', 'where it can only be warned of, the hint stays');
 
 -- What PostgreSQL accepts stays as it is.
 

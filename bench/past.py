@@ -54,6 +54,7 @@ def scheduled_pipelines(db: Database, pipelines: int, days: int) -> None:
         chain_of_assets(db, f"p{n}", 3, "daily")
         db.run("SELECT backfill_schedule(%s, current_date - 1)", f"p{n}")
     db.run("SELECT backfill_tick()")
+    db.wait_until("SELECT bool_and(status = 'success') FROM backfill_status")
     wait_until_idle(db)
     repeat_backfills(db, pipelines * days, pipelines)
     db.run("""SELECT backfill_catalog.record_coverage(dataset_id, multirange(

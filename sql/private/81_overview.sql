@@ -24,7 +24,7 @@ CREATE FUNCTION backfill_catalog.overview_backfill(b @extschema@.backfill_status
     RETURN json_strip_nulls(json_build_object(
         'id', b.backfill_id, 'name', backfill_catalog.report_clip(b.name, 100), 'kind', b.kind,
         'pipeline', b.pipeline, 'owner', b.owner, 'status', b.status,
-        'waitingOn', backfill_catalog.report_clip(b.waiting_on, 200),
+        'waitingOn', backfill_catalog.report_clip(b.waiting_on, 200), 'waitingCode', b.waiting_code,
         'ranges', backfill_catalog.report_clip(backfill_catalog.report_ranges(b.ranges, b.timezone), 200),
         'split', backfill_catalog.report_clip(b.split, 100), 'timezone', b.timezone,
         'percentDone', b.percent_done, 'totalRuns', b.total_runs, 'successRuns', b.success_runs,

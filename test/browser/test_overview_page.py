@@ -1,7 +1,7 @@
 """Going through the overview by mouse, by keyboard and on a phone."""
 
 import pytest
-from cluster.pipeline_support import define, run
+from cluster.pipeline_support import call, define, make_role, run
 from overview_page import OverviewPage
 from overview_scenes import SALES, cover, sales, save_overview
 from selenium.webdriver import Keys
@@ -47,6 +47,19 @@ def test_what_needs_attention_comes_first(visit):
     assert (cells[1], cells[3], *cells[5:]) == ("failing", "2025-03-12", "3", "1")
     assert page.texts("#backfills .lead") \
         == ["6 · Halves", "5 · sales", "3 · sales", "1 · sales", "4 · sales", "2 · sales"]
+
+
+def test_a_backfill_that_cannot_start_goes_before_pipelines_that_are_well(db, show, tmp_path):
+    define(db, "well", {})
+    with make_role(db, "ann") as ann:
+        id = call(ann, "create", "SELECT :date", "2024-01-01", "2024-01-01", paused=True)
+    db.run(f"ALTER ROLE ann NOLOGIN; SELECT backfill_resume({id})")
+    db.wait_until("SELECT waiting_code = 'owner_login' FROM backfill_status")
+
+    page = show(save_overview(db, tmp_path / "overview.html"))
+
+    assert page.texts("#title a") == ["1 backfill needs attention"]
+    assert page.texts("h2") == ["Latest backfills", "Pipelines"] and "ann" in page.text(".waiting")
 
 
 def test_the_mouse_opens_selects_and_follows_links_and_back_retraces_it(visit):

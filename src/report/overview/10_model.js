@@ -73,8 +73,12 @@ function isMended({ id, kind, pipeline, finishedInstant }) {
     !unmended.ids.includes(id) && (unmended.isWhole || id > unmended.ids.at(-1));
 }
 
-const needsAttention = (backfill) => ["paused", "unknown"].includes(backfill.status) ||
-  (backfill.status === "failed" && !isMended(backfill));
+// Waits that do not end unless somebody acts.
+const STUCK = ["paused", "max_failures", "restored", "restarted", "owner_dropped", "owner_login",
+  "workers_off"];
+
+const needsAttention = (backfill) => (backfill.status === "failed" ? !isMended(backfill)
+  : backfill.status === "unknown" || STUCK.includes(backfill.waitingCode));
 
 const urgencyOf = (backfill) => (needsAttention(backfill) ? 2 : Number(backfill.finishedAt == null));
 backfills.sort((a, b) => urgencyOf(b) - urgencyOf(a) || b.id - a.id);

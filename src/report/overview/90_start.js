@@ -6,7 +6,8 @@ function showHeader() {
   // A pipeline's failure is counted with the pipeline.
   const stuck = backfills.filter((backfill) =>
     needsAttention(backfill) && !(backfill.status === "failed" && pipelinesByName.has(backfill.pipeline)));
-  const unfinished = backfills.filter(({ status }) => ["running", "queued"].includes(status)).length;
+  const unfinished = backfills.filter((backfill) =>
+    backfill.finishedAt == null && !needsAttention(backfill)).length;
   const isCut = data.moreBackfills && backfills.filter(({ finishedAt }) => !finishedAt).length >= 50;
   const verdict = (tone, href, text) => html("a", { class: `badge ${tone}`, href }, icon(tone), text);
   const need = (count, noun) => `${formatCount(count, noun)} need${count === 1 ? "s" : ""} attention`;

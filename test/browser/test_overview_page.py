@@ -53,7 +53,7 @@ def test_a_backfill_that_cannot_start_goes_before_pipelines_that_are_well(db, sh
     define(db, "well", {})
     with make_role(db, "ann") as ann:
         id = call(ann, "create", "SELECT :date", "2024-01-01", "2024-01-01", paused=True)
-    db.run(f"ALTER ROLE ann NOLOGIN; SELECT backfill_resume({id})")
+    db.run(f"SELECT backfill_resume({id}); ALTER ROLE ann NOLOGIN")
     db.wait_until("SELECT waiting_code = 'owner_login' FROM backfill_status")
 
     page = show(save_overview(db, tmp_path / "overview.html"))

@@ -87,7 +87,7 @@ function describeSelection(selection) {
       }, "Clear")),
     asset && assetFacts(asset), mends,
     !isChosen && mends.length === 0 &&
-      html("p", { class: "caption" }, "Nothing here needs mending. Select cells to run them again."),
+      html("p", { class: "caption" }, "These intervals need no mending. Select cells to run them again."),
   ];
 }
 

@@ -1,7 +1,7 @@
 """Going through the overview by mouse, by keyboard and on a phone."""
 
 import pytest
-from cluster.pipeline_support import call, define, make_role, run
+from cluster.pipeline_support import call, define, run
 from overview_page import OverviewPage
 from overview_scenes import SALES, cover, sales, save_overview
 from selenium.webdriver import Keys
@@ -49,17 +49,17 @@ def test_what_needs_attention_comes_first(visit):
         == ["6 · Halves", "5 · sales", "3 · sales", "1 · sales", "4 · sales", "2 · sales"]
 
 
-def test_a_backfill_that_cannot_start_goes_before_pipelines_that_are_well(db, show, tmp_path):
+def test_a_backfill_that_cannot_start_goes_before_the_pipelines(make_server, show, tmp_path):
+    db = make_server(**{"backfill.max_workers": 0}).create_database()
     define(db, "well", {})
-    with make_role(db, "ann") as ann:
-        id = call(ann, "create", "SELECT :date", "2024-01-01", "2024-01-01", paused=True)
-    db.run(f"SELECT backfill_resume({id}); ALTER ROLE ann NOLOGIN")
-    db.wait_until("SELECT waiting_code = 'owner_login' FROM backfill_status")
+    call(db, "create", "SELECT :date", "2024-01-01", "2024-01-01")
+    db.wait_until("SELECT waiting_code = 'workers_off' FROM backfill_status")
 
     page = show(save_overview(db, tmp_path / "overview.html"))
 
     assert page.texts("#title a") == ["1 backfill needs attention"]
-    assert page.texts("h2") == ["Latest backfills", "Pipelines"] and "ann" in page.text(".waiting")
+    assert page.texts("h2") == ["Latest backfills", "Pipelines"]
+    assert "max_workers" in page.text(".waiting")
 
 
 def test_the_mouse_opens_selects_and_follows_links_and_back_retraces_it(visit):

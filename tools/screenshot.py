@@ -89,7 +89,7 @@ def main(directory: Path) -> None:
     with Server() as server:
         page = server.directory / "page.html"
         page.write_text(reload_year(server.create_database()))
-        save(directory / "report.png", photograph(page, (1200, 840), script=HOVER))
+        save(directory / "report.png", photograph(page, (1200, 866), script=HOVER))
         page.write_text(run_pipelines(server.create_database("shop")))
         save(directory / "overview.png", photograph(page, (1200, 1084), "#pipeline=daily_sales"))
 

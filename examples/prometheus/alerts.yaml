@@ -41,8 +41,11 @@ groups:
         annotations:
           summary: 'The schedule of pipeline {{ $labels.pipeline }} in {{ $labels.datname }} is no longer on'
 
+      # The delay lets one that was just resumed or retried end a run. A label that changed would restart it.
       - alert: BackfillStalled
-        expr: backfill_seconds_since_progress{status=~"queued|running|unknown"} > 3600
+        expr: |
+          max without (status, waiting_code) (backfill_seconds_since_progress{status=~"queued|running|unknown"}) > 3600
+        for: 15m
         annotations:
           summary: 'Backfill {{ $labels.backfill_id }} in {{ $labels.datname }} has ended no run for an hour'
 

@@ -29,6 +29,14 @@ BEGIN
         GROUP BY outcome, place - place_in_outcome
         ORDER BY min(place)
     LOOP
+        -- A success before the interval has ended covers nothing new, but it does take back a failure.
+        IF batch.outcome = 'early' THEN
+            covered := covered + lapsed * failed * batch.spans;
+            lapsed := lapsed - failed * batch.spans;
+            failed := failed - batch.spans;
+            CONTINUE;
+        END IF;
+
         lapsed := CASE WHEN batch.outcome IN ('covered', 'undone') THEN lapsed - batch.spans
                        WHEN batch.outcome = 'failed' THEN lapsed + batch.spans * covered
                        WHEN batch.outcome = 'skipped' THEN lapsed ELSE lapsed + batch.spans END;

@@ -198,6 +198,7 @@ DECLARE
     a       backfill_catalog.backfill_asset;
     spans   tstzmultirange;
     changed tstzmultirange;
+    early   tstzmultirange;
 BEGIN
     PERFORM backfill_catalog.pass_over_event_ids(backfill_catalog.datasets_of(s.id));
     FOREACH a IN ARRAY backfill_catalog.assets_of(s.id) LOOP
@@ -216,12 +217,15 @@ BEGIN
             ON CONFLICT (backfill_id, run_id, asset) DO UPDATE
             SET status = mark, sqlstate = code, error = message, not_before = NULL, waiting_on = NULL,
                 awaited_uri = NULL)
-        SELECT range_agg(span), range_agg(span) FILTER (WHERE status IS DISTINCT FROM mark)
-        INTO spans, changed FROM part WHERE mark = 'failed' OR upper(span) <= now;
+        SELECT range_agg(span) FILTER (WHERE counts),
+               range_agg(span) FILTER (WHERE counts AND status IS DISTINCT FROM mark),
+               range_agg(span) FILTER (WHERE NOT counts)
+        INTO spans, changed, early FROM part, LATERAL (SELECT mark = 'failed' OR upper(span) <= now) c (counts);
 
         PERFORM backfill_catalog.record_coverage(a.dataset_id, spans,
             CASE WHEN a.excluded THEN 'skipped' WHEN mark = 'success' THEN 'covered' ELSE 'failed' END);
         IF mark = 'success' AND NOT a.excluded THEN
+            PERFORM backfill_catalog.record_coverage(a.dataset_id, early, 'early'::text);
             PERFORM backfill_catalog.take_as_loaded(a.dataset_id, changed);
         END IF;
     END LOOP;

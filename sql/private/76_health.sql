@@ -1,15 +1,17 @@
 -- A pipeline's health (docs/monitoring.md). Monitoring asks every few seconds, so this reads the
 -- coverage and the unfinished backfills, and never the history.
 
--- How many of a pipeline's intervals these spans touch.
+-- How many of a pipeline's intervals these spans touch. Counting visits each one, so it has a limit.
 CREATE FUNCTION backfill_catalog.count_intervals(p backfill_catalog.pipeline, spans tstzmultirange)
 RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF spans IS NULL OR isempty(spans) THEN
         RETURN 0;
     END IF;
-    RETURN (backfill_catalog.survey(ranges => spans, schedule => p.schedule, timezone => p.timezone,
-                                    align => true)).runs;
+    RETURN (SELECT count(*)
+            FROM (SELECT backfill_catalog.intervals(ranges => spans, schedule => p.schedule,
+                                                    timezone => p.timezone, align => true)
+                  LIMIT 100000) counted);
 END
 $$;
 
@@ -25,8 +27,8 @@ BEGIN
 END
 $$;
 
--- A backfill is about to be removed. Its success must outlive it: a monthly pipeline's history expires
--- before its next run. A tick gets here, and so this waits for no lock.
+-- Keep last_success_at when this backfill is removed: a monthly pipeline's history expires before its
+-- next run. Ticks remove backfills and must not wait for each other, so a locked pipeline is skipped.
 CREATE FUNCTION backfill_catalog.remember_success(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     b backfill_catalog.backfill := backfill_catalog.latest_backfill(
@@ -80,7 +82,8 @@ BEGIN
 END
 $$;
 
--- Whether a backfill of the pipeline is getting on with some of this time.
+-- Whether a backfill of the pipeline is getting on with some of this time. One that is "unknown" may
+-- still count the runs that were running when the server stopped.
 CREATE FUNCTION backfill_catalog.is_loading(id bigint, spans tstzmultirange) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -88,26 +91,31 @@ BEGIN
         SELECT FROM (SELECT backfill_id FROM backfill_catalog.backfill
                      WHERE pipeline_id = id AND state IN ('active', 'paused') AND ranges && spans
                      OFFSET 0) b,
-                    LATERAL (SELECT running_runs, waiting_on FROM @extschema@.backfill_status
+                    LATERAL (SELECT status, running_runs, waiting_on FROM @extschema@.backfill_status
                              WHERE backfill_id = b.backfill_id OFFSET 0) s
-        WHERE s.running_runs > 0 OR s.waiting_on IS NULL);
+        WHERE s.running_runs > 0 AND s.status <> 'unknown' OR s.waiting_on IS NULL);
 END
 $$;
 
--- What a schedule should have loaded by the end of its interval "last", and has not, given the time that
--- each asset has tried. Before "last", and for an asset that has never run, only what is still queued
--- counts: the rest was cancelled, or predates the asset.
+-- What a schedule should have loaded by the end of its interval "last", and has not. "tried" has, for each
+-- asset, the time in which it has succeeded, failed or been skipped.
+--
+-- An asset does not owe the time before it was defined, but we do not know when that was. So it owes only
+-- what ticks have queued, and "last" if it has ever run. Beyond that, the pipeline owes the holes in which
+-- none of its assets has run, as a tick leaves them that was stopped, cancelled or undone.
 CREATE FUNCTION backfill_catalog.arrears(p backfill_catalog.pipeline, last tstzrange, tried tstzmultirange[])
 RETURNS tstzmultirange LANGUAGE plpgsql STABLE AS $$
 DECLARE
     expected tstzmultirange := multirange(tstzrange(least(p.scheduled_from, upper(last)), upper(last)));
-    is_new   boolean := (SELECT bool_and(isempty(spans)) FROM unnest(tried) spans);
+    by_any   tstzmultirange := (SELECT coalesce(range_agg(spans), '{}') FROM unnest(tried) spans);
+    holes    tstzmultirange := CASE WHEN isempty(by_any) THEN multirange(last)
+                                    ELSE multirange(tstzrange(lower(by_any), NULL)) - by_any END;
     queued   tstzmultirange := (
         SELECT coalesce(range_agg(ranges), '{}') FROM backfill_catalog.backfill
         WHERE pipeline_id = p.pipeline_id AND state IN ('active', 'paused') AND kind || '' = 'scheduled');
 BEGIN
     RETURN (SELECT coalesce(range_agg(
-                       CASE WHEN isempty(spans) AND NOT is_new THEN queued ELSE queued + multirange(last) END
+                       (queued + holes + CASE WHEN isempty(spans) THEN '{}' ELSE multirange(last) END)
                        * expected - spans), '{}')
             FROM unnest(tried) spans);
 END
@@ -173,9 +181,10 @@ BEGIN
         CASE WHEN p.scheduled AND NOT is_on THEN
             (SELECT waiting_on FROM @extschema@.backfill_pipelines WHERE name = p.name) END,
         backfill_catalog.first_wait(p.pipeline_id), failure,
+        -- After a change of schedule, a whole interval would include time that is loaded already.
         CASE WHEN is_stuck THEN
-                 format('backfill_create(%L, ranges => %L, reprocess => ''missing''): nothing is queued to load it',
-                        p.name, arrears)
+                 format('backfill_create(%L, ranges => %L, align => false, reprocess => ''missing''): '
+                        'nothing is queued to load it', p.name, arrears)
              WHEN h.stale_intervals > 0 AND p.heal IS NOT NULL AND NOT is_on THEN
                  format('backfill_schedule(%L): only a scheduled pipeline heals', p.name) END);
     RETURN h;
@@ -184,11 +193,25 @@ $$;
 
 CREATE FUNCTION backfill_catalog.do_health_of(r backfill_catalog.request) RETURNS SETOF backfill_catalog.health
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    p backfill_catalog.pipeline;
+    h backfill_catalog.health;
 BEGIN
     PERFORM backfill_catalog.require_library();
-    RETURN QUERY
-    SELECT h.* FROM backfill_catalog.pipeline p, backfill_catalog.health_of(p, statement_timestamp()) h
-    WHERE p.name = r.pipeline AND backfill_catalog.may_see(pg_get_userbyid(r.caller), p.owner);
+    SELECT * INTO p FROM backfill_catalog.pipeline
+    WHERE name = r.pipeline AND backfill_catalog.may_see(pg_get_userbyid(r.caller), owner);
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    -- One pipeline must not hide the others, as it would if the server no longer knew its time zone.
+    BEGIN
+        h := backfill_catalog.health_of(p, statement_timestamp());
+    EXCEPTION WHEN OTHERS THEN
+        h.status := 'failing';
+        h.waiting_on := 'its health cannot be worked out: ' || SQLERRM;
+    END;
+    RETURN NEXT h;
 END
 $$;
 

@@ -87,7 +87,7 @@ CREATE TABLE backfill_catalog.coverage (
     span_start timestamptz,
     span_end   timestamptz NOT NULL,
     outcome    text NOT NULL     -- only compaction writes the last two (33_coverage.sql)
-        CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed, failed', 'lapsed, skipped')),
+        CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'early', 'lapsed, failed', 'lapsed, skipped')),
     PRIMARY KEY (dataset_id, event_id, span_start)
 );
 CREATE INDEX coverage_uncompacted ON backfill_catalog.coverage (dataset_id) WHERE event_id > 0;

@@ -118,12 +118,14 @@ insert_and_close(Record *record)
 static void
 insert_coverage(const Claim *claim)
 {
+	/* An attempt that began while its interval was open may have missed rows. */
+	const char *outcome = claim->started_at >= claim->slice.end ? "covered" : "early";
 	int64 event_id = nextval_internal(store_relation("event_id_seq"), false);
 	Record coverage;
 
 	open_for_interval(&coverage, TABLE_COVERAGE, claim);
 	record_set(&coverage, COLUMN_event_id, Int64GetDatum(event_id));
-	record_set(&coverage, COLUMN_outcome, CStringGetTextDatum("covered"));
+	record_set(&coverage, COLUMN_outcome, CStringGetTextDatum(outcome));
 	insert_and_close(&coverage);
 }
 
@@ -185,10 +187,7 @@ queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal
 	insert_attempt(queue->cursor.backfill_id, claim, rows, now);
 	if (claim->has_asset_run)
 		update_asset_run(queue->cursor.backfill_id, claim);
-
-	/* An attempt that began while its interval was open may have missed rows. */
-	if (claim->asset->dataset_id != 0 && claim->slice.has_interval &&
-		claim->started_at >= claim->slice.end)
+	if (claim->asset->dataset_id != 0 && claim->slice.has_interval)
 		insert_coverage(claim);
 	return true;
 }

@@ -2,7 +2,18 @@
 
 from datetime import datetime, timedelta, timezone
 
-from pipeline_support import call, define, emptied_db, finish, finish_all, make_role, refused, run
+import pytest
+from pipeline_support import (
+    STEP,
+    call,
+    define,
+    emptied_db,
+    finish,
+    finish_all,
+    make_role,
+    refused,
+    run,
+)
 from shop_support import DAILY, RANGE, correct, open_shop
 
 db = emptied_db
@@ -111,6 +122,72 @@ def test_a_failure_counts_until_any_backfill_has_mended_it(db):
     run(db, "p", ago(4), TODAY, reprocess="failed")
     assert health(db, "status, failed_intervals, covered_until") == ("ok", 0, TODAY)
     assert db.value("SELECT status FROM backfill_status WHERE backfill_id = %s", first) == "failed"
+
+
+@pytest.mark.parametrize("mend", ["backfill_retry(%s)", "backfill_mark(%s, 'success')"])
+def test_a_failure_is_mended_even_before_its_interval_has_ended(db, mend):
+    schedule(db, 0)
+    morning = TODAY + timedelta(hours=6)
+    run(db, "p", TODAY, morning, step="6 hours")
+    db.run("INSERT INTO broken VALUES ('a')")
+    id = run(db, "p", TODAY, ago(-1))
+    assert health(db, "status, failed_intervals, covered_until") == ("failing", 1, None)
+    db.run("DELETE FROM broken")
+    db.run(f"SELECT {mend}", id)
+    finish_all(db)
+    assert health(db, "status, failed_intervals, covered_until") == ("ok", 0, morning)
+
+
+def test_the_intervals_that_a_stopped_tick_never_reached_are_late(db):
+    schedule(db, 4, max_failures=1, parallelism=1)
+    db.run("INSERT INTO broken VALUES ('a')")
+    tick(db)
+    db.run("DELETE FROM broken")
+    run(db, "p", ago(4), TODAY, reprocess="failed")
+    run(db, "p", ago(1), TODAY)
+    assert health(db, "status, covered_until") == ("late", TODAY)
+
+    call(db, "schedule", "p", ago(1))
+    assert health(db) == ("ok", None)
+    call(db, "schedule", "p", ago(4))
+    follow(db)
+    assert health(db) == ("ok", None)
+    assert db.column("SELECT start FROM trace WHERE asset = 'b' ORDER BY 1") == [
+        ago(days) for days in (4, 3, 2, 1)]
+
+
+def test_the_advice_loads_nothing_twice_after_a_change_of_schedule(db):
+    schedule(db, 1, {"a": {}})
+    tick(db)
+    define(db, "p", {}, schedule="0 6 * * *")
+    db.run("BEGIN; SELECT backfill_tick(); SELECT backfill_cancel(max(backfill_id))"
+           " FROM backfill_status; COMMIT")
+    follow(db)
+    assert db.rows("SELECT start, stop FROM trace ORDER BY 1") == [
+        (ago(1), TODAY), (TODAY, TODAY + timedelta(hours=6))]
+
+
+def test_a_run_that_a_restart_has_cut_off_is_not_loading(make_server, slow):
+    db = make_server().create_database()
+    schedule(db, 1)
+    db.run("INSERT INTO held VALUES ('a')")
+    call(db, "tick")
+    db.wait_until("SELECT running_runs = 1 FROM backfill_status")
+    db.server.restart("immediate")
+    assert db.row("SELECT status, running_runs FROM backfill_status") == ("unknown", 1)
+    assert health(db, "status") == ("late",)
+
+
+def test_a_huge_or_broken_pipeline_hides_no_other(db):
+    define(db, "huge", {"a": {"uri": "x://a"}}, schedule="* * * * *")
+    call(db, "publish", "x://a", "2020-01-01", "2020-03-31")
+    call(db, "define_asset", "huge", "a", STEP + ", 1", uri="x://a")
+    schedule(db, 0)
+    db.run("UPDATE backfill_catalog.pipeline SET timezone = 'Gone/Zone' WHERE name = 'p'")
+    huge, broken = db.rows(
+        "SELECT status, stale_intervals, waiting_on FROM backfill_health ORDER BY pipeline")
+    assert huge == ("stale", 100000, None)
+    assert broken[:2] == ("failing", None) and "Gone/Zone" in broken[2]
 
 
 def test_on_success_that_fails_is_a_failure(db):

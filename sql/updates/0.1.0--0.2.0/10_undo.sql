@@ -7,4 +7,4 @@ CREATE INDEX backfill_undoing ON backfill_catalog.backfill (undoes) WHERE undoes
 ALTER TABLE backfill_catalog.coverage
     DROP CONSTRAINT coverage_outcome_check,
     ADD CONSTRAINT coverage_outcome_check
-        CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'lapsed, failed', 'lapsed, skipped'));
+        CHECK (outcome IN ('covered', 'failed', 'skipped', 'undone', 'early', 'lapsed, failed', 'lapsed, skipped'));

@@ -22,6 +22,11 @@ FUNCTIONS = f"""
     SELECT proname, obj_description(o.oid, 'pg_proc') FROM pg_proc o {MEMBERS}
     WHERE pronamespace = e.extnamespace
 """
+# Of two functions with one name, the longer comes last.
+ARGUMENTS = f"""
+    SELECT proname, coalesce(proargnames[1:pronargs], '{{}}') FROM pg_proc o {MEMBERS}
+    WHERE pronamespace = e.extnamespace AND proname !~ '^backfill_bound_' ORDER BY pronargs
+"""
 VIEWS = f"""
     SELECT relname, obj_description(o.oid, 'pg_class') FROM pg_class o {MEMBERS}
     WHERE relnamespace = e.extnamespace AND relkind = 'v'
@@ -331,9 +336,9 @@ def test_the_reference_names_every_function_argument_view_column_setting_and_sql
         names += re.findall(r"BF0\d\d", source.read_text().replace("', '", ""))
     assert [name for name in names if not re.search(rf"\b{name}\b", reference)] == []
 
-    arguments = db.column("""SELECT unnest(proargnames) FROM pg_proc
-                             WHERE proname IN ('backfill_create', 'backfill_alter')""")
-    assert [name for name in arguments if not re.search(rf"[ (*]{name}[,*]", reference)] == []
+    listed = dict(re.findall(r"^\| `(?:CALL )?(\w+)`\((.*?)\) \|", reference, re.M))
+    assert {name: re.findall(r"\w+", text) for name, text in listed.items()} == dict(
+        db.rows(ARGUMENTS))
 
     counts = "`rows_inserted`, `rows_updated`, `rows_deleted`, `rows_unchanged`"
     for view, _ in db.rows(VIEWS):

@@ -36,27 +36,31 @@ CROSS JOIN LATERAL (
     SELECT queued, polling, running, success, failed, cancelled, counted,
            rows_inserted, rows_updated, rows_deleted, rows_unchanged, work_done, progressed_at
     FROM backfill_catalog.totals WHERE backfill_id = b.backfill_id OFFSET 0) t
--- The parked run that speaks for the backfill: one that leaves a worker unused, or the one that is due first.
+-- The first of these reasons that there is. An aggregate gives exactly one row, so the planner can leave
+-- the join out of a query that does not ask for it.
 LEFT JOIN LATERAL (
-    (SELECT waiting_code, waiting_on, parked_for FROM backfill_catalog.run
-     WHERE t.queued > 0 AND t.running > 0 AND t.running < b.parallelism
-       AND backfill_id = b.backfill_id AND parked_for IS NOT NULL AND parked_for || '' = 'turn' LIMIT 1)
-    UNION ALL
-    (SELECT waiting_code, waiting_on, parked_for FROM backfill_catalog.run
-     WHERE t.queued > 0 AND t.running = 0 AND b.state = 'active'
-       AND backfill_id = b.backfill_id AND not_before IS NOT NULL ORDER BY not_before LIMIT 1)) parked ON true
--- The first of these reasons that there is.
-LEFT JOIN LATERAL (
-    SELECT * FROM (VALUES
-        (b.waiting_code, b.waiting_on),
-        -- 0.1.0 parked runs without a code.
-        (coalesce(parked.waiting_code,
-                  CASE parked.parked_for WHEN 'poll' THEN 'wait_for' WHEN 'uri' THEN 'upstream'
-                                         WHEN 'past' THEN 'depends_on_past' ELSE 'retry' END),
-         parked.waiting_on),
-        ('sleep', CASE WHEN t.queued + t.polling > 0 AND t.running = 0 AND b.sleep IS NOT NULL
-                            AND b.started_at IS NOT NULL THEN 'the end of its sleep' END)) reason (code, words)
-    WHERE b.state <> 'success' AND words IS NOT NULL LIMIT 1) waits ON true
+    SELECT min(code), min(words) FROM (
+        SELECT * FROM (
+            SELECT b.waiting_code, b.waiting_on
+            UNION ALL
+            -- A run that waits for its turn, if that leaves a worker unused.
+            (SELECT waiting_code, waiting_on FROM backfill_catalog.run
+             WHERE t.queued > 0 AND t.running > 0 AND t.running < b.parallelism
+               AND backfill_id = b.backfill_id AND parked_for IS NOT NULL AND parked_for || '' = 'turn' LIMIT 1)
+            UNION ALL
+            -- The parked run that is due first. 0.1.0 parked runs without a code.
+            (SELECT coalesce(waiting_code,
+                             CASE parked_for WHEN 'poll' THEN 'wait_for' WHEN 'uri' THEN 'upstream'
+                                             WHEN 'past' THEN 'depends_on_past' ELSE 'retry' END),
+                    waiting_on
+             FROM backfill_catalog.run
+             WHERE t.queued > 0 AND t.running = 0 AND b.state = 'active'
+               AND backfill_id = b.backfill_id AND not_before IS NOT NULL ORDER BY not_before LIMIT 1)
+            UNION ALL
+            SELECT 'sleep', 'the end of its sleep'
+            WHERE t.queued + t.polling > 0 AND t.running = 0 AND b.sleep IS NOT NULL AND b.started_at IS NOT NULL
+        ) reason (code, words)
+        WHERE b.state <> 'success' AND words IS NOT NULL LIMIT 1) first) waits (code, words) ON true
 CROSS JOIN LATERAL (
     -- In the unit of work_done. An estimate may be too low, but only the end is 100%.
     SELECT CASE WHEN b.estimated_keys IS NULL THEN b.total_runs + (

@@ -259,7 +259,6 @@ renumbering_doubt(const Statement *statement, const AnalyzedStatement *analysis)
 	return psprintf(
 		"MERGE matches on \"%s\", but its INSERT lets \"%s\" number new rows itself, so "
 		"later runs will duplicate or overwrite them; have the INSERT fill the column, and if it "
-		"is "
-		"always-identity write INSERT OVERRIDING SYSTEM VALUE *",
+		"is always-identity write INSERT OVERRIDING SYSTEM VALUE *",
 		key, statement->relation->relname);
 }

@@ -149,7 +149,7 @@ string_doubt(const Statement *statement, int i, bool compared, bool is_lenient)
 		return psprintf(
 			"Airflow's %s stays text inside a longer string or an expression; write :%s "
 			"outside the quotes, and join strings with ||",
-			airflow.name, airflow_alias(airflow.name));
+			airflow.name, airflow_nearest(airflow.name));
 	if (!compared)
 		return NULL;
 	if (reference.missing != NULL)

@@ -24,7 +24,9 @@ static const Variable variables[] = {{"ds", "start_date", true},
 									 {"data_interval_end", "interval_end", true},
 									 {"ts", "interval_start", false},
 									 {"logical_date", "interval_start", false},
-									 {"execution_date", "interval_start", false}};
+									 {"execution_date", "interval_start", false},
+									 {"next_ds", "interval_end", false},
+									 {"next_execution_date", "interval_end", false}};
 
 typedef struct Filter
 {
@@ -67,7 +69,8 @@ airflow_nearest(const char *name)
 }
 
 bool
-airflow_parse_filtered(const char *text, Reference *reference, const char **type)
+airflow_parse_filtered(const MarkerNames *names, const char *text, Reference *reference,
+					   const char **type)
 {
 	Reference variable;
 	const char *name;
@@ -75,7 +78,7 @@ airflow_parse_filtered(const char *text, Reference *reference, const char **type
 	int length;
 
 	if (!reference_parse(text, &variable) || variable.namespaced || variable.closed ||
-		text[variable.length] != '|')
+		text[variable.length] != '|' || marker_names_find(names, variable.name, false) != NULL)
 		return false;
 	name = text + variable.length + 1;
 	name += strspn(name, REFERENCE_SPACE);
@@ -102,7 +105,7 @@ airflow_find_within(const char *string, Reference *reference)
 	for (const char *at = strstr(string, "{{"); at != NULL; at = strstr(at + 1, "{{"))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (reference_parse(at, reference) && airflow_alias(reference->name) != NULL &&
+		if (reference_parse(at, reference) && find_variable(reference->name) != NULL &&
 			(reference->closed ||
 			 (at[reference->length] != '\0' && strchr(".+-[", at[reference->length]) != NULL)))
 			return true;

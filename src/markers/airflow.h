@@ -15,11 +15,12 @@ extern const char *airflow_nearest(const char *name);
 
 /*
  * Does the text start with {{ variable | filter }}, of a kind that a marker can stand for? If that
- * marker must be read as another type, *type is set.
+ * marker must be read as another type, *type is set. False if params define the variable.
  */
-extern bool airflow_parse_filtered(const char *text, Reference *reference, const char **type);
+extern bool airflow_parse_filtered(const MarkerNames *names, const char *text, Reference *reference,
+								   const char **type);
 
-/* The first reference in a string to one of Airflow's variables that have an alias. */
+/* The first reference in a string to one of Airflow's variables. */
 extern bool airflow_find_within(const char *string, Reference *reference);
 
 #endif

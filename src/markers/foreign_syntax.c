@@ -1,7 +1,6 @@
 /*
  * foreign_syntax.c
- *		Naming the cause when PostgreSQL refuses another dialect's syntax, or an invisible
- *character.
+ *		Naming the cause when PostgreSQL refuses another dialect's syntax, or an odd space.
  *
  * Nearly all of it can be sound SQL too: <=> is an operator of pgvector, @x is an absolute value,
  * the backtick may be part of an operator's name, and a no-break space of any name. So nothing is
@@ -91,8 +90,9 @@ odd_space_in_word(const Tokens *tokens, int i)
 }
 
 /*
- * The grammar may go on for a while, having taken the word for a name. An unknown name that has
- * no such character may still be unknown because an alias has one, which gets only a hint.
+ * The grammar takes a word with such a character for a name, and may fail only some tokens later,
+ * so for a syntax error look back to the statement's start. For any other error look only at the
+ * name that it points to. A character elsewhere, as in an alias, may be the cause: hint at that.
  */
 static bool
 explain_odd_space(const Fault *fault)
@@ -179,7 +179,7 @@ explain_variable(const Fault *fault)
 		token_is_symbol(fault->tokens, sign + 2, ".") ||
 		token_is_symbol(fault->tokens, sign, "<@") || token_is_symbol(fault->tokens, sign, "@@"))
 		return false;
-	if (marker_names_resolve(markers_names(fault->text->set), name, false) == NULL)
+	if (marker_names_resolve(markers_names(fault->text->set), &(Reference){.name = name}) == NULL)
 	{
 		errhint("If @%s is meant as a variable, define it in params and write :%s.", name, name);
 		return false;
@@ -224,7 +224,7 @@ explain_unreadable_string(const Fault *fault)
 		return;
 	errdetail("Airflow's %s stays text inside a longer string or an expression.", reference.name);
 	errhint("Compute the value in SQL from :%s, as in :date + TIME '06:00' or :date - 1.",
-			airflow_alias(reference.name));
+			airflow_nearest(reference.name));
 }
 
 static Fault

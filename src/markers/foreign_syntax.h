@@ -1,7 +1,6 @@
 /*
  * foreign_syntax.h
- *		Naming the cause when PostgreSQL refuses another dialect's syntax, or an invisible
- *character.
+ *		Naming the cause when PostgreSQL refuses another dialect's syntax, or an odd space.
  */
 #ifndef BACKFILL_FOREIGN_SYNTAX_H
 #define BACKFILL_FOREIGN_SYNTAX_H

@@ -65,9 +65,10 @@ is_word_character(char c)
 }
 
 static const Marker *
-look_up(const Replacer *replacer, int i, const char *name, bool builtin_only)
+look_up(const Replacer *replacer, int i, const Reference *reference)
 {
-	const Marker *marker = marker_names_resolve(replacer->names, name, builtin_only);
+	const char *name = reference->name;
+	const Marker *marker = marker_names_resolve(replacer->names, reference);
 	MarkerScope needed;
 
 	if (marker == NULL)
@@ -126,7 +127,7 @@ find_colon_marker(const Replacer *replacer, int i, Found *found)
 	if (name->kind != TOKEN_WORD || name->start != token_at(replacer->tokens, i)->end ||
 		colon_belongs_to_sql(replacer, i))
 		return false;
-	found->marker = look_up(replacer, i, name->value, false);
+	found->marker = look_up(replacer, i, &(Reference){.name = name->value});
 	found->end = i + 2;
 	if (found->marker->field == FIELD_IN_BATCH)
 		find_alias(replacer->tokens, found);
@@ -167,6 +168,7 @@ parse_params_reference(const char *text, Reference *reference)
 	const char *spelling = template_spelling(text);
 
 	*reference = (Reference){.name = foreign_reference_params_key(spelling),
+							 .namespaced = true,
 							 .length = (int) strlen(spelling)};
 	return reference->name != NULL;
 }
@@ -182,10 +184,10 @@ find_bare_reference(const Replacer *replacer, int i, Found *found)
 	if (start > 0 && at[-1] == '$')
 		refuse_template(replacer, i, template_spelling(at - 1));
 	if (!(reference_parse(at, &reference) && reference.closed) &&
-		!airflow_parse_filtered(at, &reference, &found->read_as) &&
+		!airflow_parse_filtered(replacer->names, at, &reference, &found->read_as) &&
 		!parse_params_reference(at, &reference))
 		refuse_template(replacer, i, template_spelling(at));
-	found->marker = look_up(replacer, i, reference.name, reference.builtin_only);
+	found->marker = look_up(replacer, i, &reference);
 	found->as_literal = found->read_as != NULL;
 	if ((start > 0 && is_word_character(at[-1])) || is_word_character(at[reference.length]))
 		markers_refuse_place(replacer->text, &(MarkerUse){.source_start = start,
@@ -302,28 +304,36 @@ find_foreign_reference(const Replacer *replacer, int i)
 			   : NULL;
 }
 
+/* Is the token a string that holds one reference and nothing else? */
+static bool
+parse_whole_string(const Replacer *replacer, int i, Reference *reference, const char **read_as)
+{
+	const Tokens *tokens = replacer->tokens;
+	const char *string = token_at(tokens, i)->value;
+
+	if (token_at(tokens, i)->kind != TOKEN_STRING)
+		return false;
+	if (airflow_parse_filtered(replacer->names, string, reference, read_as))
+		return string[reference->length] == '\0';
+
+	/* '{{a}}'::text[] is an array of one element. */
+	return reference_is_whole(string, reference) &&
+		   !(token_is_symbol(tokens, i + 1, "::") && token_is_symbol(tokens, i + 3, "[") &&
+			 marker_names_find(replacer->names, reference->name, false) == NULL);
+}
+
 static bool
 find_quoted_reference(const Replacer *replacer, int i, Found *found)
 {
-	const Tokens *tokens = replacer->tokens;
 	Reference reference;
 
-	if (token_at(tokens, i)->kind == TOKEN_STRING &&
-		airflow_parse_filtered(token_at(tokens, i)->value, &reference, &found->read_as) &&
-		token_at(tokens, i)->value[reference.length] == '\0')
-		found->marker = look_up(replacer, i, reference.name, true);
-
-	/* '{{a}}'::text[] is an array of one element. */
-	else if (token_at(tokens, i)->kind != TOKEN_STRING ||
-			 !reference_is_whole(token_at(tokens, i)->value, &reference) ||
-			 (token_is_symbol(tokens, i + 1, "::") && token_is_symbol(tokens, i + 3, "[") &&
-			  marker_names_find(replacer->names, reference.name, false) == NULL))
+	if (parse_whole_string(replacer, i, &reference, &found->read_as))
+		found->marker = look_up(replacer, i, &reference);
+	else
 	{
 		refuse_reference_within(replacer, i);
 		found->marker = find_foreign_reference(replacer, i);
 	}
-	else
-		found->marker = look_up(replacer, i, reference.name, reference.builtin_only);
 	if (found->marker == NULL)
 		return false;
 	found->as_literal = true;

@@ -131,13 +131,12 @@ marker_names_find(const MarkerNames *names, const char *name, bool builtin_only)
 }
 
 const Marker *
-marker_names_resolve(const MarkerNames *names, const char *name, bool builtin_only)
+marker_names_resolve(const MarkerNames *names, const Reference *reference)
 {
-	const Marker *marker = marker_names_find(names, name, builtin_only);
+	const Marker *marker = marker_names_find(names, reference->name, reference->builtin_only);
+	const char *alias = reference->namespaced ? NULL : airflow_alias(reference->name);
 
-	if (marker == NULL && airflow_alias(name) != NULL)
-		return marker_names_find(names, airflow_alias(name), true);
-	return marker;
+	return marker == NULL && alias != NULL ? marker_names_find(names, alias, true) : marker;
 }
 
 /* A slip of a letter or two, or the first part of the name, as "start" is of "start_date". */
@@ -235,7 +234,7 @@ define_string(Marker *marker, const MarkerNames *builtins, const char *string)
 	marker->text = string;
 	if (reference_is_whole(string, &reference))
 	{
-		const Marker *target = marker_names_resolve(builtins, reference.name, true);
+		const Marker *target = marker_names_resolve(builtins, &reference);
 
 		if (target == NULL)
 			ereport(ERROR, (errmsg_unknown_marker(builtins, reference.name, MARKER_SCOPE_RUN),

@@ -35,9 +35,8 @@ extern MarkerNames *marker_names_create(Jsonb *params, const Splitting *splittin
 extern const Marker *marker_names_find(const MarkerNames *names, const char *name,
 									   bool builtin_only);
 
-/* The same, or else the one that has this name in Airflow. */
-extern const Marker *marker_names_resolve(const MarkerNames *names, const char *name,
-										  bool builtin_only);
+/* The same, or else the one that has this name in Airflow, unless a namespace comes before it. */
+extern const Marker *marker_names_resolve(const MarkerNames *names, const Reference *reference);
 
 /* For use in ereport(): say that the name is unknown, and hint at a known one like it. */
 extern int errmsg_unknown_marker(const MarkerNames *names, const char *name, MarkerScope scope);

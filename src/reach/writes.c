@@ -462,26 +462,42 @@ keys_of_join(const TableScan *scan, const List *facts)
 	return keys;
 }
 
-/* Does one of the conditions that AND joins read both the target and another relation? */
 static bool
-relates_to_source(Node *condition, int target)
+reads_both_sides(Node *condition, int target)
 {
 	Bitmapset *relations = NULL;
 	ListCell *cell;
 
-	check_stack_depth();
-	if (is_andclause(condition))
-	{
-		foreach (cell, ((BoolExpr *) condition)->args)
-		{
-			if (relates_to_source(lfirst(cell), target))
-				return true;
-		}
-		return false;
-	}
 	foreach (cell, pull_vars_of_level(condition, 0))
 		relations = bms_add_member(relations, lfirst_node(Var, cell)->varno);
 	return bms_is_member(target, relations) && bms_num_members(relations) > 1;
+}
+
+/*
+ * Does the condition compare the target with the source? An OR must do so in every arm. There the
+ * sides may be tested apart, as in t.k = s.k OR (t.k IS NULL AND s.k IS NULL).
+ */
+static bool
+relates_to_source(Node *condition, int target)
+{
+	bool any = false;
+	bool all = true;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!is_andclause(condition) && !is_orclause(condition))
+		return reads_both_sides(condition, target);
+	foreach (cell, ((BoolExpr *) condition)->args)
+	{
+		Node *part = lfirst(cell);
+		bool relates = is_orclause(condition) && is_andclause(part)
+						   ? reads_both_sides(part, target)
+						   : relates_to_source(part, target);
+
+		any |= relates;
+		all &= relates;
+	}
+	return is_andclause(condition) ? any : all;
 }
 
 /*

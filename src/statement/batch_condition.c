@@ -61,7 +61,7 @@ lone_target(const List *statements)
 	return NULL;
 }
 
-/* The first such word of the statement outside brackets, or "end". RETURNING a AS where is none. */
+/* The first such word in [first, end) that is outside brackets, or else "end". */
 static int
 find_clause(const Tokens *tokens, int first, int end, const char *word)
 {

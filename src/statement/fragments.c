@@ -101,7 +101,10 @@ sql_add_narrowing(SqlText *sql, Execution *execution, KeyValues *values)
 	}
 }
 
-/* Storing hid the source's conditions from the planner. This gives back indexes and pruning. */
+/*
+ * The planner cannot see the conditions that selected the stored rows. So bound the target by the
+ * keys that those rows have, which lets it use indexes and prune partitions.
+ */
 void
 sql_add_key_narrowing(SqlText *sql, Execution *execution, SourceRows *rows)
 {

@@ -41,7 +41,7 @@ unqualify(const RangeVar *target, const List *columns)
 	}
 }
 
-/* Only a WITH clause at the top level can write. */
+/* PostgreSQL lets only the top-level WITH clause write, so nested ones need no visit. */
 static void
 unqualify_with(const WithClause *with)
 {

@@ -15,7 +15,7 @@
 
 #include "statement/shape.h"
 
-/* Could it be a table's name there? Neither side of s.x can be one that has no schema. */
+/* Could the range name a table so, without a schema? A word next to a dot cannot be that. */
 static bool
 range_has_name(const Tokens *tokens, TokenRange range, const char *name)
 {
@@ -151,7 +151,10 @@ build_shape(const Execution *execution, Oid relid, const CachedPlanSource *sourc
 	return shape;
 }
 
-/* Any change counts: a shape depends on partitions too, and is cheap beside a change of schema. */
+/*
+ * Any invalidation counts, since a shape also depends on the target's partitions. Building one anew
+ * costs little beside the DDL that caused it.
+ */
 static bool
 catalogs_have_changed(const Shape *shape)
 {

@@ -80,6 +80,7 @@ SELECT is(rows_after('INSERT INTO ' || tail, 'SELECT id, qty FROM sales'),
     'sales AS t REPLACE ON t.date = s.date ' || :'day' || ' AS s',
     'TABLE public.sales t BY NAME REPLACE ON s.id = t.id AND t.date = :date ' || :'day' || ' s',
     'sales REPLACE ON sales.id IN (SELECT s.id) AND sales.date = :date ' || :'day' || ' s',
+    'sales REPLACE ON sales.date = s.date ' || :'day' || ' U&"\0073"',
     'sales (qty, id, date) REPLACE ON date = day
      (VALUES (10, 1, :date), (20, 2, :date), (30, 3, :date)) AS s (n, key, day)',
     'sales REPLACE ON date = day SELECT * FROM (SELECT id k, date AS day, qty FROM source
@@ -104,16 +105,21 @@ SELECT is(counts('INSERT INTO sales t REPLACE ON ' || tail), code, tail) FROM (V
     ('(TABLE source) s', '42601'),
     ('t.date = s.date source s', '42601'),
     ('t.date = s.date (TABLE source) s (a, 1)', '42601')) AS mistakes (tail, code);
+SELECT matches(told('INSERT INTO sales t REPLACE ON t.date = s.date SELECT * FROM source s'),
+               '^42P01 .* put the query in parentheses', 'an alias within the query is explained');
 SELECT is(told('INSERT INTO sales REPLACE WHERE date = :date ' || :'day' || ' AS s'),
           '42601 | syntax error at or near "AS" | ', 'only ON takes an alias, which is blamed');
 SELECT matches(told('INSERT INTO sales t REPLACE ON ' || condition || ' ' || :'day' || ' s'),
                '^BF010 .*REPLACE ON has no (upper |lower )?bound in time', 'guarded: ' || condition)
-FROM unnest(ARRAY['true', 's.qty > 0', 't.date <= :date']) AS condition;
+FROM unnest(ARRAY['true', 's.qty > 0', 't.date <= :date', 't.date = s.date OR t.qty = 0',
+                  't.date = :date OR s.qty > 0', 't.id = s.id AND t.qty = 1 OR t.qty = 2']) AS condition;
 SELECT matches(told('INSERT INTO sales t REPLACE ON t.id = s.id AND t.date = :date (TABLE source) s'),
                'ON is limited to less time than the source', 'other days would be inserted again');
 SELECT is(told('INSERT INTO sales t REPLACE ON ' || condition || ' ' || :'day' || ' s'), '',
           'no warning: ' || condition)
-FROM unnest(ARRAY['t.date = s.date', 't.date = :date', 't.id = s.id']) AS condition;
+FROM unnest(ARRAY['t.date = s.date', 't.date = :date', 't.id = s.id', 't.id = s.id OR t.date = :date',
+                  't.id = s.id OR (t.id IS NULL AND s.id IS NULL)',
+                  't.date = s.date AND (t.id = s.id OR t.qty = 0)']) AS condition;
 SELECT is((SELECT string_agg(change || ' ' || (new ->> 'id'), ', ' ORDER BY change)
            FROM backfill_diff('INSERT INTO sales t REPLACE ON t.id = s.id
                                (SELECT * FROM source WHERE date = :date) s', '2025-03-09', '2025-03-09')),
@@ -175,6 +181,8 @@ SELECT is(value_of(written, '{"shop": 7, "day_of": "{{ ds }}"}'), value, written
     ('(SELECT (ARRAY[5, 6, 7])[:ds] FROM (SELECT 2 AS ds) x)', '("{5,6}")'),
     ($$'{{ds}}'::text[]$$, '({{ds}})')) AS cases (written, value);
 SELECT is(value_of('{{ ds }}', '{"ds": 1}'), '(1)', 'params come first');
+SELECT matches(told('SELECT :date, {{ data_interval_start | ds }}', '{"data_interval_start": 1}'),
+               '^42601 \| template syntax', 'so a filter does not pass over them');
 SELECT is(told($$INSERT INTO sales REPLACE WHERE date = '{{ ds }}' SELECT * FROM source
                  WHERE date >= '{{ data_interval_start | ds }}' AND date < '{{ data_interval_end | ds }}'$$),
           '', 'the guards understand them');
@@ -183,6 +191,10 @@ SELECT matches(told($$INSERT INTO sales SELECT * FROM source
                '^BF010', 'and that the end is exclusive');
 SELECT matches(told('SELECT :date, ' || written), pattern, written) FROM (VALUES
     ('{{ params.shpo }}', '^42P02 \| unknown marker ":shpo"'),
+    ('{{ params.ds }}', '^42P02 \| unknown marker ":ds"'),
+    ($$'{{ var.ds }}'$$, '^42P02 \| unknown marker ":ds"'),
+    ($$'{{ next_ds }}'$$, '^42P02 .* meant ":interval_end"'),
+    ($$'{{ execution_date.strftime("%Y") }}'$$, '^Airflow''s execution_date stays text.*:interval_start'),
     ($$'{{ macros.ds_add(ds, 1) }}'$$, '^42601 \| template syntax'),
     ($$'{{ data_interval_start | ts_nodash }}'$$, '^42601 \| template syntax'),
     ($$'{{ data_interval_start | ds }} 06:00'$$, '^42601 \| template syntax'),

@@ -232,7 +232,7 @@ lock_mode_of(const List *clauses)
 	return LockTupleNoKeyExclusive;
 }
 
-/* The diff is given if it has found the rows. */
+/* "diff" is NULL unless the comparison has already found the unmatched rows. */
 static void
 act_by_source(Execution *execution, const Shape *shape, Diff *diff)
 {

@@ -53,7 +53,10 @@ reads_system_column(const Statement *statement, const char *name)
 	return false;
 }
 
-/* Is a table more than a copy of its rows could stand in for? */
+/*
+ * Is the source a table that stored rows cannot stand in for? They have no system columns and no
+ * schema, and storing reads every column, which the user may not be allowed to.
+ */
 static bool
 needs_table_itself(const Statement *statement, const char *name)
 {
@@ -122,7 +125,7 @@ choose_storing(Shape *shape, const Statement *statement, const Query *source)
 	bool by_source = merge_has_clause(statement, CLAUSE_BY_SOURCE);
 	bool names_with = range_names_with_query(statement, after_source(statement), source);
 
-	/* The nodes of Citus share no snapshot. */
+	/* The nodes of Citus share no snapshot, so a second read there may give other rows. */
 	bool repeatable = shape->layout.has_no_effect && !shape->target->distributed;
 
 	shape->source_name = name != NULL ? quote_identifier(name) : NULL;

@@ -65,7 +65,10 @@ check_target(Statement *statement)
 	statement->relation->location = sql_text_origin(sql, statement->relation->location);
 }
 
-/* Bare, it gets the better message; in parentheses, it cannot go on with ORDER BY or the like. */
+/*
+ * Parse it twice. Without parentheses, a syntax error names the user's token and not our bracket.
+ * With them, a trailing ORDER BY or the like is refused.
+ */
 static void
 check_predicate(const Statement *statement)
 {

@@ -101,8 +101,9 @@ compare_where(const Replacement *replacement, Diff *diff, const SqlText *conditi
 }
 
 /*
- * Even with nothing to delete the statement runs, for privileges must not depend on the data. The
- * rows' addresses say all, but only the conditions keep it from locking every partition.
+ * Run the DELETE even if there is nothing to delete, so that privileges are checked whatever the
+ * data. The ctids alone identify the rows. The other conditions let the planner prune partitions,
+ * all of which it would otherwise lock.
  */
 static void
 delete_by_address(const Replacement *replacement, Diff *diff)
@@ -167,10 +168,10 @@ replace_add_query_rows(SqlText *sql, const Statement *statement, const Shape *sh
 				quote_identifier(NameStr(TupleDescAttr(layout->read, i)->attname)));
 	sql_add(sql, " FROM ");
 	sql_add_source_rows(sql, layout, NULL);
-	sql_add(sql, ") AS %s",
-			range_is_empty(statement->source_alias)
-				? layout->name
-				: quote_identifier(token_at(statement->text->tokens, alias)->value));
+	if (range_is_empty(statement->source_alias))
+		sql_add(sql, ") AS %s", layout->name);
+	else
+		sql_add_range(sql, ") AS ", (TokenRange){alias, alias + 1}, "");
 }
 
 /* Conditions, as SqlText, that between them select each old row once. */

@@ -151,7 +151,10 @@ converted(TupleDesc source, int i, const FormData_pg_attribute *column)
 	Var *input = column_variable(source, i);
 	Node *value = column_assign(column, (Node *) input);
 
-	/* INSERT took it, so it is a literal: on its own, the query has made it text. */
+	/*
+	 * analyze_as_insert accepted this value although no assignment cast exists. So it is an untyped
+	 * literal, which became text when the query was analysed on its own.
+	 */
 	if (value == NULL)
 		value = column_assign(column, read_as_literal((Expr *) input, column));
 	assign_expr_collations(NULL, value);
@@ -386,9 +389,20 @@ start_delete(Shape *shape, const Statement *statement, const Query *source)
 	return sql;
 }
 
+/* In ON t.a = s.a SELECT * FROM source s, the name s is within the query, where ON cannot see it.
+ */
+static void
+hint_at_alias(void *statement)
+{
+	if (geterrcode() == ERRCODE_UNDEFINED_TABLE &&
+		range_is_empty(((const Statement *) statement)->source_alias))
+		errhint("To name the query's rows in ON, put the query in parentheses and give it an "
+				"alias, as in (SELECT ...) AS s.");
+}
+
 /*
- * Runs have the condition within EXISTS, where a name that both sides have would silently be the
- * source's. Analysing it as a join refuses that.
+ * A run puts the condition within EXISTS, where a column name that both sides have would silently
+ * mean the source's. Here it is analysed as a join, which refuses such a name as ambiguous.
  */
 static void
 study_match(Shape *shape, const Execution *execution, const Query *source)
@@ -396,6 +410,8 @@ study_match(Shape *shape, const Execution *execution, const Query *source)
 	const Statement *statement = execution->statement;
 	SqlText *sql = start_delete(shape, statement, source);
 	Bindings bindings = execution->bindings;
+	ErrorContextCallback hint = {error_context_stack, hint_at_alias,
+								 unconstify(Statement *, statement)};
 	Query *join;
 	ListCell *cell;
 
@@ -409,11 +425,13 @@ study_match(Shape *shape, const Execution *execution, const Query *source)
 	sql_add(sql, " USING ");
 	replace_add_query_rows(sql, statement, shape);
 	sql_add_range(sql, " WHERE ", statement->condition, "");
+	error_context_stack = &hint;
 	shape->match = join = analyze_once(sql, &bindings);
+	error_context_stack = hint.previous;
 	shape->may_skip = shape->may_skip && !contain_volatile_functions(join->jointree->quals);
 	shape_find_keys(shape, join, join->jointree->quals);
 
-	/* A key is computed from a stored row, which has the query's columns in other places. */
+	/* The keys refer to the query's columns, but will be computed from stored rows: renumber. */
 	foreach (cell, shape->layout.keys)
 	{
 		Var *column = linitial(pull_var_clause((Node *) ((Key *) lfirst(cell))->value, 0));

@@ -75,6 +75,7 @@ DECLARE
     b       backfill_catalog.backfill := s.backfill;
     mends   boolean := num_nonnulls(r.work, r.params, r.checks, r.allow) > 0;
     checked backfill_catalog.request := r;
+    about_parallelism CONSTANT text := 'parallelism is %';
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
     checked.max_failures := nullif(r.max_failures, 0);
@@ -124,8 +125,12 @@ BEGIN
     END IF;
     IF r.parallelism IS NOT NULL THEN
         b.request := b.request || backfill_catalog.arguments(r);
-        b.warnings := backfill_catalog.option_warnings(b) || backfill_catalog.replication_warnings();
-        UPDATE backfill_catalog.backfill SET warnings = b.warnings WHERE backfill_id = s.id;
+        -- Only the warning about parallelism is replaced. The others are as true as they were.
+        UPDATE backfill_catalog.backfill
+        SET warnings = ARRAY(SELECT w FROM unnest(warnings) w WHERE w NOT LIKE about_parallelism) ||
+                       ARRAY(SELECT w FROM unnest(backfill_catalog.option_warnings(b)) w
+                             WHERE w LIKE about_parallelism)
+        WHERE backfill_id = s.id;
         b.left_out := 0;
         PERFORM backfill_catalog.warn(backfill_catalog.option_warnings(b));
     END IF;

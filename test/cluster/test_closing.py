@@ -119,7 +119,7 @@ def test_on_failure_does_not_wait_for_the_end_of_a_sleep(db):
     assert len(db.rows("TABLE told")) == 1
 
 
-def test_a_failure_of_on_failure_is_a_warning(db):
+def test_a_failure_of_on_failure_is_a_warning_that_outlasts_an_alter(db):
     db.run("INSERT INTO broken VALUES ('main')")
     id = run(db, STEP, *RANGE, on_failure="SELECT :error::int", retries=1, retry_delay="0")
     with refused("BF001", "main is broken"):
@@ -130,6 +130,8 @@ def test_a_failure_of_on_failure_is_a_warning(db):
     assert f"WARNING: backfill {id}: {warning}" in db.notices
     assert db.column("SELECT detail ->> 'sqlstate' FROM backfill_audit"
                      " WHERE action = 'on_failure'") == ["22P02"]
+    db.run("SELECT backfill_alter(%s, parallelism => 1)", id)
+    assert db.value("SELECT warnings FROM backfill_status") == [warning]
 
 
 def test_a_pipeline_gives_its_own_to_each_backfill_and_they_cover_no_time(db):

@@ -70,3 +70,8 @@ CREATE FUNCTION backfill_catalog.zone(timezone text DEFAULT NULL)
 -- Unlike AT TIME ZONE, this never takes a zone's name, such as CET, for an abbreviation.
 CREATE FUNCTION backfill_catalog.local_time(at timestamptz, timezone text) RETURNS timestamp
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_calendar_local_time';
+
+-- A time as messages give it: '2025-03-08 00:00'.
+CREATE FUNCTION backfill_catalog.describe_time(at timestamptz, timezone text) RETURNS text
+LANGUAGE sql STABLE
+RETURN to_char(backfill_catalog.local_time(at, timezone), 'YYYY-MM-DD HH24:MI');

@@ -32,7 +32,7 @@ CREATE FUNCTION backfill_catalog.label(
     splitting jsonb, piece jsonb, interval_start timestamptz, interval_end timestamptz, timezone text)
     RETURNS text LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'backfill_label';
 
--- These act as "role", under the settings given, and give up the catalog's privileges first.
+-- These act as "role", under the settings given, and give up a superuser's privileges first.
 CREATE FUNCTION backfill_catalog.validate_script(
     role oid, settings jsonb, params jsonb, interval_start timestamptz, interval_end timestamptz,
     pipeline text, asset text, after_upstream boolean, statement text, checks text[],

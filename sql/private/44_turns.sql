@@ -25,10 +25,8 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT concat(CASE WHEN b.pipeline IS NOT NULL THEN 'asset "' || name || '" of ' END,
                           'run ', id,
-                          ' (' || to_char(backfill_catalog.local_time(r.interval_start, b.timezone),
-                                          'YYYY-MM-DD HH24:MI') || ' to ' ||
-                          to_char(backfill_catalog.local_time(r.interval_end, b.timezone),
-                                  'YYYY-MM-DD HH24:MI') || ')')
+                          ' (' || backfill_catalog.describe_time(r.interval_start, b.timezone) || ' to ' ||
+                          backfill_catalog.describe_time(r.interval_end, b.timezone) || ')')
             FROM backfill_catalog.run r,
                  LATERAL (SELECT pipeline, timezone FROM backfill_catalog.backfill
                           WHERE backfill_id = r.backfill_id OFFSET 0) b

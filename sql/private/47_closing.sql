@@ -17,7 +17,8 @@ BEGIN
 END
 $$;
 
--- Whether it was given with the request or altered since, and so is not the pipeline's.
+-- Whether on_success or on_failure was given with the request or altered since,
+-- and so is not the pipeline's.
 CREATE FUNCTION backfill_catalog.has_own_closing(b backfill_catalog.backfill, closing text)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -23,14 +23,16 @@ BEGIN
 END
 $$;
 
--- Their dataset_id and round are 0. With "may_guess", a table that is locked raises no error.
+-- The marks that news means. Their dataset_id and round are 0.
+-- With "may_guess", a table that is locked raises no error.
 CREATE FUNCTION backfill_catalog.map_news(
     role oid, settings jsonb, r backfill_catalog.reader, news backfill_catalog.news[],
     loaded_until timestamptz, may_guess boolean)
     RETURNS SETOF backfill_catalog.stale_mark LANGUAGE c STABLE STRICT ROWS 2
     AS 'MODULE_PATHNAME', 'backfill_map_news';
 
--- As in asset_change, for all its runs in a span. "staged" are the tables that its pipeline empties.
+-- What an asset's runs in a span may write, as asset_change.writes has it.
+-- "staged" are the tables that its pipeline empties.
 CREATE FUNCTION backfill_catalog.writes_within(
     role oid, settings jsonb, r backfill_catalog.reader, span_start timestamptz, span_end timestamptz,
     staged text[])

@@ -131,7 +131,8 @@ BEGIN
 END
 $$;
 
--- It makes no attempt, and its coverage stays as it is. The caller holds the backfill's lock.
+-- Skip a claimed asset that is not stale. It makes no attempt, and its coverage stays as it is.
+-- The caller holds the backfill's lock.
 CREATE FUNCTION backfill_catalog.pass_over(id bigint, token int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r backfill_catalog.run := backfill_catalog.claimed_run(id, token);

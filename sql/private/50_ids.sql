@@ -5,7 +5,8 @@
 -- then drawn. They look in the tables that refer to an id too, since a publication may have only
 -- some tables, and since history outlives what it is about.
 
-CREATE FUNCTION backfill_catalog.pass_over(ids regclass, highest bigint) RETURNS void
+-- Have a sequence go on from above "highest", unless it does already.
+CREATE FUNCTION backfill_catalog.set_ahead(ids regclass, highest bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF highest > coalesce(pg_sequence_last_value(ids), 0) THEN
@@ -19,14 +20,14 @@ $$;
 
 CREATE FUNCTION backfill_catalog.pass_over_run_ids() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.pass_over('backfill_catalog.run_id_seq'::regclass,
+    PERFORM backfill_catalog.set_ahead('backfill_catalog.run_id_seq'::regclass,
                                        (SELECT max(run_id) FROM backfill_catalog.run));
 END
 $$;
 
 CREATE FUNCTION backfill_catalog.pass_over_backfill_ids() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.pass_over('backfill_catalog.backfill_id_seq'::regclass, greatest(
+    PERFORM backfill_catalog.set_ahead('backfill_catalog.backfill_id_seq'::regclass, greatest(
                 (SELECT max(backfill_id) FROM backfill_catalog.backfill),
                 (SELECT max(backfill_id) FROM backfill_catalog.backfill_asset),
                 (SELECT max(backfill_id) FROM backfill_catalog.run),
@@ -41,7 +42,7 @@ $$;
 -- Workers draw these without looking, so whatever activates a backfill looks for them.
 CREATE FUNCTION backfill_catalog.pass_over_change_set_ids() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.pass_over('backfill_catalog.change_set_id_seq'::regclass, greatest(
+    PERFORM backfill_catalog.set_ahead('backfill_catalog.change_set_id_seq'::regclass, greatest(
         (SELECT max(change_set_id) FROM backfill_catalog.change_set),
         (SELECT max(change_set_id) FROM backfill_catalog.saved_table),
         (SELECT max(change_set_id) FROM backfill_catalog.saved_chunk)));
@@ -53,7 +54,7 @@ CREATE FUNCTION backfill_catalog.pass_over_definition_ids() RETURNS void LANGUAG
 DECLARE
     ids CONSTANT regclass := 'backfill_catalog.definition_id_seq';
 BEGIN
-    PERFORM backfill_catalog.pass_over(ids, greatest(
+    PERFORM backfill_catalog.set_ahead(ids, greatest(
         (SELECT max(pipeline_id) FROM backfill_catalog.pipeline),
         (SELECT max(pipeline_id) FROM backfill_catalog.backfill),
         (SELECT max(dataset_id) FROM backfill_catalog.dataset),
@@ -70,7 +71,7 @@ $$;
 CREATE FUNCTION backfill_catalog.pass_over_event_ids(datasets bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM backfill_catalog.pass_over('backfill_catalog.event_id_seq'::regclass, greatest(
+    PERFORM backfill_catalog.set_ahead('backfill_catalog.event_id_seq'::regclass, greatest(
         (SELECT max(audit_id) FROM backfill_catalog.audit),
         (SELECT max((SELECT max(event_id) FROM backfill_catalog.coverage WHERE dataset_id = id))
          FROM unnest(datasets) id)));

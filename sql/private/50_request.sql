@@ -1,7 +1,7 @@
 -- What the public functions share.
 --
 -- backfill_x is the C function backfill_delegate. It copies its arguments, by name, into a request,
--- and calls backfill_catalog.do_x(request) with the catalog's privileges (src/api/delegate.c). So a
+-- and calls backfill_catalog.do_x(request) with a superuser's privileges (src/api/delegate.c). So a
 -- do_ function must check what request.caller may do, and never run SQL of the caller's itself.
 
 CREATE TYPE backfill_catalog.request AS (

@@ -49,7 +49,7 @@ CREATE FUNCTION backfill_catalog.find_overtaker(
     w backfill_catalog.work, runs bigint[], OUT retried bigint, OUT later bigint, OUT meets_in text)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_find_overtaker';
 
--- NULL if there may be others.
+-- The tables that a reach writes. NULL if there may be others.
 CREATE FUNCTION backfill_catalog.tables_written(reach text) RETURNS text[]
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'backfill_tables_written';
 
@@ -97,7 +97,7 @@ BEGIN
     RETURN ARRAY(
         SELECT format('asset "%s" has failed in the interval before %s, and depends_on_past does not '
                       'hold back this backfill for that', a.asset,
-                      to_char(backfill_catalog.local_time(upper(o.failed), b.timezone), 'YYYY-MM-DD HH24:MI'))
+                      backfill_catalog.describe_time(upper(o.failed), b.timezone))
         FROM (SELECT asset, dataset_id FROM unnest(assets)
               WHERE (b.depends_on_past OR depends_on_past) AND NOT excluded AND dataset_id IS NOT NULL
               OFFSET 0) a,

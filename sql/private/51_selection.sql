@@ -73,7 +73,7 @@ $$;
 
 -- A staging table holds what the last run put there, which is right only if every asset that fills
 -- or empties it takes part. "reach" has that of the assets that do.
-CREATE FUNCTION backfill_catalog.staging_doubts(assets backfill_catalog.backfill_asset[], reach jsonb)
+CREATE FUNCTION backfill_catalog.selection_doubts(assets backfill_catalog.backfill_asset[], reach jsonb)
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     used text[] := ARRAY(SELECT DISTINCT unnest(backfill_catalog.tables_touched(value)) FROM jsonb_each_text(reach));
@@ -104,7 +104,7 @@ BEGIN
     RETURN ARRAY(
         SELECT format('asset "%s" depends on asset "%s", which is left out and does not cover the range: '
                       'its first gap starts at %s', dependant, u.asset,
-                      to_char(backfill_catalog.local_time(lower(gaps), b.timezone), 'YYYY-MM-DD HH24:MI'))
+                      backfill_catalog.describe_time(lower(gaps), b.timezone))
         FROM (SELECT upstream, min(dependant) AS dependant
               FROM backfill_catalog.edges_among(assets) JOIN unnest(assets) a ON a.asset = dependant
               WHERE NOT a.excluded GROUP BY upstream) needed

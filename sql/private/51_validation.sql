@@ -95,7 +95,7 @@ BEGIN
         total := ROW(total.warnings || f.warnings, total.doubts || f.doubts, total.reach || f.reach);
     END LOOP;
     IF EXISTS (SELECT FROM unnest(assets) WHERE left_out) THEN
-        f.doubts := backfill_catalog.staging_doubts(assets, total.reach);
+        f.doubts := backfill_catalog.selection_doubts(assets, total.reach);
         total.doubts := total.doubts || f.doubts;
         total.warnings := total.warnings || f.doubts || backfill_catalog.upstream_warnings(b, assets);
     END IF;
@@ -115,7 +115,7 @@ BEGIN
 END
 $$;
 
--- They may name what only the runs create. Returns the warnings.
+-- Check on_success and on_failure, which may name what only the runs create. Returns the warnings.
 CREATE FUNCTION backfill_catalog.validate_closings(b backfill_catalog.backfill) RETURNS text[]
 LANGUAGE plpgsql AS $$
 DECLARE

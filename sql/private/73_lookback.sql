@@ -28,7 +28,8 @@ BEGIN
 END
 $$;
 
--- In a backfill that a tick has just stored. Such an asset makes no attempt and keeps its coverage.
+-- In a backfill that a tick has just stored, skip each such asset where it is loaded or queued already.
+-- It makes no attempt there, and keeps its coverage.
 CREATE FUNCTION backfill_catalog.pass_over_unrepeatable(b backfill_catalog.backfill) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

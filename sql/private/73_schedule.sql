@@ -10,8 +10,8 @@ DECLARE
         upper(backfill_catalog.interval_at(p.queued_until, p.schedule, p.timezone)));
 BEGIN
     RETURN format('%s to %s (%s)',
-                  to_char(backfill_catalog.local_time(lower(next), p.timezone), 'YYYY-MM-DD HH24:MI'),
-                  to_char(backfill_catalog.local_time(upper(next), p.timezone), 'YYYY-MM-DD HH24:MI'),
+                  backfill_catalog.describe_time(lower(next), p.timezone),
+                  backfill_catalog.describe_time(upper(next), p.timezone),
                   p.timezone);
 END
 $$;
@@ -251,7 +251,7 @@ BEGIN
 END
 $$;
 
--- An idle database gets no process of ours.
+-- Wake the scheduler only if there is work, so that an idle database gets no process of ours.
 CREATE FUNCTION backfill_catalog.wake_busy_scheduler() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM backfill_catalog.pending) THEN

@@ -25,7 +25,7 @@ CREATE TABLE backfill_catalog.backfill (
     timezone        text NOT NULL,
     split           text NOT NULL,      -- the step or schedule, in words
     within          text,               -- unused, but dumps of 0.1.0 have it
-    aligned_to      text NOT NULL,      -- 'day', 'month' or 'year' if the intervals are whole days
+    aligned_to      text NOT NULL,      -- 'day' for whole days, else 'none'; 0.1.0 also wrote 'month' and 'year'
     total_runs      bigint NOT NULL,
     newest_first    boolean NOT NULL,
     depends_on_past boolean NOT NULL,

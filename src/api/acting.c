@@ -2,7 +2,7 @@
  * acting.c
  *		The private SQL functions that look at users' SQL (sql/private/30_native.sql).
  *
- * They are called with the catalog's privileges, and analysing SQL can run the code of whoever
+ * They are called with a superuser's privileges, and analysing SQL can run the code of whoever
  * wrote it. So each first becomes that role, in a restricted operation that cannot turn back.
  */
 #include "postgres.h"
@@ -10,7 +10,6 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "fmgr.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -19,6 +18,7 @@
 #include "api/acting.h"
 #include "api/arguments.h"
 #include "api/pieces.h"
+#include "api/results.h"
 #include "check/validate.h"
 #include "store/store.h"
 
@@ -66,10 +66,7 @@ name_asset(void *asset)
 void
 act_begin(Act *act, FunctionCallInfo fcinfo, const char *asset)
 {
-	/* A careless GRANT on all of the schema's functions must not let a role become any other. */
-	if (!superuser())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for a private function of backfill"));
+	require_superuser();
 	require_argument(fcinfo, ARG_ROLE);
 	require_argument(fcinfo, ARG_SETTINGS);
 	act->previous = identity_assume(PG_GETARG_OID(ARG_ROLE), SECURITY_RESTRICTED_OPERATION);
@@ -136,7 +133,6 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 					 .allow = texts_or_nil(fcinfo, ARG_ALLOW),
 					 .after_upstream = PG_GETARG_BOOL(ARG_AFTER_UPSTREAM)};
 	Findings findings;
-	TupleDesc type;
 	Act act;
 
 	require_argument(fcinfo, ARG_STATEMENT);
@@ -149,13 +145,8 @@ backfill_validate_script(PG_FUNCTION_ARGS)
 	findings = script_validate(&source, &use);
 	act_end(&act);
 
-	get_call_result_type(fcinfo, NULL, &type);
-	return HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(type),
-						(Datum[]){PointerGetDatum(texts_to_array(findings.warnings)),
-								  PointerGetDatum(texts_to_array(findings.doubts)),
-								  CStringGetTextDatum(findings.reach)},
-						(bool[3]){0}));
+	return result_row(fcinfo, texts_arg(findings.warnings), texts_arg(findings.doubts),
+					  text_arg(findings.reach));
 }
 
 Datum

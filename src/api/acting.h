@@ -1,6 +1,6 @@
 /*
  * acting.h
- *		Giving up the catalog's privileges, in a private function that looks at users' SQL.
+ *		Giving up a superuser's privileges, in a private function that looks at users' SQL.
  */
 #ifndef BACKFILL_ACTING_H
 #define BACKFILL_ACTING_H

@@ -68,9 +68,9 @@ backfill_judge_script(PG_FUNCTION_ARGS)
 	if (error != NULL)
 		judgement = (Judgement){.why = psprintf("its SQL cannot be analysed (%s)", error->message)};
 	return result_row(fcinfo, text_arg(judgement.why), text_arg(uses_to_text(judgement.uses)),
-					  tables_arg(uses_tables(judgement.uses, USE_READ)),
-					  tables_arg(uses_tables(judgement.uses, USE_EMPTY)),
-					  tables_arg(uses_tables(judgement.uses, USE_LOAD)));
+					  texts_arg(uses_tables(judgement.uses, USE_READ)),
+					  texts_arg(uses_tables(judgement.uses, USE_EMPTY)),
+					  texts_arg(uses_tables(judgement.uses, USE_LOAD)));
 }
 
 Datum

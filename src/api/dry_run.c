@@ -3,7 +3,7 @@
  *		backfill_dry_run, backfill_diff and backfill_explain: a backfill's SQL in the caller's own
  *		connection.
  *
- * The catalog says what would be executed (sql/private/53_preview.sql). It is executed here, with
+ * Private SQL says what would be executed (sql/private/53_preview.sql). It is executed here, with
  * no privileges but the caller's, in subtransactions that are rolled back.
  */
 #include "postgres.h"

@@ -2,7 +2,7 @@
  * order.c
  *		What creating, defining and retrying can tell of the order of runs.
  *
- * sql/private/51_order.sql calls these with the catalog's privileges. precedence.c becomes the
+ * sql/private/51_order.sql calls these with a superuser's privileges. precedence.c becomes the
  * owner for whatever may call the owner's functions.
  */
 #include "postgres.h"

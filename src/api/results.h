@@ -29,9 +29,9 @@ result_row_of(FunctionCallInfo fcinfo, const Argument *columns, int count)
 }
 
 static inline Argument
-tables_arg(const List *tables)
+texts_arg(const List *texts)
 {
-	return (Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(tables))};
+	return (Argument){TEXTARRAYOID, PointerGetDatum(texts_to_array(texts))};
 }
 
 #define result_row(fcinfo, ...)                                                                    \

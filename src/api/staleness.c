@@ -140,9 +140,9 @@ tables_of(Reader *reader, FunctionCallInfo fcinfo)
 
 	if (reader->is_unreadable)
 		PG_RETURN_NULL();
-	return result_row(fcinfo, tables_arg(reach_tables_touched(reach)),
-					  tables_arg(reach_tables_written(reach)),
-					  tables_arg(reach_tables_emptied(reach)));
+	return result_row(fcinfo, texts_arg(reach_tables_touched(reach)),
+					  texts_arg(reach_tables_written(reach)),
+					  texts_arg(reach_tables_emptied(reach)));
 }
 
 Datum

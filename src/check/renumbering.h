@@ -1,6 +1,6 @@
 /*
  * renumbering.h
- *		A MERGE that matches rows by a column which it lets the table number anew.
+ *		A statement that matches rows by a column which it lets the table number anew.
  */
 #ifndef BACKFILL_RENUMBERING_H
 #define BACKFILL_RENUMBERING_H

@@ -58,7 +58,10 @@ extern Turn queue_ask_turn(const Row *run, const char *asset, bool executes, boo
 /* Record an attempt's success. False if the claim has been taken away: roll back. */
 extern bool queue_succeed(Queue *queue, const Claim *claim, const RowCounts *rows, int64 wal_bytes);
 
-/* With that: the interval is no longer stale, and if rows have changed, those that read it are. */
+/*
+ * After queue_succeed, in the same transaction: note that the interval is no longer stale, and, if
+ * rows may have changed, that the intervals which read it are.
+ */
 extern void queue_renew(const Claim *claim, const Freshness *freshness, const RowCounts *rows);
 
 /* Pass over an asset that is not stale. queue_continue is to follow. */
@@ -70,7 +73,7 @@ extern bool queue_continue(Queue *queue, Claim *claim, bool may_claim);
 /* After a poll, which ends the claim. A query that is "quick" is left to the watcher. */
 extern void queue_report_poll(const Claim *claim, bool holds, bool quick);
 
-/* "kind" is that of backfill_catalog.failure. */
+/* "kind" is as in the type "failure" (sql/private/46_attempts.sql). */
 extern void queue_fail(Queue *queue, const Claim *claim, const char *kind, const ErrorData *error);
 
 #endif

@@ -42,16 +42,16 @@ visit_parked(const QueueCursor *cursor, Record *run, RunVisitor visit, void *arg
 }
 
 /*
- * Walk on from an id, to the end or with a "reach" over so many more. Returns whether the visitor
+ * Walk on from an id over "distance" more, or with 0 to the end. Returns whether the visitor
  * stopped the walk.
  */
 static bool
-walk(Walk *state, Record *run, int64 from, int64 reach)
+walk(Walk *state, Record *run, int64 from, int64 distance)
 {
 	QueueCursor *cursor = state->cursor;
 	bool backward = cursor->newest_first;
-	int64 low = backward ? (reach > 0 ? from - reach : 0) : from;
-	int64 high = backward ? from : (reach > 0 ? from + reach : PG_INT64_MAX);
+	int64 low = backward ? (distance > 0 ? from - distance : 0) : from;
+	int64 high = backward ? from : (distance > 0 ? from + distance : PG_INT64_MAX);
 	ScanKeyData keys[] = {
 		record_id_key(run, COLUMN_backfill_id, cursor->backfill_id),
 		record_key(run, COLUMN_run_id, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(low)),

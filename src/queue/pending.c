@@ -1,6 +1,6 @@
 /*
  * pending.c
- *		What the scheduler reads from the catalog, and what it can do to it.
+ *		What the scheduler reads from our tables, and what it can do to them.
  */
 #include "postgres.h"
 

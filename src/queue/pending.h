@@ -1,6 +1,6 @@
 /*
  * pending.h
- *		What the scheduler reads from the catalog, and what it can do to it.
+ *		What the scheduler reads from our tables, and what it can do to them.
  */
 #ifndef BACKFILL_PENDING_H
 #define BACKFILL_PENDING_H

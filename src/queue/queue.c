@@ -91,7 +91,7 @@ queue_keep_piece(Queue *queue, const Jsonb *piece)
 	queue->piece = copy != NULL ? memcpy(copy, piece, VARSIZE(piece)) : NULL;
 }
 
-/* If another worker has the row locked, a later claim finds it done, or does it. */
+/* It does not wait for the row's lock. If that is taken, the next claim tries again. */
 void
 queue_note_start(Queue *queue, TimestampTz started_at)
 {

@@ -2,8 +2,8 @@
  * changes.h
  *		Rows that have changed, and the part of a reach that may depend on them.
  */
-#ifndef BACKFILL_CHANGES_H
-#define BACKFILL_CHANGES_H
+#ifndef BACKFILL_REACH_CHANGES_H
+#define BACKFILL_REACH_CHANGES_H
 
 #include "reach/limits.h"
 

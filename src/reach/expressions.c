@@ -48,6 +48,19 @@ expression_bare(Node *node)
 	return node;
 }
 
+/* Also without casts between integers, which keep the value or fail. */
+Node *
+without_casts(Node *node)
+{
+	const FuncExpr *cast = (const FuncExpr *) (node = expression_bare(node));
+
+	if (IsA(node, FuncExpr) && cast->funcformat != COERCE_EXPLICIT_CALL &&
+		line_of(cast->funcresulttype) == LINE_INTEGER && list_length(cast->args) == 1 &&
+		line_of(exprType(linitial(cast->args))) == LINE_INTEGER)
+		return without_casts(linitial(cast->args));
+	return node;
+}
+
 /* The server's stable functions of times go by settings. Others may read tables or the clock. */
 static bool
 may_change(Oid function, void *unused)

@@ -237,7 +237,7 @@ derive_from_side(Flow *flow, Node *subject, const Fact *fact, int side, const Li
 			   : limit;
 }
 
-/* Is one of the values always there, as far as outer joins go? See or_null. */
+/* Is one of the values always there, as far as outer joins go? See value_or_null. */
 static bool
 one_is_there(const List *values)
 {

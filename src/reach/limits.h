@@ -135,6 +135,7 @@ extern TimestampTz time_of_position(int64 position, Oid type, bool at_end, Times
 
 /* expressions.c */
 extern Node *expression_bare(Node *node);
+extern Node *without_casts(Node *node);
 extern bool expression_is_evaluable(Node *node);
 extern bool expression_is_monotonic(Node *node);
 extern bool expression_keeps_for_an_hour(Node *node);

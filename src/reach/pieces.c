@@ -14,23 +14,10 @@
 
 #include "reach/flow.h"
 
-/* Without what cannot make two different values equal. */
-static Node *
-bare(Node *node)
-{
-	const FuncExpr *cast = (const FuncExpr *) (node = expression_bare(node));
-
-	if (IsA(node, FuncExpr) && cast->funcformat != COERCE_EXPLICIT_CALL &&
-		line_of(cast->funcresulttype) == LINE_INTEGER && list_length(cast->args) == 1 &&
-		line_of(exprType(linitial(cast->args))) == LINE_INTEGER)
-		return bare(linitial(cast->args));
-	return node;
-}
-
 FieldKind
 field_kind_of(Node *node)
 {
-	const Param *param = (const Param *) bare(node);
+	const Param *param = (const Param *) without_casts(node);
 
 	return IsA(param, Param) && param->paramid >= FIELD_PARAM(FIELD_NONE, 0)
 			   ? FIELD_KIND_OF(param->paramid)
@@ -57,7 +44,7 @@ ties(const Fact *fact)
 List *
 values_equal_to(Node *value, const List *facts)
 {
-	List *found = list_make1(bare(value));
+	List *found = list_make1(without_casts(value));
 
 	for (int i = 0; i < list_length(found); i++)
 	{
@@ -65,9 +52,9 @@ values_equal_to(Node *value, const List *facts)
 		{
 			const Fact *fact = list_nth(facts, j / 2);
 
-			if (fact->is_equality && equal(bare(fact->sides[j % 2]), list_nth(found, i)) &&
+			if (fact->is_equality && equal(without_casts(fact->sides[j % 2]), list_nth(found, i)) &&
 				ties(fact))
-				found = list_append_unique(found, bare(fact->sides[1 - j % 2]));
+				found = list_append_unique(found, without_casts(fact->sides[1 - j % 2]));
 		}
 	}
 	return found;
@@ -80,10 +67,10 @@ value_bounded_by(const Fact *fact, FieldKind marker, int strategy)
 	if (fact->operator_strategy == 0)
 		return NULL;
 	if (field_kind_of(fact->sides[1]) == marker && fact->operator_strategy == strategy)
-		return bare(fact->sides[0]);
+		return without_casts(fact->sides[0]);
 	if (field_kind_of(fact->sides[0]) == marker &&
 		fact->operator_strategy == BTMaxStrategyNumber + 1 - strategy)
-		return bare(fact->sides[1]);
+		return without_casts(fact->sides[1]);
 	return NULL;
 }
 
@@ -152,7 +139,7 @@ add_batch_dimensions(List *dimensions, Oid relid, const List *equals, const List
 		return add_dimension(dimensions, relid, chosen, LIMIT_BATCH, 0);
 	foreach (cell, equals)
 	{
-		if (list_member(lfirst(cell), bare(list_nth(key, list_length(chosen)))) &&
+		if (list_member(lfirst(cell), without_casts(list_nth(key, list_length(chosen)))) &&
 			list_length(dimensions) < list_length(equals))
 			dimensions = add_batch_dimensions(
 				dimensions, relid, equals, key,
@@ -192,7 +179,8 @@ piece_dimensions(const Flow *flow, Oid relid, const List *values, const List *fa
 	foreach (cell, values)
 	{
 		AttrNumber number = (AttrNumber) (foreach_current_index(cell) + 1);
-		bool is_exact = lfirst(cell) != NULL && !blurs_values(relid, number, bare(lfirst(cell)));
+		bool is_exact =
+			lfirst(cell) != NULL && !blurs_values(relid, number, without_casts(lfirst(cell)));
 
 		equals = lappend(equals, is_exact ? values_equal_to(lfirst(cell), facts) : NIL);
 	}

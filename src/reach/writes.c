@@ -23,7 +23,6 @@
 
 #include "compat.h"
 #include "reach/flow.h"
-#include "statement/target.h"
 
 Access *
 flow_add_access(Flow *flow, AccessKind kind, char *table, List *dimensions)

@@ -142,7 +142,10 @@ do_work(WorkerState *worker, const Claim *claim)
 	if (worker->queue.definition->undoes != 0)
 		return undo_execute(claim->run_id);
 
-	/* What on_success writes counts as the last asset's, or a healing could cause the next. */
+	/*
+	 * What on_success writes to a watched table counts as written by the last asset. Otherwise it
+	 * would make the pipeline stale, and each healing would cause another.
+	 */
 	writer = claim->is_closing ? llast(worker->queue.definition->assets) : claim->asset;
 	if (writer->dataset_id != 0)
 		source_log_set_writer(writer->dataset_id);

@@ -95,7 +95,10 @@ writes_of(const Definition *definition, const Claim *claim)
 	return texts;
 }
 
-/* As a summary of all history does. An excluded asset might read it as a staging table. */
+/*
+ * Does each run replace all that earlier ones wrote, as a summary of all history does? With an
+ * excluded asset it is not assumed, since that one might read the table as a staging table.
+ */
 static bool
 supersedes_earlier_runs(const Definition *definition, const Asset *asset)
 {

@@ -2,8 +2,8 @@
  * registry.h
  *		What our processes share: which databases have work, and what each worker is doing.
  *
- * Only service.c, slots.c, fairness.c, overlap.c, gates.c, load.c and gentle.c look inside. A crash
- * or a restart empties it, so it holds nothing that the tables cannot give back.
+ * Only files of this directory look inside. A crash or a restart empties it, so it holds nothing
+ * that the tables cannot give back.
  */
 #ifndef BACKFILL_REGISTRY_H
 #define BACKFILL_REGISTRY_H

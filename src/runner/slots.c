@@ -29,7 +29,7 @@ slot_own(void)
 List *
 slots_survey(bool reap)
 {
-	WorkerView *views = palloc(2 * max_worker_processes * sizeof(WorkerView));
+	WorkerView *views = palloc(registry_slot_count() * sizeof(WorkerView));
 	TimestampTz now = GetCurrentTimestamp();
 	Registry *registry = registry_lock();
 	List *workers = NIL;

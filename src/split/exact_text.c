@@ -55,7 +55,7 @@ exact_text_write(Datum value, Oid type)
 
 /*
  * A domain within an array or a row may call a function, which needs an active snapshot. The
- * catalog's serves, and leaves the script free to begin with SET TRANSACTION.
+ * catalog snapshot serves, and leaves the script free to begin with SET TRANSACTION.
  */
 NullableDatum
 exact_text_read(const char *text, Oid type)

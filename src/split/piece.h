@@ -39,7 +39,7 @@ typedef struct Splitting
 typedef struct Piece
 {
 	List *values; /* of a row of for_each; NULL stands for null */
-	List *marks;  /* integers, as in Slice */
+	List *marks;  /* hashes of those, as in Slice */
 
 	List *after; /* the batch's keys are above this one */
 	List *until; /* and at most this one */

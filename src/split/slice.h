@@ -19,7 +19,7 @@ typedef struct Slice
 	TimestampTz start; /* inclusive */
 	TimestampTz end;   /* exclusive */
 	int mark_count;
-	int32 marks[SLICE_MARKS]; /* a hash of each of its values: if two differ, so do the values */
+	int32 marks[SLICE_MARKS]; /* hashes of its values: if two differ, so do the values */
 } Slice;
 
 static inline Slice

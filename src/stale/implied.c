@@ -117,19 +117,6 @@ is_declared_not_null(Oid relid, int column)
 	return row != NULL && ((Form_pg_attribute) GETSTRUCT(row))->attnotnull;
 }
 
-/* A cast between integers keeps the value or fails. */
-static Node *
-without_casts(Node *value)
-{
-	const FuncExpr *call = (const FuncExpr *) (value = expression_bare(value));
-
-	if (IsA(value, FuncExpr) && call->funcformat != COERCE_EXPLICIT_CALL &&
-		list_length(call->args) == 1 && line_of(call->funcresulttype) == LINE_INTEGER &&
-		line_of(exprType(linitial(call->args))) == LINE_INTEGER)
-		return without_casts(linitial(call->args));
-	return value;
-}
-
 static bool
 facts_refuse_null(const List *facts, Node *value)
 {

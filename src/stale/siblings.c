@@ -40,7 +40,11 @@ start_of_rows(const Access *access, const Slice *run)
 	return extent_time_read(accesses_extent(list_make1(&read), run), list_make1(read.table)).start;
 }
 
-/* Each hourly run that takes its whole day does not: the first of them has taken the same rows. */
+/*
+ * Does the access take rows from before its run that the run which starts there would not have
+ * taken already? An hourly run that takes its whole day does not: the day's first run took the
+ * same.
+ */
 static bool
 reaches_back(const Access *access, const Slice *run)
 {
@@ -83,7 +87,10 @@ check_input(const Use *read, const Use *write, const Sibling *other, const Slice
 							? ""
 							: " (if that should come first, name it in depends_on)");
 
-	/* Loading and cleaning prepare its input. It has seen the like of such an update already. */
+	/*
+	 * An asset that loads the rows, or updates them before they are read, only prepares the input.
+	 * A redo then finds it as the first run did.
+	 */
 	if (write->kind == USE_LOAD || (write->kind == USE_UPDATE && meets) ||
 		(!other->is_later && !reaches_back(write->access, run)))
 		return NULL;

@@ -119,7 +119,6 @@ typedef struct AnalyzedStatement
 
 	/* MERGE and REPLACE */
 	Oid target;
-	const SqlText *source_sql;
 	Query *source; /* a SELECT of all the source's columns, with the WITH clause; not rewritten */
 
 	/* REPLACE: for each of the source's columns, the name of the target's that it fills, or NULL */

@@ -186,7 +186,6 @@ shape_get(Execution *execution, const SqlText *source, ShapeBuilder build)
 	if (execution->analyzed != NULL)
 	{
 		execution->analyzed->target = relid;
-		execution->analyzed->source_sql = source;
 		execution->analyzed->source = analyze_once(source, &execution->bindings);
 		execution->analyzed->filled_columns = kept->shape->filled_columns;
 		execution->analyzed->match = kept->shape->match;

@@ -51,7 +51,7 @@ typedef enum Column
 	FOR_EACH_COLUMN(COLUMN_ENUM) COLUMN_COUNT
 } Column;
 
-/* An open table, and one row of it. Only "location" is for callers. */
+/* An open table, and one row of it. Callers may read its fields, but only record.c sets them. */
 typedef struct Record
 {
 	Table table;

@@ -1,6 +1,6 @@
 /*
  * rows.c
- *		The rows that catalog queries return, read by column name.
+ *		The rows that queries on our tables return, read by column name.
  */
 #include "postgres.h"
 
@@ -19,7 +19,7 @@ row_datum(const Row *row, const char *column, bool *is_null)
 	int number = SPI_fnumber(row->description, column);
 
 	if (number <= 0)
-		elog(ERROR, "the catalog query has no column \"%s\"", column);
+		elog(ERROR, "the query has no column \"%s\"", column);
 	return SPI_getbinval(row->tuple, row->description, number, is_null);
 }
 

@@ -1,6 +1,6 @@
 /*
  * rows.h
- *		The rows that catalog queries return, read by column name.
+ *		The rows that queries on our tables return, read by column name.
  */
 #ifndef BACKFILL_ROWS_H
 #define BACKFILL_ROWS_H

@@ -229,7 +229,10 @@ avoid_violation(Trial *trial, const ErrorData *error)
 	return is_new;
 }
 
-/* Also for a table with no rows to undo: the outcome would tell whether a hidden row changed. */
+/*
+ * A table with no rows to undo is refused too. Otherwise success or failure would tell the owner
+ * whether a run had changed a row that a policy hides.
+ */
 static void
 refuse_row_security(const List *changes)
 {

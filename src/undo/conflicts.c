@@ -269,7 +269,10 @@ find_rows(Reversals *reversals, Search *search)
 {
 	const char *what = "changed or deleted since";
 
-	/* Even with no rows to find, since their absence would tell that an UPDATE guessed right. */
+	/*
+	 * Demand SELECT even if there are no rows to find. Otherwise a role that may only update could
+	 * learn from a successful undo that the value which it wrote was there already.
+	 */
 	tuplestore_end(reversals_ask(psprintf("SELECT * FROM %s WHERE false", reversals->table)));
 	if (reversals->sought_by_key > 0)
 		settle(&(Pass){reversals, search, true},

@@ -83,7 +83,7 @@ as_if_dumped(const Format *format, Datum word)
 	return word;
 }
 
-/* With their number, by which a reader can pass over them whatever its own type's length is. */
+/* The length comes first, so that a reader can skip the bytes even if the type has changed. */
 static void
 write_bytes(const Format *format, Datum value, Chunks *chunks)
 {

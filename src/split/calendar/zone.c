@@ -177,7 +177,7 @@ find_clock_change(const Zone *zone, pg_time_t at, long *offset, pg_time_t *chang
 	return found > 0 && *change > at;
 }
 
-void
+static void
 zone_seek(Zone *zone, TimestampTz at)
 {
 	pg_time_t second;

@@ -15,14 +15,13 @@ typedef struct Zone
 	const char *name; /* valid for TimeZone, and for zone_lookup() in any other connection */
 	pg_tz *tz;
 
-	/* Set by zone_seek(): the clock is `offset` microseconds ahead of UTC in [from, until). */
+	/* As last looked up: the clock is `offset` microseconds ahead of UTC in [from, until). */
 	TimestampTz from;
 	TimestampTz until;
 	int64 offset;
 } Zone;
 
 extern Zone *zone_lookup(const char *name);
-extern void zone_seek(Zone *zone, TimestampTz at);
 extern Timestamp zone_local(Zone *zone, TimestampTz at);
 extern TimestampTz zone_instant(Zone *zone, Timestamp local);
 extern bool zone_starts_day(Zone *zone, TimestampTz at);

@@ -1,7 +1,8 @@
 -- Running again: backfill_retry.
 
--- Bring a backfill of a pipeline up to the pipeline's current SQL, if that still exists.
-CREATE FUNCTION backfill_catalog.refresh_definition(b backfill_catalog.backfill) RETURNS void
+-- Bring a backfill of a pipeline up to the pipeline's current SQL, if that still exists. Returns whether
+-- its assets have changed.
+CREATE FUNCTION backfill_catalog.refresh_definition(b backfill_catalog.backfill) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     given  backfill_catalog.request := jsonb_populate_record(NULL::backfill_catalog.request, b.request);
@@ -48,7 +49,9 @@ BEGIN
         SET not_before = NULL, waiting_on = NULL, waiting_since = NULL, awaited_uri = NULL
         WHERE backfill_id = b.backfill_id AND waiting_since IS NOT NULL AND status = 'queued';
         PERFORM backfill_catalog.unpark(b.backfill_id);
+        RETURN true;
     END IF;
+    RETURN false;
 END
 $$;
 
@@ -154,6 +157,32 @@ BEGIN
 END
 $$;
 
+-- A failure takes coverage away, so a failed asset that covers its interval has been loaded since.
+CREATE FUNCTION backfill_catalog.warn_of_reloading(id bigint, runs bigint[], chosen text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    name text;
+BEGIN
+    FOR name IN
+        SELECT a.asset
+        FROM backfill_catalog.backfill_asset a,
+             LATERAL (SELECT range_agg((SELECT tstzrange(interval_start, interval_end) FROM backfill_catalog.run
+                                        WHERE run_id = s.run_id))
+                      FROM backfill_catalog.asset_run s
+                      WHERE (s.backfill_id, s.asset, s.status) = (id, a.asset, 'failed')
+                        AND s.run_id = ANY (runs)) failed (spans),
+             backfill_catalog.outcomes_within(a.dataset_id, failed.spans) o
+        WHERE a.backfill_id = id AND a.dataset_id IS NOT NULL AND NOT a.excluded
+          AND coalesce(a.asset = ANY (chosen), true) AND NOT isempty(o.covered)
+        ORDER BY a.position
+    LOOP
+        RAISE WARNING 'asset "%" has been loaded since it failed in backfill %, and is now loaded again', name, id
+            USING DETAIL = 'SQL that appends will add its rows twice.',
+                  HINT = 'To load only what is still failed, use backfill_create with reprocess => ''failed''.';
+    END LOOP;
+END
+$$;
+
 -- Say so if the runs that have just been requeued will not start.
 CREATE FUNCTION backfill_catalog.explain_standstill(id bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -205,11 +234,12 @@ DECLARE
     undone bigint[];
     runs   bigint[];
     again  boolean;
+    is_new boolean := false;
 BEGIN
     PERFORM backfill_catalog.require_usage(r.caller);
     PERFORM backfill_catalog.require_login(b.owner::oid, b.owner_name);
     IF b.pipeline IS NOT NULL THEN
-        PERFORM backfill_catalog.refresh_definition(b);
+        is_new := backfill_catalog.refresh_definition(b);
     END IF;
     IF r.asset IS NOT NULL THEN
         chosen := backfill_catalog.chosen_assets(r);
@@ -230,6 +260,7 @@ BEGIN
               WHERE done.backfill_id = s.id AND done.run_id = run.run_id
                 AND done.asset = ANY (chosen) AND done.status IN ('success', 'skipped'))));
 
+    PERFORM backfill_catalog.warn_of_reloading(s.id, runs, chosen) WHERE b.pipeline IS NOT NULL AND NOT again;
     PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again, r.asset);
     PERFORM backfill_catalog.requeue(s.id, runs);
     PERFORM backfill_catalog.activate(s.id);
@@ -237,7 +268,12 @@ BEGIN
     PERFORM backfill_catalog.forget_undone(s.id, runs, chosen);
     PERFORM backfill_catalog.warn_of_overtaking(s.id, runs);
     PERFORM backfill_catalog.explain_standstill(s.id) WHERE runs <> '{}';
-    PERFORM backfill_catalog.explain_no_retry(r, s) WHERE runs = '{}';
+    IF runs = '{}' AND is_new AND b.finished_at IS NULL THEN
+        RAISE NOTICE 'no run is requeued, but backfill % goes on with the current definition of pipeline "%"',
+            s.id, b.pipeline;
+    ELSIF runs = '{}' THEN
+        PERFORM backfill_catalog.explain_no_retry(r, s);
+    END IF;
     RETURN cardinality(runs);
 END
 $$;

@@ -82,6 +82,29 @@ def test_a_failed_asset_stops_only_its_dependants_and_a_retry_repeats_nothing(db
     assert gaps(db, "p", D1, D3) == []
 
 
+def test_a_retry_warns_only_of_a_failed_asset_that_has_been_loaded_since(db):
+    define(db, "p", {"a": {}, "b": {}})
+    db.run("INSERT INTO broken VALUES ('a'), ('b')")
+    id = run(db, "p", D1, D2)
+    db.run("DELETE FROM broken")
+    run(db, "p", D2, D2, assets=["b"])
+
+    for day, warned in (D1, []), (D2, ["b"]):
+        db.notices.clear()
+        call(db, "retry", id, run_id(db, id, day))
+        assert [text.split('"')[1] for text in db.notices if "loaded since" in text] == warned
+        finish(db, id)
+
+
+def test_a_retry_that_only_brings_a_new_definition_says_so(db):
+    define(db, "p", {"a": {"depends_on_uri": ["x://mistyped"]}})
+    id = call(db, "create", "p", D1, D1)
+    define(db, "p", {"a": {}})
+    assert call(db, "retry", id) == 0
+    assert "goes on with the current definition" in db.notices[-1]
+    assert (finish(db, id), executions(db)) == ("success", {"a": 1})
+
+
 def test_retries_count_for_each_asset_and_others_go_on_during_the_delay(db):
     define(db, "p", {"a": {}, "b": {}}, retries=1, retry_delay="1 hour")
     db.run("INSERT INTO broken VALUES ('a')")

@@ -124,11 +124,15 @@ def django(db, tmp_path):
     return command
 
 
-def test_django_migrates_in_utc(db, django):
+def test_django_migrates_in_utc_and_again_after_going_back(db, django):
     db.run(f"ALTER DATABASE {db.name} SET TimeZone = 'Europe/Berlin'")
     django(examples("Django"), "migrate")
     assert_migrated(db, "shop_order")
     assert db.value("SELECT timezone FROM backfill_status") == "UTC"
+
+    django(examples("Django"), "migrate", "shop", "0001")
+    django(examples("Django"), "migrate")
+    assert_migrated(db, "shop_order")
 
 
 def test_django_migrates_an_empty_database_tests_a_backfill_there_and_drops_it(db, django):

@@ -28,11 +28,12 @@ groups:
         annotations:
           summary: 'Pipeline {{ $labels.pipeline }} in {{ $labels.datname }} is late: see waiting_on in backfill_health'
 
+      # With a broken watch the status is "stale", although no interval is known to be.
       - alert: BackfillPipelineStale
-        expr: backfill_pipeline_stale_intervals > 0 and backfill_pipeline_scheduled == 1
+        expr: (backfill_pipeline_stale_intervals > 0 or backfill_pipeline_stale == 1) and backfill_pipeline_scheduled == 1
         for: 6h
         annotations:
-          summary: 'Pipeline {{ $labels.pipeline }} in {{ $labels.datname }} has {{ $value }} stale intervals'
+          summary: 'Pipeline {{ $labels.pipeline }} in {{ $labels.datname }} is stale: see backfill_health'
 
       # Somebody has unscheduled it, or the database has been restored or upgraded.
       - alert: BackfillScheduleTurnedOff

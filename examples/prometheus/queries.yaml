@@ -14,7 +14,7 @@ backfill_database:
 backfill_pipeline:
   query: |
     SELECT current_database() AS datname, pipeline, p.scheduled::int,
-           (status = 'late')::int AS late, (status = 'failing')::int AS failing,
+           (status = 'late')::int AS late, (status = 'failing')::int AS failing, (status = 'stale')::int AS stale,
            failed_intervals, stale_intervals,
            extract(epoch FROM lag)::float8 AS lag_seconds,
            extract(epoch FROM now() - last_tick_at)::float8 AS seconds_since_tick,
@@ -26,11 +26,25 @@ backfill_pipeline:
     - scheduled: {usage: GAUGE, description: 1 if its schedule is on}
     - late: {usage: GAUGE, description: 1 if its status is late}
     - failing: {usage: GAUGE, description: 1 if its status is failing}
+    - stale: {usage: GAUGE, description: 1 if its status is stale}
     - failed_intervals: {usage: GAUGE, description: Intervals that have failed and are not mended}
     - stale_intervals: {usage: GAUGE, description: Intervals whose inputs have changed since they were loaded}
     - lag_seconds: {usage: GAUGE, description: Time since the end of the last interval that every asset covers}
     - seconds_since_tick: {usage: GAUGE, description: Time since backfill_tick() last looked at it}
     - seconds_since_success: {usage: GAUGE, description: Time since one of its backfills last succeeded}
+
+# Why a pipeline is late or stays stale.
+backfill_pipeline_waiting:
+  query: |
+    SELECT current_database() AS datname, pipeline, waiting_code, count(*) AS backfills
+    FROM public.backfill_status
+    WHERE finished_at IS NULL AND pipeline IS NOT NULL AND waiting_code IS NOT NULL
+    GROUP BY pipeline, waiting_code
+  metrics:
+    - datname: {usage: LABEL, description: The database}
+    - pipeline: {usage: LABEL, description: The pipeline}
+    - waiting_code: {usage: LABEL, description: What holds them up}
+    - backfills: {usage: GAUGE, description: Its unfinished backfills that wait for that}
 
 # What people have started, while it is unfinished and for a day after it has failed. Ticks' backfills
 # are left out: each would be a new series, and backfill_pipeline speaks for them.

@@ -121,6 +121,15 @@ BEGIN
 END
 $$;
 
+-- A watch that has stopped working, so that changes go unnoticed. Its other problems are limits that
+-- nobody can mend, such as a foreign table's.
+CREATE FUNCTION backfill_catalog.broken_watch(id bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT min(warning) FROM unnest(backfill_catalog.watch_warnings(id)) warning
+            WHERE warning LIKE '%: call backfill\_watch again');
+END
+$$;
+
 CREATE TYPE backfill_catalog.health AS (
     status           text,
     last_success_at  timestamptz,
@@ -140,6 +149,7 @@ DECLARE
     is_on        boolean;
     loads        record;
     failure      text;
+    broken_watch text := backfill_catalog.broken_watch(p.pipeline_id);
     tick_problem text;
     last         tstzrange;
     arrears      tstzmultirange;
@@ -174,19 +184,26 @@ BEGIN
     h.status := CASE WHEN tick_problem IS NOT NULL THEN 'late'
                      WHEN h.failed_intervals > 0 OR failure IS NOT NULL THEN 'failing'
                      WHEN is_stuck OR lower(arrears) < lower(last) THEN 'late'
-                     WHEN h.stale_intervals > 0 THEN 'stale'
+                     WHEN h.stale_intervals > 0 OR broken_watch IS NOT NULL THEN 'stale'
                      WHEN is_on THEN 'ok' ELSE 'off' END;
     h.waiting_on := coalesce(
         tick_problem,
         CASE WHEN p.scheduled AND NOT is_on THEN
             (SELECT waiting_on FROM @extschema@.backfill_pipelines WHERE name = p.name) END,
         backfill_catalog.first_wait(p.pipeline_id), failure,
+        -- Which call mends them without loading anything twice depends on the assets.
+        CASE WHEN h.failed_intervals > 0 THEN
+            concat('its failed intervals to be loaded again', ': the last to fail was backfill '
+                   || (backfill_catalog.latest_backfill(p.pipeline_id, 'failed'::text)).backfill_id) END,
+        broken_watch,
         -- After a change of schedule, a whole interval would include time that is loaded already.
         CASE WHEN is_stuck THEN
                  format('backfill_create(%L, ranges => %L, align => false, reprocess => ''missing''): '
                         'nothing is queued to load it', p.name, arrears)
              WHEN h.stale_intervals > 0 AND p.heal IS NOT NULL AND NOT is_on THEN
-                 format('backfill_schedule(%L): only a scheduled pipeline heals', p.name) END);
+                 format('backfill_schedule(%L): only a scheduled pipeline heals', p.name)
+             WHEN h.stale_intervals > 0 AND p.heal IS NULL THEN
+                 format('backfill_create(%L, reprocess => ''stale''): it does not heal by itself', p.name) END);
     RETURN h;
 END
 $$;

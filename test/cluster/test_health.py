@@ -14,7 +14,7 @@ from pipeline_support import (
     refused,
     run,
 )
-from shop_support import DAILY, RANGE, correct, open_shop
+from shop_support import DAILY, RANGE, WRONG_DAYS, correct, open_shop
 
 db = emptied_db
 
@@ -44,9 +44,9 @@ def tick(db):
     finish_all(db)
 
 
-def follow(db):
+def follow(db, pipeline="p"):
     """Execute the call that waiting_on advises."""
-    db.run("SELECT " + health(db)[1].rsplit(": ", 1)[0])
+    db.run("SELECT " + health(db, pipeline=pipeline)[1].rsplit(": ", 1)[0])
     finish_all(db)
 
 
@@ -110,6 +110,7 @@ def test_a_failure_counts_until_any_backfill_has_mended_it(db):
     first = latest(db)
     assert health(db, "status, failed_intervals, covered_until, last_success_at") == (
         "failing", 3, ago(1), None)
+    assert health(db)[1].endswith(f"the last to fail was backfill {first}")
 
     # Hours that fail count as the day that they are in.
     db.run("DELETE FROM broken")
@@ -186,7 +187,7 @@ def test_a_huge_or_broken_pipeline_hides_no_other(db):
     db.run("UPDATE backfill_catalog.pipeline SET timezone = 'Gone/Zone' WHERE name = 'p'")
     huge, broken = db.rows(
         "SELECT status, stale_intervals, waiting_on FROM backfill_health ORDER BY pipeline")
-    assert huge == ("stale", 100000, None)
+    assert huge[:2] == ("stale", 100000)
     assert broken[:2] == ("failing", None) and "Gone/Zone" in broken[2]
 
 
@@ -258,6 +259,18 @@ def test_stale_intervals_are_counted_once_for_all_assets(db):
         "stale", listed[1], "backfill_schedule('shop'): only a scheduled pipeline heals")
     run(db, "shop", *RANGE, reprocess="stale")
     assert health(db, "status, stale_intervals", "shop") == ("off", 0)
+
+
+def test_a_broken_watch_is_stale_until_it_is_mended_and_the_advice_is_followed(db):
+    open_shop(db)
+    db.run("ALTER TABLE sales DISABLE TRIGGER USER")
+    status, waiting_on = health(db, pipeline="shop")
+    assert status == "stale" and waiting_on.endswith("is not enabled: call backfill_watch again")
+    call(db, "watch", "shop", "sales", "sold_at")
+    correct(db, 9)
+    follow(db, "shop")
+    assert health(db, pipeline="shop") == ("off", None)
+    assert db.value(WRONG_DAYS) == 0
 
 
 def test_the_last_success_outlives_its_backfill(db):

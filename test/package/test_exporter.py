@@ -128,8 +128,14 @@ def test_work_that_is_quietly_not_done_is_seen(db, scrape, tmp_path):
     db.wait_until("SELECT waiting_on IS NOT NULL FROM backfill_status WHERE backfill_id = %s", id)
     db.run("""UPDATE backfill_catalog.backfill SET created_at = created_at - interval '2 hours'
               WHERE backfill_id = %s""", id)
-    assert_alerts(tmp_path, [well, scrape()], ("ScheduleTurnedOff", "a"), ("PipelineStale", "b"),
-                  ("PipelineLate", "d"), ("Stalled", ""))
+    db.run("""CREATE TABLE source (day date);
+              SELECT backfill_watch('c', 'source', 'day', '{load}');
+              ALTER TABLE source DISABLE TRIGGER USER;
+              SELECT backfill_create('a', '2025-03-01', '2025-03-03', paused => true)""")
+    quiet = scrape()
+    assert values(quiet, "pipeline_waiting_backfills") == {"a": 1}
+    assert_alerts(tmp_path, [well, quiet], ("ScheduleTurnedOff", "a"), ("PipelineStale", "b"),
+                  ("PipelineStale", "c"), ("PipelineLate", "d"), ("Stalled", ""))
 
 
 @pytest.mark.parametrize("fault", [

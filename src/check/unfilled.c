@@ -150,17 +150,35 @@ string_doubt(const Statement *statement, int i, bool compared, bool is_lenient)
 			"Airflow's %s stays text inside a longer string or an expression; write :%s "
 			"outside the quotes, and join strings with ||",
 			airflow.name, airflow_nearest(airflow.name));
-	if (!compared)
-		return NULL;
-	if (reference.missing != NULL)
+	if (reference.missing != NULL && (compared || foreign_reference_params_key(string) != NULL))
 		return psprintf("the string %s is text, since params has no key \"%s\"",
 						quote_literal_cstr(string), reference.missing);
+	if (!compared)
+		return NULL;
 	within = foreign_reference_find_within(names, string);
 	if (within == NULL)
 		return NULL;
 	return psprintf("a reference to :%s inside a longer string is text; join the parts with ||, as "
 					"in '%%' || :%s",
 					within->name, within->name);
+}
+
+/*
+ * Without such a key, {{ params.day }} is the built-in :day. Stored SQL may rely on that, but one
+ * who comes from Airflow has more likely forgotten the key.
+ */
+static char *
+fallback_doubt(const MarkedText *text, const Token *token)
+{
+	const MarkerUse *use = markers_use_at(text, token->start);
+	const Marker *marker = use != NULL ? markers_get(text->set, use->number) : NULL;
+
+	if (marker == NULL || marker->from_params || marker->builtin == BUILTIN_NONE ||
+		strstr(markers_spelling(text, use), "params") == NULL)
+		return NULL;
+	return psprintf("params has no key \"%1$s\", so %2$s is the built-in marker; add the key, or "
+					"write :%1$s",
+					marker->name, markers_spelling(text, use));
 }
 
 char *
@@ -173,15 +191,15 @@ unfilled_doubt(const Statement *statement, const AnalyzedStatement *analysis, bo
 	for (int i = statement->range.first; i < statement->range.end; i++)
 	{
 		const Token *token = token_at(tokens, i);
-		char *doubt;
+		char *doubt = NULL;
 
 		CHECK_FOR_INTERRUPTS();
 		if (token->partner >= 0)
 			openers = token->partner > i ? lappend_int(openers, i) : list_delete_last(openers);
-		if (token->kind != TOKEN_STRING || bms_is_member(token->start, arrays))
-			continue;
-
-		doubt = string_doubt(statement, i, is_compared(tokens, i, openers), is_lenient);
+		if (token->kind == TOKEN_PARAM)
+			doubt = fallback_doubt(statement->text, token);
+		else if (token->kind == TOKEN_STRING && !bms_is_member(token->start, arrays))
+			doubt = string_doubt(statement, i, is_compared(tokens, i, openers), is_lenient);
 		if (doubt != NULL)
 			return doubt;
 	}

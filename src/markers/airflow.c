@@ -14,8 +14,8 @@
 typedef struct Variable
 {
 	const char *name;
-	const char *marker;
-	bool is_alias; /* the others differ between Airflow's versions, or have another format */
+	const char *marker; /* if it is no alias, what to suggest */
+	bool is_alias;      /* the others differ between Airflow's versions, or have another format */
 } Variable;
 
 static const Variable variables[] = {{"ds", "start_date", true},
@@ -25,6 +25,8 @@ static const Variable variables[] = {{"ds", "start_date", true},
 									 {"ts", "interval_start", false},
 									 {"logical_date", "interval_start", false},
 									 {"execution_date", "interval_start", false},
+									 {"yesterday_ds", "date - 1", false},
+									 {"tomorrow_ds", "date + 1", false},
 									 {"next_ds", "interval_end", false},
 									 {"next_execution_date", "interval_end", false}};
 

@@ -213,6 +213,31 @@ explain_schema_evolution(const Fault *fault)
 	return true;
 }
 
+static bool
+explain_overwrite(const Fault *fault)
+{
+	if (!fault->is_from_grammar ||
+		!tokens_are_words(fault->tokens, fault->at - 1, "insert overwrite"))
+		return false;
+	errmsg("INSERT OVERWRITE is not supported");
+	errhint("Say which rows go, with INSERT INTO ... REPLACE WHERE or REPLACE USING.");
+	return true;
+}
+
+/* To PostgreSQL, EXCEPT ( begins a second query. The word after the bracket is blamed. */
+static bool
+explain_select_except(const Fault *fault)
+{
+	if (!fault->is_from_grammar || !token_is_symbol(fault->tokens, fault->at - 1, "(") ||
+		!token_is_word(fault->tokens, fault->at - 2, "except") ||
+		!token_is_symbol(fault->tokens, fault->at - 3, "*") ||
+		!token_is_name(fault->tokens, fault->at))
+		return false;
+	errhint("A SELECT cannot leave columns out of its star, so list those that you want. The stars "
+			"of a MERGE ignore a source's extra columns.");
+	return true;
+}
+
 /* As in ts >= '{{ ds }} 00:00:00', where the string stays text and is then read as a time. */
 static void
 explain_unreadable_string(const Fault *fault)
@@ -264,6 +289,7 @@ foreign_syntax_explain(const MarkedText *text, int offset, bool is_from_grammar)
 			 code == ERRCODE_UNDEFINED_OBJECT || code == ERRCODE_AMBIGUOUS_COLUMN)
 		(void) (explain_schema_evolution(&fault) || explain_backticks(&fault) ||
 				explain_odd_space(&fault) || explain_null_safe_equality(&fault) ||
-				explain_variable(&fault));
+				explain_variable(&fault) || explain_overwrite(&fault) ||
+				explain_select_except(&fault));
 	return 0;
 }

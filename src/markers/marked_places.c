@@ -74,9 +74,9 @@ markers_spelling(const MarkedText *text, const MarkerUse *use)
 	return pnstrdup(text->source + use->source_start, use->source_end - use->source_start);
 }
 
-/* The type before the marker, as in INTERVAL :n DAY, where the grammar wants a string; or NULL. */
+/* IN, or a type as in INTERVAL :n DAY, if the marker follows one of those; otherwise NULL. */
 static const char *
-type_before(const MarkedText *text, const MarkerUse *use)
+word_before(const MarkedText *text, const MarkerUse *use)
 {
 	const Tokens *tokens = text->tokens;
 	int i = 0;
@@ -92,7 +92,7 @@ type_before(const MarkedText *text, const MarkerUse *use)
 		return "timestamptz";
 	if (tokens_are_words(tokens, i - 3, "without time zone"))
 		return "timestamp";
-	return token_is_any_word(tokens, i - 1, "interval date time timestamp timestamptz")
+	return token_is_any_word(tokens, i - 1, "in interval date time timestamp timestamptz")
 			   ? token_at(tokens, i - 1)->value
 			   : NULL;
 }
@@ -100,21 +100,25 @@ type_before(const MarkedText *text, const MarkerUse *use)
 static int
 errmsg_misplaced(const MarkedText *text, const MarkerUse *use)
 {
-	const char *type = type_before(text, use);
+	const char *word = word_before(text, use);
 	const char *spelling = markers_spelling(text, use);
 
 	errcode(ERRCODE_SYNTAX_ERROR);
 	errdetail("A marker is a bound parameter, and PostgreSQL takes no parameter in this place.");
-	if (type == NULL)
+	if (word == NULL)
 		errhint("To build a name or a command from a value, use backfill_param() and EXECUTE in a "
 				"DO block.");
-	else if (strcmp(type, "interval") == 0)
+	else if (strcmp(word, "in") == 0)
+		errhint("A marker is one value. For a list, write = ANY (%s) and pass an array, as in "
+				"\"{7,8}\".",
+				spelling);
+	else if (strcmp(word, "interval") == 0)
 		errhint("Only a string can follow INTERVAL. Multiply, as in %s * INTERVAL '1 day', or "
 				"write CAST(%s AS interval).",
 				spelling, spelling);
 	else
 		errhint("Only a string can follow the name of a type. Write CAST(%s AS %s).", spelling,
-				type);
+				word);
 	return errmsg("marker %s is not allowed here", spelling);
 }
 

@@ -126,9 +126,10 @@ def test_workers_fill_such_a_string_too(db):
 
 def test_other_strings_stay_text(db):
     strings = [
-        "${HOME}", "{{ user.name }}", "{{ order.date }}", "{{ params.other }}", "in ${country}",
+        "${HOME}", "{{ user.name }}", "{{ order.date }}", "in ${country}",
         "${country} ${country}", "{country}", "{{country,city}}", '[["country"]]', "$country",
         "@country", ":country", "%country%", "<country>", "${}", "${", "{{ not country }}", "$",
+        "{{ params.other }}",  # last, since a statement is warned of only once
     ]
     db.run("CREATE TABLE notes (note text)")
     values = ", ".join(f"('{string}')" for string in strings)
@@ -136,7 +137,9 @@ def test_other_strings_stay_text(db):
               RANGE[0], RANGE[0], params=PARAMS)
     assert finish(db, id) == "success"
     assert db.column("SELECT note FROM notes") == strings
-    assert db.value("SELECT warnings FROM backfill_status") == []
+    assert db.value("SELECT warnings FROM backfill_status") == [
+        "the string '{{ params.other }}' is text, since params has no key \"other\""
+    ]
 
 
 def test_comparing_with_what_may_be_a_reference_to_a_key_is_refused(db):

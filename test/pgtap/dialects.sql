@@ -181,6 +181,7 @@ SELECT is(value_of(written, '{"shop": 7, "day_of": "{{ ds }}"}'), value, written
     ('(SELECT (ARRAY[5, 6, 7])[:ds] FROM (SELECT 2 AS ds) x)', '("{5,6}")'),
     ($$'{{ds}}'::text[]$$, '({{ds}})')) AS cases (written, value);
 SELECT is(value_of('{{ ds }}', '{"ds": 1}'), '(1)', 'params come first');
+SELECT is(told('SELECT :date, {{ params.day }}', '{"day": 1}'), '', 'with no doubt');
 SELECT matches(told('SELECT :date, {{ data_interval_start | ds }}', '{"data_interval_start": 1}'),
                '^42601 \| template syntax', 'so a filter does not pass over them');
 SELECT is(told($$INSERT INTO sales REPLACE WHERE date = '{{ ds }}' SELECT * FROM source
@@ -193,6 +194,11 @@ SELECT matches(told('SELECT :date, ' || written), pattern, written) FROM (VALUES
     ('{{ params.shpo }}', '^42P02 \| unknown marker ":shpo"'),
     ('{{ params.ds }}', '^42P02 \| unknown marker ":ds"'),
     ($$'{{ var.ds }}'$$, '^42P02 \| unknown marker ":ds"'),
+    ($$'{{ params.start_date }}'$$, '^params has no key "start_date", so .* is the built-in'),
+    ('{{ params.day }}', '^params has no key "day"'),
+    ($$'{{ params.src }}'$$, 'is text, since params has no key "src"'),
+    ('1 IN {{ day }}', '^42601 .* write = ANY'),
+    ('{{ yesterday_ds }}', '^42P02 .* meant ":date - 1"'),
     ($$'{{ next_ds }}'$$, '^42P02 .* meant ":interval_end"'),
     ($$'{{ execution_date.strftime("%Y") }}'$$, '^Airflow''s execution_date stays text.*:interval_start'),
     ($$'{{ macros.ds_add(ds, 1) }}'$$, '^42601 \| template syntax'),
@@ -220,6 +226,8 @@ SELECT matches(told(replace(work, '~', U&'\00A0')), pattern, work) FROM (VALUES
     ('@(start_date|date) is not a marker \| Write :\1', ARRAY[
         'DELETE FROM sales WHERE date = @start_date', 'DELETE FROM sales WHERE date>=@start_date',
         'DELETE FROM sales WHERE date = @date', 'INSERT INTO sales REPLACE WHERE date = @start_date TABLE source']),
+    ('^42601 \| INSERT OVERWRITE.*REPLACE WHERE', ARRAY['INSERT OVERWRITE TABLE sales TABLE source']),
+    ('^42601 .* list those that you want', ARRAY['SELECT * EXCEPT (note) FROM sales']),
     ('define it in params and write :shop', ARRAY['DELETE FROM sales WHERE id = @shop']),
     ('^42601 \| WITH SCHEMA EVOLUTION.*ALTER TABLE', ARRAY[
         replace(:'merge', 'INTO', 'WITH SCHEMA EVOLUTION INTO') || 'WHEN MATCHED THEN UPDATE SET *',

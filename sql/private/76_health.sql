@@ -121,6 +121,22 @@ BEGIN
 END
 $$;
 
+-- The call runs every asset, so it is given only if none can have loaded this time. One that is not
+-- repeatable may have without covering it: a tick passes over what was loaded before the interval had ended.
+CREATE FUNCTION backfill_catalog.how_to_load(
+    p backfill_catalog.pipeline, arrears tstzmultirange, tried tstzmultirange[])
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF arrears && ANY (tried)
+       OR EXISTS (SELECT FROM backfill_catalog.asset WHERE pipeline_id = p.pipeline_id AND NOT repeatable) THEN
+        RETURN format('its gaps in %s to be loaded: nothing is queued for them', arrears);
+    END IF;
+    -- After a change of schedule, a whole interval would include time that is loaded already.
+    RETURN format('backfill_create(%L, ranges => %L, align => false, reprocess => ''missing''): '
+                  'nothing is queued to load it', p.name, arrears);
+END
+$$;
+
 -- A watch that has stopped working, so that changes go unnoticed. Its other problems are limits that
 -- nobody can mend, such as a foreign table's.
 CREATE FUNCTION backfill_catalog.broken_watch(id bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -196,10 +212,7 @@ BEGIN
             concat('its failed intervals to be loaded again', ': the last to fail was backfill '
                    || (backfill_catalog.latest_backfill(p.pipeline_id, 'failed'::text)).backfill_id) END,
         broken_watch,
-        -- After a change of schedule, a whole interval would include time that is loaded already.
-        CASE WHEN is_stuck THEN
-                 format('backfill_create(%L, ranges => %L, align => false, reprocess => ''missing''): '
-                        'nothing is queued to load it', p.name, arrears)
+        CASE WHEN is_stuck THEN backfill_catalog.how_to_load(p, arrears, loads.tried)
              WHEN h.stale_intervals > 0 AND p.heal IS NOT NULL AND NOT is_on THEN
                  format('backfill_schedule(%L): only a scheduled pipeline heals', p.name)
              WHEN h.stale_intervals > 0 AND p.heal IS NULL THEN

@@ -239,6 +239,17 @@ def test_a_tick_that_was_paused_or_cancelled_is_late_until_the_advice_is_followe
     assert db.rows("SELECT asset, start FROM trace ORDER BY 1") == [("a", ago(1)), ("b", ago(1))]
 
 
+def test_no_call_is_advised_that_would_run_an_asset_twice(db):
+    schedule(db, 1)
+    db.run("INSERT INTO held VALUES ('b')")
+    call(db, "tick")
+    db.wait_until("SELECT count(*) = 1 FROM trace")
+    call(db, "cancel", latest(db))
+    finish_all(db)
+    status, waiting_on = health(db)
+    assert status == "late" and waiting_on.startswith("its gaps in")
+
+
 def test_a_new_asset_a_delay_and_a_backfill_of_the_past_are_not_late(db):
     schedule(db, 2, start_delay="20 hours")
     tick(db)

@@ -96,6 +96,9 @@ BEGIN
     END LOOP;
     IF EXISTS (SELECT FROM unnest(assets) WHERE left_out) THEN
         f.doubts := backfill_catalog.selection_doubts(assets, total.reach);
+        IF f.doubts <> '{}' AND current_setting('backfill.strict')::boolean THEN
+            RAISE EXCEPTION USING ERRCODE = 'BF010', MESSAGE = f.doubts[1], HINT = 'Run both assets together.';
+        END IF;
         total.doubts := total.doubts || f.doubts;
         total.warnings := total.warnings || f.doubts || backfill_catalog.upstream_warnings(b, assets);
     END IF;

@@ -94,7 +94,7 @@ BEGIN ATOMIC
 END;
 
 -- Lines of SQL that retry these failed runs and no others. "too_many" is the condition that stands
--- in for a long list. A run that has succeeded by the time it is pasted is left alone.
+-- in for a long list. Of several runs, one that has succeeded by the time it is pasted is left alone.
 CREATE FUNCTION backfill_catalog.report_retry(
     b @extschema@.backfill_status, runs bigint[], too_many text[]) RETURNS text[]
     LANGUAGE sql STABLE

@@ -29,6 +29,7 @@ CREATE FUNCTION backfill_catalog.overview_backfill(b @extschema@.backfill_status
         'split', backfill_catalog.report_clip(b.split, 100), 'timezone', b.timezone,
         'percentDone', b.percent_done, 'totalRuns', b.total_runs, 'successRuns', b.success_runs,
         'failedRuns', b.failed_runs, 'cancelledRuns', b.cancelled_runs,
+        'keepsUndo', b.keep_undo IS NOT NULL,
         'createdAt', backfill_catalog.report_clock(b.created_at, timezone),
         'finishedAt', backfill_catalog.report_clock(b.finished_at, timezone),
         'finishedInstant', date_part('epoch', b.finished_at),
@@ -152,6 +153,9 @@ BEGIN ATOMIC
                        'assets', coalesce(assets, '{}'),
                        'grids', CASE WHEN rows IS NULL THEN '{}'
                                      ELSE backfill_catalog.grids(p, rows, most_intervals) END,
+                       -- What comes after is not due, or a tick will queue it even if it is loaded.
+                       'freeUntil', date_part('epoch', least(
+                           backfill_catalog.grid_due(p), CASE WHEN (p).scheduled THEN (p).next_interval_start END)),
                        'unmended', json_build_object('ids', coalesce(ids[:50], '{}'), 'isWhole', ids[51] IS NULL),
                        'errors', backfill_catalog.overview_errors(ids[:10], failed, (p).timezone))::text
             FROM ranked, limits WHERE n <= most_pipelines ORDER BY n),

@@ -1,7 +1,7 @@
 """Each piece of SQL that the overview offers runs just what it is shown for."""
 
 import pytest
-from cluster.pipeline_support import call, define, run
+from cluster.pipeline_support import call, define, refused, run
 from overview_page import OverviewPage
 from overview_scenes import SALES, cover, sales, save_overview
 
@@ -68,19 +68,65 @@ def test_a_selection_is_mended_and_nothing_beside_it(db, look):
     assert page.mends == {}
 
 
+def test_an_asset_that_has_loaded_since_the_page_was_saved_is_left_out(db, look):
+    define(db, "p", {"a": {}, "b": {"depends_on": ["a"]}}, timezone="America/New_York")
+    cover(db, "p", "2025-03-01 05:00Z", "2025-03-03 05:00Z", "failed")
+    page = look("#pipeline=p")
+    both = page.mends["Load failed"]
+    page.select((0, 1))
+    assert executed(db, page.mends["Load failed"], DAYS) == [("a", 2)]
+    assert executed(db, both, DAYS) == [("a", 1), ("b", 1), ("b", 2)]
+
+
+def test_an_asset_is_not_loaded_from_a_staging_table_that_another_day_has_filled(db, look):
+    db.run("CREATE TABLE staging (day date); CREATE TABLE days (day date CHECK (day <> '2025-03-01'))")
+    define(db, "p", {
+        "fill": {"statement": "TRUNCATE staging; INSERT INTO staging VALUES (:date)"},
+        "load": {"statement": "INSERT INTO days SELECT day FROM staging WHERE day = :date",
+                 "depends_on": ["fill"]}})
+    run(db, "p", "2025-03-01", "2025-03-02")
+    db.run("ALTER TABLE days DROP CONSTRAINT days_day_check")
+    page = look("#pipeline=p")
+    alone = page.mends["Load failed"]
+    page.select((1, 1))
+    for sql in alone, page.mends["Run again"]:
+        with refused("BF010", 'asset "fill", which fills it, is left out'):
+            db.run(sql)
+
+    page.select((0, 0), (1, 0))
+    assert executed(db, page.mends["Run all selected"], "SELECT extract(day FROM day) FROM days") \
+        == [(1,), (2,)]
+
+
+def test_what_a_tick_will_queue_is_left_to_it(db, look):
+    define(db, "p", {"a": {}}, schedule="yearly")
+    first, second, third = db.column(
+        "SELECT date_trunc('year', now()) - n * interval '1 year' FROM generate_series(3, 1, -1) n")
+    cover(db, "p", first, second, "failed")
+    db.run("SELECT backfill_schedule('p', %s)", second)
+    page = look("#pipeline=p")
+    assert page.grid == ["X.."] and "the gaps of 2 intervals" in page.text("#mends")
+
+    assert executed(db, page.mends["Load failed"] + "SELECT backfill_tick()",
+                    "SELECT start FROM trace") == [(first,), (second,), (third,)]
+
+
 def test_the_second_pass_of_a_repeated_hour_is_told_from_the_first(db, look):
     define(db, "p", {"a": {}}, schedule="hourly", timezone="America/New_York")
     cover(db, "p", "2024-11-03 03:00Z", "2024-11-03 10:00Z")
     cover(db, "p", "2024-11-03 06:00Z", "2024-11-03 07:00Z", "failed")
     cover(db, "p", "2024-11-03 08:00Z", "2024-11-03 09:00Z", "failed")
     page = look("#pipeline=p")
-    assert page.grid == ["###X#X#"]
+    assert page.grid == ["###X#X#"] and "partly loaded" not in page.text("#mends")
     assert page.point_at((0, 2)) == "2024-11-03 01:00 (UTC-4) → 2024-11-03 01:00 (UTC-5) a covered"
 
     assert executed(db, page.mends["Load failed"], HOURS) \
         == [("a", "2024-11-03 06"), ("a", "2024-11-03 08")]
     page.select((0, 2))
     assert executed(db, page.mends["Run again"], HOURS) == [("a", "2024-11-03 05")]
+
+    cover(db, "p", "2024-11-03 04:30Z", "2024-11-03 05:00Z", "failed")
+    assert "partly loaded" in look("#pipeline=p").text("#mends")
 
 
 def test_years_of_hours_are_mended_by_month_and_work_in_progress_is_left_alone(db, look):
@@ -152,13 +198,15 @@ def test_an_empty_database_gets_an_example_that_works(db, look):
     assert page.text(".item").endswith(" 7 100%")
 
 
-def test_what_is_too_large_for_the_page_is_left_out_with_a_query_for_it(db, look):
+def test_what_is_too_large_or_too_late_for_the_page_is_left_out(db, look):
     define(db, "large", {"a": {"depends_on_uri": ["<" * 300_000]}})
     define(db, "small", {"a": {}})
+    define(db, "far", {"a": {}})
+    cover(db, "far", "2025-01-01", "290000-01-01")
     page = look("#pipeline=large")
 
     assert "The assets of 1 pipeline are left out" in page.text("#notices")
-    assert sorted(row[0] for row in db.rows(page.text("#notices code"))) == ["large", "small"]
+    assert sorted(row[0] for row in db.rows(page.text("#notices code"))) == ["far", "large", "small"]
     assert [row[:2] for row in db.rows(page.text(".inside code"))] == [("large", "a")]
-    page.click("#pipelines-1")
+    page.click("#pipelines-2")
     assert page.grid == ["." * 14]

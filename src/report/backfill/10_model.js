@@ -10,7 +10,6 @@ const BY_URGENCY = ["failed", "running", "cancelled", "queued", "undone", "succe
 const STATUSES = ["success", "undone", "failed", "running", "queued", "cancelled"];
 const ROW_COUNTS = ["Inserted", "Updated", "Deleted", "Unchanged"];
 
-const data = JSON.parse(byId("data").textContent);
 const backfill = data.backfill;
 const byTime = backfill.ranges != null;
 const isUndo = backfill.kind === "undo";
@@ -111,12 +110,10 @@ function placeOf(run) {
   return nameOf(run) === plainName(run) ? "" : `: ${run.label}`;
 }
 
-const callOn = (id, name, ...rest) =>
-  `${backfill.prefix}backfill_${name}(${[id, ...rest.filter(isPresent)].join(", ")})`;
-const call = (name, ...rest) => `SELECT ${callOn(backfill.id, name, ...rest)};`;
-const changesOf = (run) => `SELECT * FROM ${callOn(backfill.id, "changes", run)};`;
+const call = (name, ...rest) => `SELECT ${invoke(name, backfill.id, ...rest)};`;
+const changesOf = (run) => `SELECT * FROM ${invoke("changes", backfill.id, run)};`;
 const query = (view, condition) =>
-  `SELECT * FROM ${backfill.prefix}backfill_${view} WHERE backfill_id = ${backfill.id}` +
+  `SELECT * FROM ${ours(view)} WHERE backfill_id = ${backfill.id}` +
   `${condition ? ` AND ${condition}` : ""};`;
 
 const runLink = (id) => html("a", { href: `#run-${id}` }, `run ${id}`);

@@ -65,11 +65,6 @@ function leftOutNotice() {
     sqlBlock(query(view)));
 }
 
-// The values of waiting_code that last until somebody acts, and those of them that a resume ends.
-const NEEDS_RESUME = ["paused", "restored", "restarted"];
-const NEEDS_SOMEBODY =
-  [...NEEDS_RESUME, "max_failures", "stopped", "owner_dropped", "owner_login", "workers_off"];
-
 const waitingNotice = ({ waitingOn, waitingCode }) =>
   notice(NEEDS_SOMEBODY.includes(waitingCode) ? "paused" : "queued", "Waiting on",
     html("code", { class: "tag", title: "waiting_code" }, waitingCode), waitingOn,

@@ -27,6 +27,6 @@ function showFailures() {
   fill(section,
     html("div", { class: "card-head" }, html("h2", {}, "Failures"),
       html("span", { class: "caption" }, "by error",
-        backfill.pipeline && `${DOT}a retry leaves out the assets that are done`)),
+        backfill.pipeline && `${DOT}a retry leaves out the assets that are done, and refills no staging table`)),
     html("ul", {}, backfill.failures.map(failureGroup)));
 }

@@ -19,8 +19,8 @@ const undoItem = ({ id, status, run }) =>
 
 function undoOfBackfill(undo) {
   const { state, remaining, undone, undos } = undo;
-  const runAgain = `SELECT sum(${callOn(backfill.id, "retry", "run_id")})\n` +
-    `FROM ${backfill.prefix}backfill_runs WHERE backfill_id = ${backfill.id}` +
+  const runAgain = `SELECT sum(${invoke("retry", backfill.id, "run_id")})\n` +
+    `FROM ${ours("runs")} WHERE backfill_id = ${backfill.id}` +
     " AND status = 'success' AND undone;";
   return [
     html("p", {}, undone > 0 && `${formatCount(undone, "run")} ${undone === 1 ? "is" : "are"} undone. `,
@@ -38,7 +38,7 @@ function undoOfBackfill(undo) {
 function undoOfOriginal({ id, state, undos, expiresAt }) {
   const hasConflicts = backfill.failures.some(({ sqlstate }) => sqlstate === "BF023");
   if (!hasConflicts || state !== "possible" || undos[0] !== ownUndo) return null;
-  const again = (how) => `SELECT ${callOn(id, "undo", ownUndo.run, `on_conflict => '${how}'`)};`;
+  const again = (how) => `SELECT ${invoke("undo", id, ownUndo.run, `on_conflict => '${how}'`)};`;
   return [
     html("p", {}, `Rows have changed since backfill ${id}. Until `,
       html("b", {}, formatTime(expiresAt)),

@@ -63,7 +63,7 @@ function makePlot(element, draw, openRun) {
     cursor.setAttribute("visibility", item == null ? "hidden" : "visible");
     byId("tooltip").hidden = item == null;
     if (item == null) return;
-    current = Math.max(0, Math.min(item, plot.count - 1));
+    current = clamp(item, 0, plot.count - 1);
     failure = failed;
     build(cursor, plot.box(current), []);
     showTooltip(failure ? describeCell(failure) : plot.describe(current), plot.box(current),

@@ -25,7 +25,7 @@ function readView({ target = "", status, find = "", page }) {
   const matching = runsInView(filter);
   const wanted = run ? matching.indexOf(run) / PAGE_SIZE : Number(page) - 1 || 0;
   const last = (matching.length - 1) / PAGE_SIZE;
-  return { ...filter, open, page: Math.floor(Math.max(0, Math.min(wanted, last))) };
+  return { ...filter, open, page: Math.floor(clamp(wanted, 0, last)) };
 }
 
 function changeView(change, options) {
@@ -91,7 +91,7 @@ function filterButton(status) {
 
 function pager(count) {
   const pages = Math.ceil(count / PAGE_SIZE);
-  const within = (page) => Math.max(0, Math.min(page, pages - 1));
+  const within = (page) => clamp(page, 0, pages - 1);
   const first = view.page * PAGE_SIZE;
   // A button that is really disabled would drop the focus.
   const button = (name, symbol, page) => html("button", {

@@ -5,7 +5,7 @@
 
 // In the order of their bits, which is the order in which they need attention.
 const STATES = ["failed", "stale", "missing", "pending", "skipped", "covered"];
-const [FAILED, STALE, MISSING, PENDING] = [1, 2, 4, 8];
+const [FAILED, STALE, MISSING, PENDING, COVERED] = [1, 2, 4, 8, 32];
 const GAP = FAILED | MISSING;
 const TO_MEND = GAP | STALE;
 const HEALTHS = ["failing", "late", "stale", "ok", "off"];
@@ -16,7 +16,6 @@ Object.assign(GLYPHS, {
   stale: "m3.3 1.3a3.5 3.5 0 1 1-0.5-3.5m0.6-1.8v2.4h-2.4",
 });
 
-const data = JSON.parse(byId("data").textContent);
 const { about, backfills, counts } = data;
 
 const statesOf = (cell) => STATES.filter((_, bit) => cell & (1 << bit));
@@ -52,7 +51,7 @@ function readGrid({ unit, edges, rows }) {
 function readPipeline(health, details) {
   let grids;
   return {
-    ...health, assets: details?.assets, errors: details?.errors, unmended: details?.unmended,
+    ...health, ...details,
     get grids() {
       return (grids ??= details?.grids.map(readGrid) ?? []);
     },
@@ -73,12 +72,8 @@ function isMended({ id, kind, pipeline, finishedInstant }) {
     !unmended.ids.includes(id) && (unmended.isWhole || id > unmended.ids.at(-1));
 }
 
-// Waits that do not end unless somebody acts.
-const STUCK = ["paused", "max_failures", "restored", "restarted", "owner_dropped", "owner_login",
-  "workers_off"];
-
 const needsAttention = (backfill) => (backfill.status === "failed" ? !isMended(backfill)
-  : backfill.status === "unknown" || STUCK.includes(backfill.waitingCode));
+  : backfill.status === "unknown" || NEEDS_SOMEBODY.includes(backfill.waitingCode));
 
 const urgencyOf = (backfill) => (needsAttention(backfill) ? 2 : Number(backfill.finishedAt == null));
 backfills.sort((a, b) => urgencyOf(b) - urgencyOf(a) || b.id - a.id);

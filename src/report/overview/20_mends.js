@@ -1,14 +1,10 @@
 // The SQL that mends a selection: some rows and some columns of a pipeline's grid.
 
-const MOST_STATEMENTS = 3;
 const MOST_LISTED = 6;
 
 // With a backslash, only an escape string means the same under any standard_conforming_strings.
 const literal = (text) =>
   `${text.includes("\\") ? "E" : ""}'${text.replace(/['\\]/g, "$&$&")}'`;
-
-const invoke = (name, ...list) =>
-  `${about.prefix}backfill_${name}(${list.filter(isPresent).join(", ")})`;
 
 const offer = (sql, label, caption) =>
   html("div", {}, sqlBlock(sql, label), caption && html("p", { class: "caption" }, caption));
@@ -53,16 +49,23 @@ const namesOf = (pipeline, rows) =>
   rows.length < pipeline.assets.length &&
   `ARRAY[${rows.map((row) => literal(pipeline.assets[row].name)).join(", ")}]`;
 
+// An asset that runs without those that fill its staging table reads another interval's rows. Only the
+// server can tell which those are, and without this it would warn and go ahead.
+const STRICT = "set_config('backfill.strict', 'on', true)";
+
 function creation({ pipeline, grid, rows, columns }, reprocess) {
   const names = namesOf(pipeline, rows);
   const where = `${literal(pipeline.name)}, ${timeOf(grid, columns)}`;
   const what = [names && `assets => ${names}`, reprocess && `reprocess => '${reprocess}'`]
     .filter(isPresent).join(", ");
   const separator = where.length + what.length > 90 ? ",\n    " : ", ";
-  return `SELECT ${invoke("create", what ? where + separator + what : where)};`;
+  const from = names && reprocess !== "stale" ? `\nFROM ${STRICT}` : "";
+  return `SELECT ${invoke("create", what ? where + separator + what : where)}${from};`;
 }
 
-// What loadGaps() does, worked out by the server: for long lists, and for columns of several intervals.
+// A backfill runs all its assets in each of its intervals, and an asset that appends must not run
+// where it has loaded. So there is one for each set of assets that some interval lacks, which also
+// keeps those assets in order. The server finds the sets, since some may be loaded by then.
 function gapsQuery({ pipeline, grid, rows, columns }) {
   const name = literal(pipeline.name);
   const names = namesOf(pipeline, rows);
@@ -76,42 +79,35 @@ function gapsQuery({ pipeline, grid, rows, columns }) {
     "           tstzrange(interval_start, interval_end) AS span",
     `      WHERE reason <> 'skipped'${names ? ` AND asset = ANY (${names})` : ""}`,
     stretchesOf(columns).length > 1 && `        AND span <@ ${multirangeOf(columns)}::tstzmultirange`,
-    "      GROUP BY span) AS gaps",
+    `      GROUP BY span) AS gaps${pipeline.assets.length > 1 ? `, ${STRICT}` : ""}`,
     "GROUP BY assets;",
   ].filter(isPresent).join("\n");
 }
 
-// A backfill runs all its assets in each of its intervals, and an asset that appends must not run
-// where it has loaded. So there is one for each set of assets that some interval lacks, which also
-// keeps those assets in order.
+// For one asset alone, reprocess => 'missing' does the same.
 function loadGaps(selection) {
   const { grid, rows, columns } = selection;
-  const groups = new Map();
-  for (const column of columns) {
-    const lacking = rows.filter((row) => grid.rows[row][column.index] & GAP);
-    const key = String(lacking);
-    if (!groups.has(key)) groups.set(key, { ...selection, rows: lacking, columns: [] });
-    groups.get(key).columns.push(column);
-  }
-  groups.delete("");
-  const lists = [...groups.values()];
-  const isShort = grid.isExact && lists.length <= MOST_STATEMENTS &&
-    lists.every((group) => stretchesOf(group.columns).length <= MOST_LISTED);
-  return isShort ? lists.map((group) => creation(group, "missing")).join("\n") : gapsQuery(selection);
+  const lacks = (row, { index }) => grid.rows[row][index] & GAP;
+  const lacking = rows.filter((row) => columns.some((column) => lacks(row, column)));
+  const gaps = columns.filter((column) => lacks(lacking[0], column));
+  return grid.isExact && lacking.length === 1 && stretchesOf(gaps).length <= MOST_LISTED
+    ? creation({ ...selection, rows: lacking, columns: gaps }, "missing") : gapsQuery(selection);
 }
 
 // The states of each selected column, and the columns in which gaps may be loaded: a backfill that is
-// under way would load its intervals a second time, and those that are not due lack their data.
-function survey({ grid, rows, columns }) {
+// under way or a tick would load its intervals a second time, and those that are not due lack their data.
+function survey({ pipeline, grid, rows, columns }) {
   const cellsOf = ({ index }) => rows.map((row) => grid.rows[row][index]);
   const bitsOf = (column) => union(cellsOf(column));
-  const free = columns.filter((column) => !(bitsOf(column) & PENDING) && !cellsOf(column).includes(0));
+  const free = columns.filter((column) =>
+    !(bitsOf(column) & PENDING) && column.end - column.endOffset <= pipeline.freeUntil);
   const having = (list, bits) => list.filter((column) => bitsOf(column) & bits);
   const gaps = having(free, GAP);
   return {
     bits: union(columns.map(bitsOf)), gapBits: union(gaps.map(bitsOf)) & GAP,
     loadable: free.filter(({ index }) => index >= gaps[0]?.index && index <= gaps.at(-1).index),
     heldBack: having(columns, GAP).length - gaps.length, isFree: free.length === columns.length,
+    isPartial: grid.isExact && gaps.flatMap(cellsOf).some((cell) => cell & GAP && cell & (COVERED | STALE)),
   };
 }
 
@@ -125,22 +121,27 @@ function lackingUpstream({ pipeline: { assets }, grid, rows }, columns) {
 }
 
 function mendsOf(selection) {
-  const { bits, gapBits, loadable, heldBack, isFree } = survey(selection);
-  const { pipeline, grid, isChosen } = selection;
+  const { bits, gapBits, loadable, heldBack, isFree, isPartial } = survey(selection);
+  const { pipeline, grid, rows, isChosen } = selection;
   const everything = `SELECT ${invoke("create", literal(pipeline.name), "reprocess => 'stale'")};`;
   const upstream = lackingUpstream(selection, loadable);
+  // Running all of these is the way to load an asset together with the one that fills its staging table.
+  const isMixed = rows.length > 1 && (bits & COVERED) > 0 && (bits & GAP) > 0;
   return [
     gapBits > 0 && offer(loadGaps({ ...selection, columns: loadable }),
-      `Load ${statesOf(gapBits).join(" and ")}`,
-      upstream && `The upstream ${upstream} has gaps here too. Select it as well, or load it first.`),
+      `Load ${statesOf(gapBits).join(" and ")}`, [
+        "Run it once: it cannot tell what has been queued since this page was saved.",
+        isPartial && " An interval that is partly loaded is loaded whole, so an append would add rows twice.",
+        upstream && ` The upstream ${upstream} has gaps here too. Select it as well, or load it first.`]),
     heldBack > 0 && html("p", { class: "caption" }, "No SQL is offered for the gaps of ",
-      `${formatCount(heldBack, grid.isExact ? "interval" : "column")} where work is in progress or `,
-      "not due yet.", !grid.isExact && " By interval, more of them may be free."),
+      `${formatCount(heldBack, grid.isExact ? "interval" : "column")} where work is in progress, `,
+      "not due yet, or left to backfill_tick().", !grid.isExact && " By interval, more of them may be free."),
     (bits & STALE) > 0 && offer(isChosen ? creation(selection, "stale") : everything,
       isChosen ? "Redo stale" : "Redo all stale",
       `It goes on to ${isChosen ? "selected cells" : "those"} that become stale, ` +
       "and leaves out assets that are not repeatable."),
-    isChosen && isFree && !(bits & TO_MEND) && offer(creation(selection), "Run again",
-      "An asset that appends would add its rows a second time."),
+    isChosen && isFree && (isMixed || !(bits & TO_MEND)) &&
+      offer(creation(selection), isMixed ? "Run all selected" : "Run again",
+        "An asset that appends would add its rows a second time."),
   ].filter(isPresent);
 }

@@ -11,7 +11,6 @@ const NO_SELECTION = { asset: null, through: null, from: null, to: null };
 const addressOfRow = (asset) => ({ ...NO_SELECTION, asset });
 
 const between = (a, b) => Array.from({ length: Math.abs(a - b) + 1 }, (_, i) => Math.min(a, b) + i);
-const clamp = (n, low, high) => Math.max(low, Math.min(n, high));
 
 const columnAt = (grid, at) => grid.columns.find((column) => String(column.at) === at)?.index;
 

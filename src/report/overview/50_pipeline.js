@@ -117,7 +117,7 @@ function openPipeline(pipeline, address) {
     return { content: [pipelineFacts(pipeline), pipeline.assets
       ? html("p", {}, "It has no assets yet. backfill_define_asset adds one.")
       : notice("skipped", "Its assets are left out, to keep this page under 2 MB.",
-        sqlBlock(`SELECT * FROM ${about.prefix}backfill_coverage ${where};`))] };
+        sqlBlock(`SELECT * FROM ${ours("coverage")} ${where};`))] };
   }
   const { element, steps, note, draw } = makeGrid(pipeline, grid);
   const graph = makeGraph(pipeline, grid);

@@ -47,8 +47,9 @@ function openBackfill(backfill) {
     html("div", {},
       ["paused", "unknown"].includes(status) && action("resume", "Resume"),
       ["failed", "cancelled"].includes(status) && !isOver &&
-        action("retry", "Retry", "Every run that did not succeed" +
-          (pipeline ? ", even if another backfill has loaded its interval since." : ".")),
+        action("retry", "Retry", "Every run that did not succeed" + (backfill.keepsUndo ? " or is undone" : "") +
+          (pipeline ? ", even if another backfill has loaded its interval since. " +
+            "It leaves out the assets that are done, and refills no staging table." : ".")),
       action("report", "Report", "backfill_report_html makes a page of it.")),
   ] };
 }

@@ -32,7 +32,7 @@ function showLeftOut() {
     bare > 0 && `The assets of ${formatCount(bare, "pipeline")} are left out. `,
     unlisted > 0 && `Of ${formatCount(pipelineCount, "pipeline")}, the least urgent ` +
       `${formatNumber(unlisted)} are not listed. `,
-    sqlBlock(`SELECT * FROM ${about.prefix}backfill_health;`)));
+    sqlBlock(`SELECT * FROM ${ours("health")};`)));
 }
 
 function showWelcome() {

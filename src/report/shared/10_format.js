@@ -17,6 +17,7 @@ const formatNumber = (n) => (n == null ? NONE : plainNumber.format(n));
 const formatCount = (n, noun) => `${formatNumber(n)} ${noun}${n === 1 ? "" : "s"}`;
 const known = (value, format) => (value == null ? null : format(value));
 const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
+const clamp = (n, low, high) => Math.max(low, Math.min(n, high));
 const twoDigits = (n) => String(n).padStart(2, "0");
 
 // Never 0% of something that exists, nor 100% of something incomplete.
@@ -49,7 +50,8 @@ const toDate = (time) => new Date(Math.round(time * 1000));
 
 // Down to the unit given, in seconds: a day, a minute, a second or less.
 function formatTime(time, unit = 1) {
-  if (time == null) return NONE;
+  // PostgreSQL's years go further than JavaScript's.
+  if (time == null || isNaN(toDate(time))) return NONE;
   const [date, clock] = toDate(time).toISOString().split("T");
   if (unit >= DAY) return date;
   return `${date} ${clock.slice(0, unit >= 60 ? 5 : unit >= 1 ? 8 : 12)}`;

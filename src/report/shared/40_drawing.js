@@ -69,7 +69,7 @@ function showTooltip(content, box, origin) {
   tooltip.hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const limit = document.documentElement.clientWidth - width - 8;
-  const left = Math.max(8, Math.min(origin.left + box.x + box.width / 2 - width / 2, limit));
+  const left = clamp(origin.left + box.x + box.width / 2 - width / 2, 8, limit);
   const above = origin.top + box.y - height - 8;
   const top = above >= 0 ? above : origin.top + box.y + box.height + 8;
   tooltip.style.transform = `translate(${left + scrollX}px, ${top + scrollY}px)`;

@@ -19,6 +19,8 @@ def start_browser() -> Chrome:
         "--headless", "--disable-gpu", "--disable-dev-shm-usage", "--hide-scrollbars",
         "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-lcd-text",
+        # Even unseen, the toolbar and a new frame for each page take a third of the tests' time.
+        "--kiosk", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,RenderDocument",
     ])
     if os.geteuid() == 0:
         # Chromium's sandbox does not start under root.

@@ -79,7 +79,8 @@ def test_an_asset_that_has_loaded_since_the_page_was_saved_is_left_out(db, look)
 
 
 def test_an_asset_is_not_loaded_from_a_staging_table_that_another_day_has_filled(db, look):
-    db.run("CREATE TABLE staging (day date); CREATE TABLE days (day date CHECK (day <> '2025-03-01'))")
+    db.run("CREATE TABLE staging (day date);"
+           " CREATE TABLE days (day date CHECK (day <> '2025-03-01'))")
     define(db, "p", {
         "fill": {"statement": "TRUNCATE staging; INSERT INTO staging VALUES (:date)"},
         "load": {"statement": "INSERT INTO days SELECT day FROM staging WHERE day = :date",
@@ -206,7 +207,8 @@ def test_what_is_too_large_or_too_late_for_the_page_is_left_out(db, look):
     page = look("#pipeline=large")
 
     assert "The assets of 1 pipeline are left out" in page.text("#notices")
-    assert sorted(row[0] for row in db.rows(page.text("#notices code"))) == ["far", "large", "small"]
+    listed = db.psql(page.text("#notices code"), "-At").splitlines()
+    assert sorted(line.partition("|")[0] for line in listed) == ["far", "large", "small"]
     assert [row[:2] for row in db.rows(page.text(".inside code"))] == [("large", "a")]
     page.click("#pipelines-2")
     assert page.grid == ["." * 14]

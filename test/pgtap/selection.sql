@@ -64,5 +64,9 @@ SELECT is((warnings_of(make('staged', '2024-01-02', '{load}')))[1],
           'asset "load" uses the staging table public.staging, but asset "fill", which fills it, is left out');
 SELECT is(warnings_of(make('staged', '2024-01-02', '{+load}')), '{}');
 SELECT is(warnings_of(make('staged', '2024-01-02', '{fill}')), '{}');
+SET backfill.strict = on;
+SELECT throws_ok($$SELECT make('staged', '2024-01-02', '{load}')$$, 'BF010');
+SELECT lives_ok($$SELECT make('staged', '2024-01-02', '{+load}')$$);
+RESET backfill.strict;
 
 SELECT * FROM finish();

@@ -207,7 +207,7 @@ def test_what_is_too_large_or_too_late_for_the_page_is_left_out(db, look):
     page = look("#pipeline=large")
 
     assert "The assets of 1 pipeline are left out" in page.text("#notices")
-    listed = db.psql(page.text("#notices code"), "-At").splitlines()
+    listed = db.psql(page.text("#notices code"), "-At").stdout.splitlines()
     assert sorted(line.partition("|")[0] for line in listed) == ["far", "large", "small"]
     assert [row[:2] for row in db.rows(page.text(".inside code"))] == [("large", "a")]
     page.click("#pipelines-2")

@@ -51,7 +51,7 @@ const toDate = (time) => new Date(Math.round(time * 1000));
 // Down to the unit given, in seconds: a day, a minute, a second or less.
 function formatTime(time, unit = 1) {
   // PostgreSQL's years go further than JavaScript's.
-  if (time == null || isNaN(toDate(time))) return NONE;
+  if (time == null || Number.isNaN(toDate(time).getTime())) return NONE;
   const [date, clock] = toDate(time).toISOString().split("T");
   if (unit >= DAY) return date;
   return `${date} ${clock.slice(0, unit >= 60 ? 5 : unit >= 1 ? 8 : 12)}`;

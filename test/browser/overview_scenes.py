@@ -38,5 +38,5 @@ def cover(db, pipeline, start, end, outcome="covered", asset="%"):
 
 
 def save_overview(db, file):
-    db.psql("SELECT backfill_overview_html()", "-At", "-o", file)
+    db.psql("SELECT public.backfill_overview_html()", "-At", "-o", file)
     return file

@@ -71,6 +71,8 @@ def test_a_selection_is_mended_and_nothing_beside_it(db, look):
 def test_an_asset_that_has_loaded_since_the_page_was_saved_is_left_out(db, look):
     define(db, "p", {"a": {}, "b": {"depends_on": ["a"]}}, timezone="America/New_York")
     cover(db, "p", "2025-03-01 05:00Z", "2025-03-03 05:00Z", "failed")
+    # New sessions have to name the extension's schema.
+    db.run(f"ALTER DATABASE {db.name} SET search_path = ''")
     page = look("#pipeline=p")
     both = page.mends["Load failed"]
     page.select((0, 1))

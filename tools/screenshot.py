@@ -91,7 +91,7 @@ def main(directory: Path) -> None:
         page.write_text(reload_year(server.create_database()))
         save(directory / "report.png", photograph(page, (1200, 866), script=HOVER))
         page.write_text(run_pipelines(server.create_database("shop")))
-        save(directory / "overview.png", photograph(page, (1200, 1183), "#pipeline=daily_sales"))
+        save(directory / "overview.png", photograph(page, (1200, 1205), "#pipeline=daily_sales"))
 
 
 if __name__ == "__main__":

@@ -241,9 +241,10 @@ def test_a_tick_that_was_paused_or_cancelled_is_late_until_the_advice_is_followe
 
 def test_no_call_is_advised_that_would_run_an_asset_twice(db):
     schedule(db, 1)
+    run(db, "p", ago(2), ago(1))
     db.run("INSERT INTO held VALUES ('b')")
     call(db, "tick")
-    db.wait_until("SELECT count(*) = 1 FROM trace")
+    db.wait_until("SELECT count(*) = 3 FROM trace")
     call(db, "cancel", latest(db))
     finish_all(db)
     status, waiting_on = health(db)

@@ -262,6 +262,7 @@ BEGIN
 
     PERFORM backfill_catalog.warn_of_reloading(s.id, runs, chosen) WHERE b.pipeline IS NOT NULL AND NOT again;
     PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again, r.asset);
+    PERFORM backfill_catalog.refill_staging(b, runs, chosen IS NOT NULL) WHERE b.pipeline IS NOT NULL;
     PERFORM backfill_catalog.requeue(s.id, runs);
     PERFORM backfill_catalog.activate(s.id);
     PERFORM backfill_catalog.release(r, s, 'retry'::text, cardinality(runs)::bigint);

@@ -162,6 +162,16 @@ BEGIN ATOMIC
          backfill_catalog.report_prefix() prefix;
 END;
 
+-- Whether an asset that failed here has been loaded since, so that a retry would load it again.
+CREATE FUNCTION backfill_catalog.report_loaded_since(b @extschema@.backfill_status) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN b.pipeline IS NOT NULL AND b.failed_runs > 0 AND EXISTS (
+        SELECT FROM (SELECT asset, range_agg(tstzrange(interval_start, interval_end)) AS spans
+                     FROM @extschema@.backfill_asset_runs
+                     WHERE backfill_id = b.backfill_id AND status = 'failed' GROUP BY asset) f
+        WHERE spans && (SELECT covered FROM @extschema@.backfill_coverage
+                        WHERE pipeline = b.pipeline AND asset = f.asset));
+
 -- The undos of a backfill that still exist, and the arguments that they were given.
 CREATE FUNCTION backfill_catalog.report_undos(id bigint)
     RETURNS TABLE (undo_id bigint, status text, is_finished boolean, run bigint, on_conflict text)

@@ -116,6 +116,7 @@ CREATE FUNCTION backfill_catalog.report_overview(b @extschema@.backfill_status) 
         'original', (SELECT backfill_catalog.report_undo_data(original)
                      FROM @extschema@.backfill_status original
                      WHERE b.kind = 'undo' AND backfill_id = substring(b.split, '[0-9]+$')::bigint),
+        'isLoadedSince', backfill_catalog.report_loaded_since(b),
         'failures', (SELECT coalesce(jsonb_agg(jsonb_build_object(
                                 'sqlstate', sqlstate, 'error', backfill_catalog.report_clip(error),
                                 'runs', runs, 'firstRuns', first_runs, 'lastRun', last_run,

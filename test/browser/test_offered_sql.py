@@ -74,6 +74,11 @@ def test_a_failure_names_its_days_and_its_asset(db, save, show):
     text = " ".join(" ".join(db.column("SELECT backfill_report(%s)", id)).split())
     assert " ".join([*named, "in asset", MARKUP, "P0001 no prices To retry these 3 runs:"]) in text
 
+    assert not page.all("#failures .notice")
+    db.run("DELETE FROM faults")
+    finish(db, create(db, "2025-03-10", "2025-03-10", "shop"))
+    assert "loaded since" in show(save(db, id)).text("#failures .notice")
+
 
 def test_a_run_offers_what_its_status_allows(db, save, show):
     id = create(db, "2025-03-01", "2025-03-05", "SELECT :date", paused=True)

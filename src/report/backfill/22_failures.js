@@ -27,6 +27,9 @@ function showFailures() {
   fill(section,
     html("div", { class: "card-head" }, html("h2", {}, "Failures"),
       html("span", { class: "caption" }, "by error",
-        backfill.pipeline && `${DOT}a retry leaves out the assets that are done, and refills no staging table`)),
+        backfill.pipeline &&
+          `${DOT}a retry leaves out the assets that are done, unless they only refill a staging table`)),
+    backfill.isLoadedSince && notice("warning", "Some of this has been loaded since.",
+      "A retry loads it again, which doubles the rows of SQL that appends."),
     html("ul", {}, backfill.failures.map(failureGroup)));
 }

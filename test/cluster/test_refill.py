@@ -1,0 +1,59 @@
+"""Retrying an asset that reads a staging table."""
+
+import pytest
+
+from pipeline_support import call, define, emptied_db, finish, run, run_id
+
+db = emptied_db
+
+FILL = "TRUNCATE staging; INSERT INTO staging SELECT :date, :day"
+LOAD = "INSERT INTO target REPLACE WHERE day = :date SELECT * FROM staging WHERE day = :date"
+SECOND = "2025-01-02"
+
+
+def fail_second_day(db, fill, load=LOAD, **more):
+    db.run("""CREATE TABLE staging (day date, n int); CREATE TABLE sorted (LIKE staging);
+              CREATE TABLE journal (day date);
+              CREATE TABLE target (LIKE staging, CONSTRAINT no CHECK (n <> 2))""")
+    define(db, "p", {"fill": fill, **more,
+                     "load": {"statement": load, "depends_on": ["fill", *more]}})
+    id = run(db, "p", "2025-01-01", "2025-01-03")
+    assert loaded(db) == [1, 3]
+    db.run("ALTER TABLE target DROP CONSTRAINT no")
+    db.notices.clear()
+    return id
+
+
+def loaded(db):
+    return db.column("SELECT n FROM target ORDER BY day")
+
+
+def test_a_chain_of_staging_tables_is_filled_again_and_nothing_else_repeats(db):
+    id = fail_second_day(
+        db, {"statement": FILL}, LOAD.replace("staging", "sorted"),
+        note={"statement": "INSERT INTO journal VALUES (:date)"},
+        sort={"statement": "DELETE FROM sorted; INSERT INTO sorted TABLE staging",
+              "depends_on": ["fill"]})
+    assert call(db, "retry", id) == 1
+    assert (finish(db, id), loaded(db)) == ("success", [1, 2, 3])
+    assert db.value("SELECT count(*) FROM journal") == 3
+    assert db.value("SELECT rows_inserted FROM backfill_status") == db.value(
+        "SELECT sum(rows_inserted) FROM backfill_asset_runs")
+
+
+@pytest.mark.parametrize("fill, options", [
+    ({"statement": FILL + "; INSERT INTO journal VALUES (:date)"}, {}),
+    ({"statement": FILL, "repeatable": False}, {}),
+    ({"statement": FILL}, {"asset": "load"}),
+], ids=["it writes more", "it is not repeatable", "the reader is named"])
+def test_otherwise_a_warning_names_the_retry_that_fills_it(db, fill, options):
+    id = fail_second_day(db, fill)
+    call(db, "retry", id, **options)
+    assert any('without asset "fill"' in notice for notice in db.notices)
+    finish(db, id)
+    assert db.value("SELECT max(attempts) FROM backfill_asset_runs WHERE asset = 'fill'") == 1
+
+    db.notices.clear()
+    call(db, "retry", id, run_id(db, id, SECOND), "fill", True)
+    assert (finish(db, id), loaded(db)) == ("success", [1, 2, 3])
+    assert not any("staging table" in notice for notice in db.notices)

@@ -75,7 +75,7 @@ def test_a_failure_names_its_days_and_its_asset(db, save, show):
     assert " ".join([*named, "in asset", MARKUP, "P0001 no prices To retry these 3 runs:"]) in text
 
     assert not page.all("#failures .notice")
-    db.run("DELETE FROM faults")
+    db.run("DELETE FROM fault")
     finish(db, create(db, "2025-03-10", "2025-03-10", "shop"))
     assert "loaded since" in show(save(db, id)).text("#failures .notice")
 

@@ -1,16 +1,60 @@
 -- Retrying an asset that reads a staging table. Other runs have used that table since, so the asset would
 -- load their rows, or none, unless the assets that fill it run again too.
 
--- Whether running these assets again changes nothing but staging tables, which they first empty.
-CREATE FUNCTION backfill_catalog.only_refill(
-    assets backfill_catalog.backfill_asset[], tables backfill_catalog.tables[], fillers int[])
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    emptied text[] := ARRAY(SELECT unnest((tables[n]).emptied) FROM unnest(fillers) n);
+-- The tables of each asset; or NULL, with a warning, if the SQL cannot be analysed now. The caller has locked
+-- the backfill, so this must not wait for long behind one of its runs that has truncated a table.
+CREATE FUNCTION backfill_catalog.tables_for_retry(assets backfill_catalog.backfill_asset[])
+RETURNS backfill_catalog.tables[] LANGUAGE plpgsql SET lock_timeout = '500 ms' AS $$
 BEGIN
-    RETURN NOT EXISTS (
-        SELECT FROM unnest(fillers) n JOIN backfill_catalog.asset a ON a.dataset_id = (assets[n]).dataset_id
-        WHERE ((tables[n]).written <@ emptied) IS NOT TRUE OR NOT a.repeatable);
+    -- An asset that only clears up needs no rows, so it counts as touching just what it reads.
+    RETURN ARRAY(
+        SELECT ROW(CASE WHEN t.touched <> '{}' AND t.touched <@ t.emptied THEN (
+                            SELECT (backfill_catalog.judge_asset(p, own)).read
+                            FROM backfill_catalog.asset own JOIN backfill_catalog.pipeline p USING (pipeline_id)
+                            WHERE own.dataset_id = a.dataset_id)
+                        ELSE t.touched END, t.written, t.emptied)::backfill_catalog.tables
+        FROM unnest(assets) a, backfill_catalog.reader_of(a.dataset_id) r,
+             backfill_catalog.tables_of(r.owner, r.settings, r) t
+        ORDER BY a.position);
+EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+    RAISE WARNING 'this retry refills no staging table, since the pipeline''s SQL could not be checked: %', SQLERRM
+        USING DETAIL = 'If a retried asset reads such a table, it finds what the last run has left there.';
+    RETURN NULL;
+END
+$$;
+
+-- Why the fillers of an asset are not run again unasked, as a phrase that fits after "since"; or NULL.
+--
+-- SQL does not show whether an emptied table is scratch or, say, the latest snapshot, which an earlier interval
+-- would overwrite. Nor does it show what triggers and routines write. So it takes repeatable => true.
+CREATE FUNCTION backfill_catalog.why_not_refilled(
+    assets backfill_catalog.backfill_asset[], tables backfill_catalog.tables[], reader int, fillers int[],
+    runs bigint[])
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    awaited text[] := ARRAY(SELECT unnest((assets[n]).depends_on) FROM unnest(reader || fillers) n);
+    emptied text[] := '{}';
+    filler  backfill_catalog.backfill_asset;
+    place   int;
+    why     text;
+BEGIN
+    FOREACH place IN ARRAY fillers LOOP
+        filler := assets[place];
+        emptied := emptied || (tables[place]).emptied;
+        why := CASE
+            WHEN NOT (tables[place]).written <@ emptied THEN 'writes a table that is not emptied first'
+            WHEN NOT EXISTS (SELECT FROM backfill_catalog.asset WHERE dataset_id = filler.dataset_id AND repeatable)
+                THEN 'is not defined with repeatable => true'
+            -- If it failed this time, the reader would still start.
+            WHEN filler.asset <> ALL (awaited) THEN 'is not in the reader''s depends_on'
+            WHEN EXISTS (SELECT FROM backfill_catalog.asset_run
+                         WHERE (backfill_id, asset) = (filler.backfill_id, filler.asset) AND run_id = ANY (runs)
+                           AND status = 'skipped') THEN 'has been skipped' END;
+        IF why IS NOT NULL THEN
+            RETURN format('asset "%s" %s', filler.asset, why);
+        END IF;
+    END LOOP;
+    RETURN NULL;
 END
 $$;
 
@@ -25,22 +69,23 @@ DECLARE
     fillers int[];
     names   text[];
     needy   bigint[];
+    why     text;
 BEGIN
-    IF NOT backfill_catalog.is_plain_session(b.owner::oid) OR NOT EXISTS (
-        SELECT FROM backfill_catalog.asset_run
-        WHERE backfill_id = b.backfill_id AND run_id = ANY (runs) AND status = 'success')
+    IF NOT EXISTS (SELECT FROM backfill_catalog.asset_run
+                   WHERE backfill_id = b.backfill_id AND run_id = ANY (runs) AND status = 'success')
     THEN
         RETURN;
     END IF;
-    SELECT array_agg(a ORDER BY a.position), array_agg(t ORDER BY a.position) INTO assets, tables
-    FROM backfill_catalog.backfill_asset a, backfill_catalog.reader_of(a.dataset_id) r,
-         backfill_catalog.tables_of(r.owner, r.settings, r) t
-    WHERE a.backfill_id = b.backfill_id AND NOT a.excluded;
+    assets := ARRAY(SELECT a FROM backfill_catalog.backfill_asset a
+                    WHERE backfill_id = b.backfill_id AND NOT excluded ORDER BY position);
+    tables := backfill_catalog.tables_for_retry(assets);
     -- A materialized view is the same whichever run has refreshed it.
     staged := ARRAY(SELECT DISTINCT name FROM unnest(tables) t, unnest(t.emptied) name
-                    WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(name) AND relkind = 'm'));
+                    WHERE NOT EXISTS (
+                        SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                        WHERE c.relkind = 'm' AND format('%I.%I', n.nspname, c.relname) = name));
 
-    FOR reader IN REVERSE coalesce(cardinality(assets), 0) .. 2 LOOP
+    FOR reader IN REVERSE coalesce(cardinality(tables), 0) .. 2 LOOP
         fillers := backfill_catalog.fillers_for(tables[:reader], reader, staged);
         CONTINUE WHEN fillers = '{}';
         names := ARRAY(SELECT (assets[n]).asset FROM unnest(fillers) n);
@@ -49,14 +94,20 @@ BEGIN
             WHERE backfill_id = b.backfill_id AND run_id = ANY (runs) AND asset = ANY (names) AND status = 'success'
               AND coalesce((SELECT status = 'queued' FROM backfill_catalog.asset_run
                             WHERE (backfill_id, run_id, asset)
-                                  = (b.backfill_id, done.run_id, (assets[reader]).asset)), true));
+                                  = (b.backfill_id, done.run_id, (assets[reader]).asset)), true)
+            ORDER BY run_id);
         CONTINUE WHEN needy = '{}';
 
-        IF is_named OR NOT backfill_catalog.only_refill(assets, tables, fillers) THEN
+        why := CASE WHEN is_named THEN 'the retry names its assets'
+                    ELSE backfill_catalog.why_not_refilled(assets, tables, reader, fillers, needy) END;
+        IF why IS NOT NULL THEN
             RAISE WARNING 'asset "%" is retried without asset "%", which fills its staging table',
-                (assets[reader]).asset, names[1]
-                USING DETAIL = 'It reads what the last run has left there.',
-                      HINT = format('To fill the table again: backfill_retry(%s, %s, %L, downstream => true).',
+                (assets[reader]).asset, array_to_string(names, '", "')
+                USING DETAIL = format('In %s it reads what the last run has left there. '
+                                      'The table is not refilled, since %s.',
+                                      backfill_catalog.count_of(cardinality(needy)::bigint, 'run'::text), why),
+                      HINT = format('If it is safe to repeat "%3$s" and all that depends on it, do so for each run '
+                                    'once it has ended, as in backfill_retry(%1$s, %2$s, %3$L, downstream => true).',
                                     b.backfill_id, needy[1], names[1]);
         ELSE
             DELETE FROM backfill_catalog.asset_run

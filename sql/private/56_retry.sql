@@ -260,7 +260,7 @@ BEGIN
               WHERE done.backfill_id = s.id AND done.run_id = run.run_id
                 AND done.asset = ANY (chosen) AND done.status IN ('success', 'skipped'))));
 
-    PERFORM backfill_catalog.warn_of_reloading(s.id, runs, chosen) WHERE b.pipeline IS NOT NULL AND NOT again;
+    PERFORM backfill_catalog.warn_of_reloading(s.id, runs, chosen) WHERE b.pipeline IS NOT NULL;
     PERFORM backfill_catalog.reset_assets(s.id, runs, chosen, again, r.asset);
     PERFORM backfill_catalog.refill_staging(b, runs, chosen IS NOT NULL) WHERE b.pipeline IS NOT NULL;
     PERFORM backfill_catalog.requeue(s.id, runs);

@@ -89,9 +89,9 @@ def test_a_retry_warns_only_of_a_failed_asset_that_has_been_loaded_since(db):
     db.run("DELETE FROM broken")
     run(db, "p", D2, D2, assets=["b"])
 
-    for day, warned in (D1, []), (D2, ["b"]):
+    for day, asset, warned in (D1, None, []), (D2, "b", ["b"]):
         db.notices.clear()
-        call(db, "retry", id, run_id(db, id, day))
+        call(db, "retry", id, run_id(db, id, day), asset)
         assert [text.split('"')[1] for text in db.notices if "loaded since" in text] == warned
         finish(db, id)
 

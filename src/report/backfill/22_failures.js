@@ -28,7 +28,7 @@ function showFailures() {
     html("div", { class: "card-head" }, html("h2", {}, "Failures"),
       html("span", { class: "caption" }, "by error",
         backfill.pipeline &&
-          `${DOT}a retry leaves out the assets that are done, unless they only refill a staging table`)),
+          `${DOT}a retry leaves out the assets that are done, but for repeatable refills of a staging table`)),
     backfill.isLoadedSince && notice("warning", "Some of this has been loaded since.",
       "A retry loads it again, which doubles the rows of SQL that appends."),
     html("ul", {}, backfill.failures.map(failureGroup)));

@@ -49,7 +49,7 @@ function openBackfill(backfill) {
       ["failed", "cancelled"].includes(status) && !isOver &&
         action("retry", "Retry", "Every run that did not succeed" + (backfill.keepsUndo ? " or is undone" : "") +
           (pipeline ? ", even if another backfill has loaded its interval since. " +
-            "It leaves out the assets that are done, unless they only refill a staging table." : ".")),
+            "It leaves out the assets that are done, but for repeatable refills of a staging table." : ".")),
       action("report", "Report", "backfill_report_html makes a page of it.")),
   ] };
 }

@@ -3,20 +3,42 @@
 
 -- The tables of each asset; or NULL, with a warning, if the SQL cannot be analysed now. The caller has locked
 -- the backfill, so this must not wait for long behind one of its runs that has truncated a table.
-CREATE FUNCTION backfill_catalog.tables_for_retry(assets backfill_catalog.backfill_asset[])
+CREATE FUNCTION backfill_catalog.tables_for_retry(
+    b backfill_catalog.backfill, assets backfill_catalog.backfill_asset[])
 RETURNS backfill_catalog.tables[] LANGUAGE plpgsql SET lock_timeout = '500 ms' AS $$
+DECLARE
+    a      backfill_catalog.backfill_asset;
+    r      backfill_catalog.reader;
+    t      backfill_catalog.tables;
+    tables backfill_catalog.tables[];
 BEGIN
-    -- An asset that only clears up needs no rows, so it counts as touching just what it reads.
-    RETURN ARRAY(
-        SELECT ROW(CASE WHEN t.touched <> '{}' AND t.touched <@ t.emptied THEN (
-                            SELECT (backfill_catalog.judge_asset(p, own)).read
-                            FROM backfill_catalog.asset own JOIN backfill_catalog.pipeline p USING (pipeline_id)
-                            WHERE own.dataset_id = a.dataset_id)
-                        ELSE t.touched END, t.written, t.emptied)::backfill_catalog.tables
-        FROM unnest(assets) a, backfill_catalog.reader_of(a.dataset_id) r,
-             backfill_catalog.tables_of(r.owner, r.settings, r) t
-        ORDER BY a.position);
-EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+    FOREACH a IN ARRAY assets LOOP
+        r := backfill_catalog.reader_of(a.dataset_id);
+        IF r.dataset_id IS NULL THEN
+            -- The pipeline has been dropped, and the backfill has its own copy. No table depends on the schedule.
+            PERFORM backfill_catalog.require_plain_session(b.owner::oid, b.pipeline);
+            SELECT 0, a.asset, b.owner::oid, backfill_catalog.in_zone(a.settings, b.timezone), a.statement,
+                   b.params, '0 0 * * *', b.timezone
+            INTO r.dataset_id, r.asset, r.owner, r.settings, r.statement, r.params, r.schedule, r.timezone;
+        END IF;
+        t := backfill_catalog.tables_of(r.owner, r.settings, r);
+        IF EXISTS (SELECT FROM backfill_catalog.asset own, unnest(own.writes) written, pg_class c
+                   WHERE own.dataset_id = a.dataset_id AND written <> ALL (t.written)
+                     AND c.relnamespace = pg_my_temp_schema() AND c.relname = (parse_ident(written))[2])
+        THEN
+            RAISE ambiguous_alias USING MESSAGE = 'a temporary table of this session hides one that it writes';
+        END IF;
+        -- An asset that only clears up needs no rows, so it counts as touching just what it reads.
+        IF t.touched <> '{}' AND t.touched <@ t.emptied THEN
+            t.touched := coalesce((
+                SELECT (backfill_catalog.judge_asset(p, own)).read
+                FROM backfill_catalog.asset own JOIN backfill_catalog.pipeline p USING (pipeline_id)
+                WHERE own.dataset_id = a.dataset_id), t.touched);
+        END IF;
+        tables := array_append(tables, t);
+    END LOOP;
+    RETURN tables;
+EXCEPTION WHEN lock_not_available OR insufficient_privilege OR ambiguous_alias THEN
     RAISE WARNING 'this retry refills no staging table, since the pipeline''s SQL could not be checked: %', SQLERRM
         USING DETAIL = 'If a retried asset reads such a table, it finds what the last run has left there.';
     RETURN NULL;
@@ -78,7 +100,7 @@ BEGIN
     END IF;
     assets := ARRAY(SELECT a FROM backfill_catalog.backfill_asset a
                     WHERE backfill_id = b.backfill_id AND NOT excluded ORDER BY position);
-    tables := backfill_catalog.tables_for_retry(assets);
+    tables := backfill_catalog.tables_for_retry(b, assets);
     -- A materialized view is the same whichever run has refreshed it.
     staged := ARRAY(SELECT DISTINCT name FROM unnest(tables) t, unnest(t.emptied) name
                     WHERE NOT EXISTS (

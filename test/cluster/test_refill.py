@@ -91,3 +91,14 @@ def test_an_asset_that_clears_up_needs_a_refill_only_if_it_reads(db, first, atte
     call(db, "retry", id)
     assert finish(db, id) == "success"
     assert db.value("SELECT attempts FROM backfill_asset_runs WHERE asset = 'fill'") == attempts
+
+
+@pytest.mark.parametrize("change, words", [
+    ("SELECT backfill_drop_pipeline('p')", 'without asset "fill"'),
+    ("CREATE TEMP TABLE staging (LIKE target)", "a temporary table of this session"),
+], ids=["the pipeline is dropped", "the table is hidden"])
+def test_a_refill_is_not_left_out_in_silence(db, change, words):
+    id = fail_second_day(db, VOUCHED)
+    db.run(change)
+    assert call(db, "retry", id) == 1
+    assert any(words in notice for notice in db.notices)

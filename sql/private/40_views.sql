@@ -19,6 +19,15 @@ FROM backfill_catalog.pipeline WHERE backfill_catalog.may_see(current_user, owne
 CREATE FUNCTION backfill_catalog.owner_problem(owner oid, name name) RETURNS text
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'backfill_owner_problem';
 
+-- For views. A query looks its C functions up before it starts, and 0.1.0's library lacks that one: a session
+-- that still has it would fail before require_library() could tell it to reconnect.
+CREATE FUNCTION backfill_catalog.shown_owner_problem(owner oid, name name) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN backfill_catalog.owner_problem(owner, name);
+END
+$$;
+
 -- A backfill's status word, and what holds up all of its queued runs: a code, and from that the words.
 --
 -- Keep the layers of views few. For a user's view on one of ours, pg_dump's archive formats list every
@@ -82,7 +91,7 @@ CROSS JOIN LATERAL (
                 WHEN act.held_by IS NOT NULL THEN 'hold_while'
                 WHEN act.waiting_on IS NOT NULL THEN act.waiting_code END, problem
     FROM (SELECT CASE WHEN needs.code IS NOT NULL
-                      THEN backfill_catalog.owner_problem(b.owner::oid, b.owner_name) END COLLATE "default"
+                      THEN backfill_catalog.shown_owner_problem(b.owner::oid, b.owner_name) END COLLATE "default"
     ) owner (problem)
     OFFSET 0) waits (code, problem)
 -- Asking also starts a scheduler that had found no slot, so ask even if a filter leaves no row.

@@ -9,7 +9,7 @@ SELECT p.name AS pipeline, p.name,
        p.yield_after, p.hold_while,
        p.scheduled AND act.home IS NOT NULL AS scheduled,
        CASE WHEN p.scheduled AND act.home IS NULL THEN
-                coalesce(backfill_catalog.owner_problem(p.owner::oid, p.owner_name) COLLATE "default",
+                coalesce(backfill_catalog.shown_owner_problem(p.owner::oid, p.owner_name) COLLATE "default",
                          format('backfill_schedule(%L): it was restored, copied or upgraded', p.name))
             WHEN upper(next) <= statement_timestamp() - p.start_delay THEN
                 coalesce(p.tick_error, 'backfill_tick()') END AS waiting_on,

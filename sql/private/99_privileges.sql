@@ -36,8 +36,8 @@ $$;
 GRANT EXECUTE ON FUNCTION backfill_catalog.may_see, backfill_catalog.home,
     backfill_catalog.scheduler_state, backfill_catalog.interval_at, backfill_catalog.local_time,
     backfill_catalog.require_library, backfill_catalog.replay_coverage, backfill_catalog.label,
-    backfill_catalog.shown_owner_problem, backfill_catalog.source_problem, backfill_catalog.backfill_stale_of,
-    backfill_catalog.backfill_health_of
+    backfill_catalog.shown_owner_problem, backfill_catalog.source_problem,
+    backfill_catalog.backfill_stale_of, backfill_catalog.backfill_health_of
     TO PUBLIC;
 
 -- The reports call their parts as the user too. Those read only the public views.

@@ -4,7 +4,7 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 
-from fault_support import OURS, held_workers, open_gate, prepared
+from fault_support import OURS, open_gate, prepared
 from storm_faults import FAULTS, Storm
 from storm_keys import SCHEMA, KeyLoad
 
@@ -12,6 +12,7 @@ DRAWER_BLOCKED_BY = """
     SELECT min(pid) FROM backfill_catalog.run
     WHERE backfill_id = %s AND status = 'running' AND key_count IS NULL
       AND %s = ANY (pg_blocking_pids(pid))"""
+HELD = f"SELECT count(*) > 0 {OURS} AND application_name = %s AND wait_event = 'PgSleep'"
 
 
 class KeyStorm(Storm):
@@ -47,12 +48,16 @@ class KeyStorm(Storm):
     def finish(self):
         """Go at full speed to the end, and crash while on_success has inserted its row."""
         self.db.run("INSERT INTO gate VALUES (1); UPDATE delay SET seconds = 0")
-        unfinished = [load for load in self.loads if not load.is_closing()]
-        for self.load in unfinished:
-            self.alter(f"batch_size => {self.load.size // 20}")
-        for load in unfinished:
+        for self.load in self.loads:
+            if not self.load.is_closing():
+                self.alter(f"batch_size => {self.load.size // 20}")
+        for load in self.loads:
             self.db.wait_until(lambda: load.revive() or load.is_closing())
-        held_workers(self.db, len(unfinished))
+            # One that was near its end may have passed the gate before it was shut.
+            self.db.wait_until(
+                lambda: self.db.value(HELD, f"backfill {load.id}")
+                or load.shows("status = 'success'")
+            )
         self.kill_a_backend()
         open_gate(self.db)
         for load in self.loads:

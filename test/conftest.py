@@ -38,7 +38,7 @@ def slow():
 
 @pytest.fixture
 def slowest():
-    """For one that "make test" has no time for either."""
+    """For one that is too long to run twice."""
     _only_on(18)
 
 

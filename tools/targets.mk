@@ -3,9 +3,13 @@
 tool_targets := test test-all test-assert lint demo bench dist deb screenshot
 .PHONY: $(tool_targets)
 
-# The tests of installing each build everything again, and those of drivers need many more
-# packages, so both are left to test-all.
-only_in_test_all := --ignore=test/package/test_install.py --ignore=test/package/drivers
+# What "make test" leaves to test-all, to stay within eight minutes on two cores. The tests of
+# installing each build everything again, and those of drivers need many more packages. The
+# cluster's are long searches, or need contention or a second server.
+long_files := corpus key_faults serial_answer stale_property undo_property \
+	maintenance replication sharing snapshots statement_writers turns_assets
+only_in_test_all := $(addprefix --ignore=test/, \
+	package/test_install.py package/drivers $(long_files:%=cluster/test_%.py))
 
 test:
 	@PYTEST_ADDOPTS="$$PYTEST_ADDOPTS $(only_in_test_all)" \

@@ -48,16 +48,13 @@ class KeyStorm(Storm):
     def finish(self):
         """Go at full speed to the end, and crash while on_success has inserted its row."""
         self.db.run("INSERT INTO gate VALUES (1); UPDATE delay SET seconds = 0")
-        for self.load in self.loads:
-            if not self.load.is_closing():
-                self.alter(f"batch_size => {self.load.size // 20}")
-        for load in self.loads:
+        unfinished = [load for load in self.loads if not load.is_closing()]
+        for self.load in unfinished:
+            self.alter(f"batch_size => {self.load.size // 20}")
+        # The others may be held too, or may have passed the gate before it was shut.
+        for load in unfinished:
             self.db.wait_until(lambda: load.revive() or load.is_closing())
-            # One that was near its end may have passed the gate before it was shut.
-            self.db.wait_until(
-                lambda: self.db.value(HELD, f"backfill {load.id}")
-                or load.shows("status = 'success'")
-            )
+            self.db.wait_until(HELD, f"backfill {load.id}")
         self.kill_a_backend()
         open_gate(self.db)
         for load in self.loads:
